@@ -1,0 +1,30 @@
+"""Optional packages: saying how to get one, and noticing one without importing it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wrap the imports of an optional package, so that its absence names the cure."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{purpose} needs foldgraph's '{extra}' extra: "
+            f'run pip install ".[{extra}]" in a clone of foldgraph',
+            name=error.name,
+        ) from None
+
+
+def langchain_in_use() -> bool:
+    """Whether the program has imported LangChain's runnables."""
+    return "langchain_core.runnables.base" in sys.modules
+
+
+def mark_as_tool_output(cls: type) -> None:
+    """Let LangChain tools return a `cls` as it is; they turn other objects into text."""
+    marker = getattr(sys.modules.get("langchain_core.messages.tool"), "ToolOutputMixin", None)
+    if marker is not None and marker not in cls.__bases__:
+        cls.__bases__ = (*cls.__bases__, marker)
