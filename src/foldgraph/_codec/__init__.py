@@ -1,0 +1,10 @@
+"""Values to bytes and back. `docs/values.md` specifies the format."""
+
+from foldgraph._codec.classes import declare
+from foldgraph._codec.decoding import decode
+from foldgraph._codec.encoding import encode
+from foldgraph._codec.plain import decode_plain
+from foldgraph._codec.registry import register_type
+from foldgraph._codec.seals import seal, unseal
+
+__all__ = ["declare", "decode", "decode_plain", "encode", "register_type", "seal", "unseal"]

@@ -1,0 +1,149 @@
+"""The byte format: MessagePack, in which any other type is an array that starts with a mark.
+
+A value is *lowered* to `[mark, *parts]` and *built* again from that list. The parts are ordinary
+MessagePack, not an opaque payload, so one pass of the library writes or reads a whole value, and
+no enclosing byte count changes when a part grows.
+"""
+
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import Any
+
+from msgpack import ExtType, StackError, Unpacker, unpackb
+
+from foldgraph.errors import CorruptDataError
+
+Lowerer = Callable[[Any], list[Any]]
+Builder = Callable[[list[Any]], Any]
+
+MAX_DEPTH = 200
+TEXT_ERRORS = "surrogatepass"
+NATIVE_TYPES = frozenset({type(None), bool, int, float, str, bytes, bytearray, list, dict})
+
+
+class Tag(IntEnum):
+    """The extension codes. They are stored: never change or reuse one."""
+
+    TUPLE = 1
+    SET = 2
+    FROZENSET = 3
+    DEQUE = 4
+    ORDERED_DICT = 5
+    COUNTER = 6
+    DEFAULTDICT = 7
+    NAMESPACE = 8
+
+    BIG_INT = 16
+    COMPLEX = 17
+    RANGE = 18
+    PATTERN = 19
+    TEXT = 20
+    SECRET = 21
+
+    DATE = 32
+    TIME = 33
+    DATETIME = 34
+    TIMEDELTA = 35
+    TIMEZONE = 36
+    ZONE = 37
+
+    ENUM = 48
+    FLAG = 49
+    NAMEDTUPLE = 50
+    DATACLASS = 51
+    MODEL = 52
+    SUBCLASS = 53
+    REGISTERED = 54
+
+    MESSAGE = 64
+    ARRAY = 65
+    ARRAY_SCALAR = 66
+
+
+MARKS = {tag: ExtType(tag.value, b"") for tag in Tag}
+
+
+class Refusal(Exception):
+    """A value cannot be lowered. The text, if any, gives the reason and the fix."""
+
+
+class Mismatch(Exception):
+    """Intact data does not fit this program's classes. The text follows "'key' holds"."""
+
+
+_LIBRARY_DEPTH = 1024
+_PADDING = b"\x91" * (_LIBRARY_DEPTH - MAX_DEPTH)
+_CONTAINER_HEADERS = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
+_WORTH_COUNTING = 4096
+
+
+def is_too_deep(blob: bytes) -> bool:
+    """Whether arrays and maps nest deeper than `MAX_DEPTH`."""
+    size = len(blob)
+    if size < _WORTH_COUNTING and size - len(blob.translate(None, _CONTAINER_HEADERS)) <= MAX_DEPTH:
+        return False
+    # The library's limit is not adjustable, so use up the difference with one-item arrays.
+    reader = Unpacker(read_size=size + len(_PADDING), max_buffer_size=size + len(_PADDING))
+    reader.feed(_PADDING)
+    reader.feed(blob)
+    try:
+        reader.skip()
+    except StackError:
+        return True
+    return False
+
+
+_MARK_PREFIX = b"\xc7\x00"
+_TAGS = {tag.value: tag for tag in Tag}
+
+
+def _refuse_extension(code: int, data: bytes) -> None:
+    raise ValueError(f"unknown extension {code}")
+
+
+def read(
+    blob: bytes,
+    builders: Mapping[Tag, Builder],
+    on_list: Builder | None = None,
+    on_map: Builder | None = None,
+) -> Any:
+    """Parse `blob` from the leaves up, passing each marked array to the builder for its tag."""
+    if on_list is None and _MARK_PREFIX not in blob:
+        return unpackb(
+            blob, ext_hook=_refuse_extension, strict_map_key=False, unicode_errors=TEXT_ERRORS
+        )
+    open_marks = 0
+
+    def read_mark(code: int, data: bytes) -> Tag:
+        nonlocal open_marks
+        if data or code not in _TAGS:
+            _refuse_extension(code, data)
+        open_marks += 1
+        return _TAGS[code]
+
+    def read_array(items: list[Any]) -> Any:
+        nonlocal open_marks
+        if items and type(items[0]) is Tag:
+            open_marks -= 1
+            return builders[items[0]](items)
+        return items if on_list is None else on_list(items)
+
+    value = unpackb(
+        blob,
+        ext_hook=read_mark,
+        list_hook=read_array,
+        object_pairs_hook=on_map,
+        strict_map_key=False,
+        unicode_errors=TEXT_ERRORS,
+    )
+    if open_marks:
+        raise ValueError("a type mark is out of place")
+    return value
+
+
+def damaged(subject: str, cause: Exception) -> CorruptDataError:
+    """The error for bytes that do not follow the format."""
+    return CorruptDataError(
+        f"{subject} is damaged, or was written by a newer foldgraph "
+        f"({type(cause).__name__}: {str(cause)[:200]}). Restore it from a backup, or upgrade."
+    )
