@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 from foldgraph._codec.lowering import lower, pack
 from foldgraph._codec.messages import LAYOUTS
-from foldgraph._codec.wire import MAX_DEPTH, NATIVE_TYPES, Refusal, Tag, is_too_deep
+from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, Refusal, Tag, is_too_deep
 from foldgraph.errors import UnstorableValueError
 
-_LEAVES = NATIVE_TYPES - {list, dict} | {memoryview}
 _WITH_ATTRIBUTES = {Tag.NAMESPACE, Tag.NAMEDTUPLE, Tag.DATACLASS, Tag.MODEL}
 _MAX_PATH = 160
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep (an object or a set counts as two)"
@@ -20,8 +19,9 @@ def encode(value: Any, name: str = "value") -> bytes:
     try:
         blob = pack(value)
     except Exception as error:
-        raise _explain(value, name, error) from None if isinstance(error, Refusal) else error
-    if len(blob) > MAX_DEPTH and is_too_deep(blob):
+        cause = None if isinstance(error, Refusal | RecursionError) else error
+        raise _explain(value, name, error) from cause
+    if len(blob) > MAX_DEPTH and type(value) not in LEAF_TYPES and is_too_deep(blob):
         raise _explain(value, name, RecursionError())
     return blob
 
@@ -48,7 +48,7 @@ def _explain(value: Any, name: str, failure: Exception) -> UnstorableValueError:
             pending.pop()
             del trail[-1:]
             continue
-        if type(part.value) in _LEAVES:
+        if type(part.value) in LEAF_TYPES:
             continue
         again = next((at for at, outer in enumerate(trail) if outer.value is part.value), None)
         trail.append(part)

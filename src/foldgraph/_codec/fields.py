@@ -3,15 +3,19 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, TypeVar
 
 from foldgraph._codec.wire import Mismatch
 
 # A field's default, given the fields before it.
 Default = Callable[[dict[str, Any]], Any]
 
-# Bounded, because a program may define classes without end.
-per_class = lru_cache(maxsize=1024)
+T = TypeVar("T")
+
+
+def per_class(describe: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Cache a fact about a class. Bounded, because a program may define classes without end."""
+    return lru_cache(maxsize=1024)(describe)
 
 
 @per_class

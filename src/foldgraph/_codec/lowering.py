@@ -1,5 +1,6 @@
 """Choosing, once per type, how a value that MessagePack lacks is written."""
 
+import threading
 from typing import Any
 
 from msgpack import Packer, unpackb
@@ -11,10 +12,13 @@ from foldgraph._codec.models import model_lowerer
 from foldgraph._codec.objects import object_lowerer
 from foldgraph._codec.registry import lowerers, registered_lowerer
 from foldgraph._codec.standard import standard_lowerer
-from foldgraph._codec.wire import MARKS, NATIVE_TYPES, TEXT_ERRORS, Lowerer, Refusal, Tag
+from foldgraph._codec.wire import LEAF_TYPES, MARKS, MAX_DEPTH, TEXT_ERRORS, Lowerer, Refusal, Tag
 
 _MAX_CACHED_TYPES = 1024
 _MAX_KEPT_BUFFER = 8 << 20
+_UNCHECKED_SETS = 2
+
+_open_sets = threading.local()
 
 # A packer is taken out while in use, which makes packing thread-safe and re-entrant.
 _idle_packers: list[Any] = []
@@ -72,14 +76,36 @@ class _Lowered:
 
 
 def _in_byte_order(members: Any) -> list[Any]:
-    if NATIVE_TYPES.issuperset(map(type, members)):
+    if LEAF_TYPES.issuperset(map(type, members)):
         return sorted(members, key=pack)
+    outer = getattr(_open_sets, "count", 0)
+    if outer == _UNCHECKED_SETS:
+        _check_depth(members)
+    _open_sets.count = outer + 1
+    try:
+        blobs = sorted(map(pack, members))
+    finally:
+        _open_sets.count = outer
     # Lowering a member once to sort it and again to write it would double the work at each
     # level of nested sets, so read back the bytes that it was sorted by.
     return [
         unpackb(blob, list_hook=_Lowered, strict_map_key=False, unicode_errors=TEXT_ERRORS)
-        for blob in sorted(map(pack, members))
+        for blob in blobs
     ]
+
+
+def _check_depth(members: Any) -> None:
+    """Each set starts a packer with a depth limit of its own; together they could crash Python."""
+    pending = [(members, 1)]
+    while pending:
+        value, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if type(value) is dict:
+            parts = [*value, *value.values()]
+        else:
+            parts = value if type(value) in (list, set, frozenset) else lower(value)[1:]
+        pending += [(part, depth + 1) for part in parts if type(part) not in LEAF_TYPES]
 
 
 _OWN: dict[type, Lowerer] = {

@@ -17,7 +17,7 @@ from foldgraph._codec.fields import (
     split_fields,
     wrong_kind,
 )
-from foldgraph._codec.wire import MARKS, Lowerer, Mismatch, Tag
+from foldgraph._codec.wire import MARKS, Lowerer, Mismatch, Refusal, Tag
 
 # Each base, before its own bases, with how to copy its content past a subclass's overrides.
 _BASES: dict[Any, Callable[[Any], Any]] = {
@@ -42,20 +42,23 @@ def object_lowerer(cls: type) -> Lowerer | None:
     if issubclass(cls, Flag):
         return lambda v: [MARKS[Tag.FLAG], name, v._value_]
     if issubclass(cls, Enum):
-        return lambda v: [MARKS[Tag.ENUM], name, v._name_, _shown_value(v)]
-    if (fields := _namedtuple_defaults(cls)) is not None:
-        mark = MARKS[Tag.NAMEDTUPLE]
+        return lambda v: _lower_member(name, v)
+    if (names := _namedtuple_defaults(cls)) is not None:
+        mark, fields = MARKS[Tag.NAMEDTUPLE], list(names)
         return lambda v: [mark, name, dict(zip(fields, tuple.__iter__(v), strict=True)), _others(v)]
-    if (fields := _dataclass_defaults(cls)) is not None:
-        return _dataclass_lowerer(cls, name, list(fields))
+    if (names := _dataclass_defaults(cls)) is not None:
+        return _dataclass_lowerer(cls, name, list(names))
     if base := _builtin_base(cls):
         return lambda v: [MARKS[Tag.SUBCLASS], name, _BASES[base](v), _others(v)]
     return None
 
 
-def _shown_value(member: Enum) -> Any:
-    """A member is loaded by name; its value is stored only for readers without the class."""
-    return member._value_ if type(member._value_) in (str, int, float, bool) else None
+def _lower_member(name: str, member: Enum) -> list[Any]:
+    if type(member)._member_map_.get(member._name_) is not member:
+        raise Refusal("It was made by _missing_() and is not a member. Store its .value.")
+    # A member is loaded by its name; the value is only for readers without the class.
+    shown = member._value_ if type(member._value_) in (str, int, float, bool) else None
+    return [MARKS[Tag.ENUM], name, member._name_, shown]
 
 
 def _others(value: Any) -> dict[str, Any]:

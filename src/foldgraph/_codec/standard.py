@@ -10,11 +10,13 @@ from typing import Any
 from foldgraph._codec.classes import import_for
 from foldgraph._codec.wire import MARKS, Builder, Lowerer, Mismatch, Refusal, Tag
 
+_SCALARS = (bool, int, float, str, bytes)
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque, Counter, OrderedDict)
 _FACTORIES: dict[str | None, Any] = {None: None} | {
-    cls.__name__: cls
-    for cls in (bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
-    + (deque, Counter, OrderedDict)
+    cls.__name__: cls for cls in (*_SCALARS, *_CONTAINERS)
 }
+
+_URLS = "AnyUrl AnyHttpUrl HttpUrl AnyWebsocketUrl WebsocketUrl FileUrl FtpUrl"
 
 # Stored name: module. Each class is built by calling it with its own str().
 _TEXT_TYPES = {
@@ -25,7 +27,7 @@ _TEXT_TYPES = {
         "uuid": "UUID",
         "pathlib": "PosixPath WindowsPath PurePosixPath PureWindowsPath",
         "ipaddress": "IPv4Address IPv6Address IPv4Network IPv6Network IPv4Interface IPv6Interface",
-        "pydantic.networks": "AnyUrl AnyHttpUrl HttpUrl AnyWebsocketUrl WebsocketUrl FileUrl FtpUrl",
+        "pydantic.networks": _URLS,
     }.items()
     for name in names.split()
 }

@@ -18,7 +18,8 @@ Builder = Callable[[list[Any]], Any]
 
 MAX_DEPTH = 200
 TEXT_ERRORS = "surrogatepass"
-NATIVE_TYPES = frozenset({type(None), bool, int, float, str, bytes, bytearray, list, dict})
+LEAF_TYPES = frozenset({type(None), bool, int, float, str, bytes, bytearray, memoryview})
+NATIVE_TYPES = LEAF_TYPES | {list, dict}
 
 
 class Tag(IntEnum):
@@ -108,7 +109,8 @@ def read(
     on_map: Builder | None = None,
 ) -> Any:
     """Parse `blob` from the leaves up, passing each marked array to the builder for its tag."""
-    if on_list is None and _MARK_PREFIX not in blob:
+    # Searching for one byte is many times faster than for two.
+    if on_list is None and (_MARK_PREFIX[0] not in blob or _MARK_PREFIX not in blob):
         return unpackb(
             blob, ext_hook=_refuse_extension, strict_map_key=False, unicode_errors=TEXT_ERRORS
         )
