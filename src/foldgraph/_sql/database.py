@@ -92,6 +92,11 @@ class Database(ABC):
         with self.snapshot() as session:
             return bool(session.execute(self._find_table, (name,)))
 
+    def has_schema(self, component: str, version: int) -> bool:
+        """Whether `ensure_schema` has recorded `component` at `version`."""
+        with self.snapshot() as session:
+            return self._has_format(session, component, version)
+
     def ensure_schema(self, component: str, version: int, statements: Iterable[str]) -> None:
         """Run `statements` once, unless the database has `component` at `version` already.
 
@@ -100,9 +105,7 @@ class Database(ABC):
         """
         if (component, version) in self._ready:
             return
-        with self.snapshot() as session:
-            current = self._has_format(session, component, version)
-        if not current:
+        if not self.has_schema(component, version):
             with self.transaction() as session:
                 self._lock_schema(session)
                 if not self._has_format(session, component, version):

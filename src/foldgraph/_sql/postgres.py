@@ -43,17 +43,22 @@ def wrap(conn: Any) -> Database:
     return shared_wrapper(conn, _AsyncPostgres if is_async else _Postgres)
 
 
-def connect(url: str) -> Database:
-    """Open a pool of connections, which replaces those that drop."""
+def connect(
+    url: str,
+    *,
+    min_size: int = 1,
+    max_size: int | None = None,
+    kwargs: dict[str, Any] | None = None,
+    **pool_options: Any,
+) -> Database:
+    """Open a pool of connections, which replaces those that drop. The options are the pool's."""
+    # Prepared statements do not survive a transaction pooler such as older PgBouncers.
+    kwargs = {"autocommit": True, "prepare_threshold": None, **(kwargs or {})}
     # A pool would retry a wrong address or password until it timed out, and not say why.
-    psycopg.connect(url).close()
+    psycopg.connect(url, **kwargs).close()
+    max_size = max_size or max(min_size, POOL_SIZE)
     pool = ConnectionPool(
-        url,
-        min_size=1,
-        max_size=POOL_SIZE,
-        # Prepared statements do not survive a transaction pooler such as older PgBouncers.
-        kwargs={"autocommit": True, "prepare_threshold": None},
-        open=True,
+        url, min_size=min_size, max_size=max_size, kwargs=kwargs, open=True, **pool_options
     )
     return shared_wrapper(pool, lambda pool: _Postgres(pool, owned=True))
 

@@ -11,6 +11,7 @@ import sqlite3
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
@@ -135,7 +136,9 @@ class _Sqlite(Database):
                 f"Expected a sqlite3 or aiosqlite connection, got {type(conn).__name__}. "
                 "To open a file by its path, use from_conn_string(path) in a `with` block."
             )
-        self._owned = owned
+        self._close = weakref.finalize(self, conn.close) if owned else None
+        if self._close:
+            self._close.atexit = False  # A daemon thread may be in the middle of a statement.
         self._lock = threading.Lock()
         self._no_nesting = NoNesting()
         self._wal = False
@@ -171,6 +174,6 @@ class _Sqlite(Database):
         """BEGIN IMMEDIATE has locked the whole file."""
 
     def close(self) -> None:
-        if self._owned:
+        if self._close:
             with self._lock:
-                self.conn.close()
+                self._close()
