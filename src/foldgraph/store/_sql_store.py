@@ -1,0 +1,187 @@
+"""The one implementation behind the in-memory, SQLite and PostgreSQL stores."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Awaitable, Iterable, Mapping
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from foldgraph._sql import Database
+from foldgraph.store import _langgraph_tables, _table
+from foldgraph.store._batch import Batch
+from foldgraph.store._index import Index, check_keys
+from foldgraph.store.base import BaseStore, IndexConfig, Op, Result, TTLConfig
+
+if TYPE_CHECKING:
+    import asyncio
+
+_DEFAULT_SWEEP_MINUTES = 5
+
+logger = logging.getLogger("foldgraph.store")
+
+
+def refuse_options(**options: object) -> None:
+    """Raise for those of LangGraph's options that have no meaning here, if they were given."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise TypeError(
+                f"{name}= is not supported: the store encodes its values and runs its "
+                "transactions by itself. Leave it out."
+            )
+
+
+class SqlStore(BaseStore):
+    """A store in one table. Every instance serves both sync and async callers."""
+
+    supports_ttl = True
+    _order: ClassVar[str] = _table.NEWEST_FIRST
+    _keep_unindexed: ClassVar[bool] = False
+
+    def __init__(
+        self, database: Database, index: IndexConfig | None, ttl: TTLConfig | None
+    ) -> None:
+        check_keys(ttl or {}, "ttl", list(TTLConfig.__annotations__))
+        self.conn = database.conn
+        self.index_config = index
+        self.ttl_config = ttl
+        self._index = Index(index) if index else None
+        self.embeddings = self._index.embeddings if self._index else None
+        self._database = database
+        self._is_set_up = False
+        self._sweeper: tuple[Future[None], threading.Event] | None = None
+        self._sweeper_lock = threading.Lock()
+
+    def setup(self) -> Awaitable[None]:
+        """Create the table now, and not on first use. It may be called or awaited."""
+        return self._database.call_or_await(self._set_up)
+
+    def _set_up(self) -> None:
+        if not self._is_set_up:
+            _langgraph_tables.refuse_unless_imported(self._database)
+            _table.create(self._database)
+            self._is_set_up = True
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run the reads on one snapshot, then the writes in one transaction."""
+        return self._run(self._prepare(ops))
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """The async form of `batch`."""
+        batch = Batch(ops, self._index, self._keep_unindexed)
+        if model := self.embeddings:
+            batch.set_vectors(
+                await model.aembed_documents(batch.texts) if batch.texts else [],
+                [await model.aembed_query(query) for query in batch.queries],
+            )
+        return await self._database.offload(self._run, batch)
+
+    def _prepare(self, ops: Iterable[Op]) -> Batch:
+        batch = Batch(ops, self._index, self._keep_unindexed)
+        if model := self.embeddings:
+            batch.set_vectors(
+                model.embed_documents(batch.texts) if batch.texts else [],
+                [model.embed_query(query) for query in batch.queries],
+            )
+        return batch
+
+    def _run(self, batch: Batch) -> list[Result]:
+        self._set_up()
+        now = time.time()
+        if batch.has_reads:
+            ttl: Mapping[str, Any] = self.ttl_config or {}
+            cutoff = now if ttl.get("omit_expired") else -math.inf
+            with self._database.snapshot() as session:
+                results = batch.results(_table.Reader(session, cutoff, self._order))
+        else:
+            results = batch.results(None)
+        if batch.to_refresh:
+            with self._database.transaction() as session:
+                _table.refresh(session, batch.to_refresh, now)
+        if changes := batch.changes(now):
+            if self._database.dialect == "postgres":
+                changes = dict(sorted(changes.items()))  # One order of row locks: no deadlock.
+            with self._database.transaction() as session:
+                _table.write(session, changes)
+        return results
+
+    def _sweep(self) -> int:
+        self._set_up()
+        with self._database.transaction() as session:
+            return _table.sweep(session, time.time())
+
+    def _start_sweeper(self, minutes: float | None) -> Future[None]:
+        if minutes is None:
+            minutes = (self.ttl_config or {}).get("sweep_interval_minutes")
+        seconds = 60 * (_DEFAULT_SWEEP_MINUTES if minutes is None else minutes)
+        if not seconds > 0:
+            raise ValueError(f"sweep_interval_minutes must be above 0, got {minutes!r}")
+        with self._sweeper_lock:
+            if self._sweeper is None or self._sweeper[0].done():
+                ended, stop = self._sweeper = Future[None](), threading.Event()
+                ended.add_done_callback(lambda _: stop.set())  # Cancelling it stops the thread.
+                threading.Thread(
+                    target=self._keep_sweeping,
+                    args=(seconds, ended, stop),
+                    name="foldgraph-ttl-sweeper",
+                    daemon=True,
+                ).start()
+            return self._sweeper[0]
+
+    def _keep_sweeping(self, seconds: float, ended: Future[None], stop: threading.Event) -> None:
+        while not stop.wait(seconds):
+            try:
+                self._sweep()
+            except Exception:
+                logger.exception("Could not remove expired items; trying again in %g s", seconds)
+        if ended.set_running_or_notify_cancel():
+            ended.set_result(None)
+
+    def _stop_sweeper(self, timeout: float | None = None) -> bool:
+        with self._sweeper_lock:
+            sweeper, self._sweeper = self._sweeper, None
+        if sweeper is None:
+            return True
+        ended, stop = sweeper
+        stop.set()
+        return bool(wait([ended], timeout).done)
+
+
+class SyncSweeping(SqlStore):
+    """A store whose sweeping methods are called."""
+
+    def sweep_ttl(self) -> int:
+        """Delete the expired items, and return how many there were."""
+        return self._sweep()
+
+    def start_ttl_sweeper(self, sweep_interval_minutes: float | None = None) -> Future[None]:
+        """Sweep in the background at an interval. The future is done when sweeping stops."""
+        return self._start_sweeper(sweep_interval_minutes)
+
+    def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
+        """Stop sweeping. Returns False if a sweep is still running after `timeout` seconds."""
+        return self._stop_sweeper(timeout)
+
+
+class AsyncSweeping(SqlStore):
+    """A store whose sweeping methods are awaited."""
+
+    async def sweep_ttl(self) -> int:
+        """Delete the expired items, and return how many there were."""
+        return await self._database.offload(self._sweep)
+
+    async def start_ttl_sweeper(
+        self, sweep_interval_minutes: float | None = None
+    ) -> asyncio.Future[None]:
+        """Sweep in the background at an interval. The future is done when sweeping stops."""
+        import asyncio
+
+        ended = await self._database.offload(self._start_sweeper, sweep_interval_minutes)
+        return asyncio.wrap_future(ended)
+
+    async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
+        """Stop sweeping. Returns False if a sweep is still running after `timeout` seconds."""
+        return await self._database.offload(self._stop_sweeper, timeout)
