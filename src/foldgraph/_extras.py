@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -21,6 +22,14 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 def langchain_in_use() -> bool:
     """Whether the program has imported LangChain's runnables."""
     return "langchain_core.runnables.base" in sys.modules
+
+
+def ambient_langchain_config() -> Any:
+    """The config of the LangChain runnable that the caller runs in, if it runs in one."""
+    variable = getattr(
+        sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None
+    )
+    return variable and variable.get()
 
 
 def mark_as_tool_output(cls: type) -> None:

@@ -1,0 +1,5 @@
+"""`python -m foldgraph`."""
+
+from foldgraph._cli import main
+
+main()

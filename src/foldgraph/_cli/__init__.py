@@ -1,0 +1,20 @@
+"""The `foldgraph` command."""
+
+import typer
+
+from foldgraph._cli import check, draw, execute, importing, run, threads
+
+app = typer.Typer(
+    name="foldgraph",
+    help="Run, check, draw and inspect state graphs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for module in (run, check, draw, threads, importing, execute):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    """Run the command line."""
+    app()

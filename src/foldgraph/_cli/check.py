@@ -1,0 +1,5 @@
+"""`foldgraph check`."""
+
+import typer
+
+commands = typer.Typer()

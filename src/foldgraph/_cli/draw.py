@@ -1,0 +1,5 @@
+"""`foldgraph draw`."""
+
+import typer
+
+commands = typer.Typer()

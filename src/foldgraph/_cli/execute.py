@@ -1,0 +1,5 @@
+"""`foldgraph exec`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`foldgraph import`."""
+
+import typer
+
+commands = typer.Typer()

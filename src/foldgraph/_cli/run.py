@@ -1,0 +1,5 @@
+"""`foldgraph run`."""
+
+import typer
+
+commands = typer.Typer()

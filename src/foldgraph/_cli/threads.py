@@ -1,0 +1,5 @@
+"""The commands that read and prune stored threads."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,144 @@
+"""The recursion limit and `Limits`, and explaining a run that hit one."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from foldgraph._state.copying import same
+from foldgraph._wording import listed
+from foldgraph.errors import GraphRecursionError, LimitExceededError, UnstorableValueError
+from foldgraph.types import Limits
+
+if TYPE_CHECKING:
+    from foldgraph._engine.run import Run
+    from foldgraph._engine.task import Task
+
+WATCHED_STEPS = 120
+"""A run without `Limits` is watched only this close to its recursion limit."""
+
+_NO_LIMITS = Limits()
+
+
+class Bounds:
+    """Checks a run before each step, and remembers enough of it to say what went round."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.limits = run.plan.limits or _NO_LIMITS
+        self.deadline = self.limits.seconds and time.monotonic() + self.limits.seconds
+        self._visits: Counter[str] = Counter()
+        self._recent: deque[tuple[str, ...]] = deque(maxlen=WATCHED_STEPS)
+        self._values: dict[str, Any] = {}
+        self._changed_in: dict[str, int] = {}
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        """Raise if `tasks` may not run."""
+        run = self.run
+        self._note_changes()
+        if run.step > run.last_step:
+            state = "though it had just finished" if not tasks else "without reaching END"
+            raise GraphRecursionError(
+                f"Recursion limit of {run.recursion_limit} reached {state}.{self._story()}\n"
+                "Give the loop a way out, or raise the limit with "
+                f'config={{"recursion_limit": {run.recursion_limit * 2}}}.'
+            )
+        if not tasks:
+            return
+        if self.is_late():
+            raise self.out_of_time(tasks)
+        self._visits.update(task.node.name for task in tasks)
+        for task in tasks:
+            most = self.limits.visits.get(task.node.name)
+            if most and self._visits[task.node.name] > most:
+                raise LimitExceededError(
+                    f"Node {task.node.name!r} was due again after its limit of {most} visits."
+                    f"{self._story()}\nGive the loop a way out, or raise Limits(visits=)."
+                )
+        self._recent.append(tuple(dict.fromkeys(task.node.name for task in tasks)))
+
+    def is_late(self) -> bool:
+        return bool(self.deadline and time.monotonic() >= self.deadline)
+
+    def out_of_time(self, tasks: Sequence[Task]) -> LimitExceededError:
+        return LimitExceededError(
+            f"The run passed its limit of {self.limits.seconds} seconds at "
+            f"{listed(task.node.name for task in tasks)}, in step {self.run.step}."
+            f"{self._story()}\nMake it do less, or raise Limits(seconds=)."
+        )
+
+    def check_size(self, values: dict[str, Any], tasks: Sequence[Task]) -> None:
+        """Raise if the state that `tasks` made is too large to commit."""
+        most = self.limits.state_bytes
+        sizes = Counter({key: _stored_size(value) for key, value in values.items()})
+        if most and sizes.total() > most:
+            largest = ", ".join(f"{key!r} ({size:,} bytes)" for key, size in sizes.most_common(3))
+            for task in tasks:
+                task.rejected = True
+            raise LimitExceededError(
+                f"After {listed(task.name for task in tasks)} in step {self.run.step}, the state "
+                f"would take {sizes.total():,} bytes, over its limit of {most:,}. Its largest keys "
+                f"are {largest}.\nTrim them, with foldgraph.reducers.keep_last for one, or raise "
+                "Limits(state_bytes=)."
+            )
+
+    def _note_changes(self) -> None:
+        state = self.run.state
+        for key in state.written:
+            value, before = state.values.get(key), self._values.get(key, self)
+            # The same object may have been edited in place; only its length is cheap to follow.
+            length = len(value) if isinstance(value, list | dict | set) else None
+            if before is self or before[1] != length or not same(before[0], value):
+                self._changed_in[key] = self.run.step
+            self._values[key] = (value, length)
+
+    def _story(self) -> str:
+        """What the last steps did: the cycle, and the keys that it no longer changes."""
+        recent = list(self._recent)
+        period = _period(recent)
+        if period is None:
+            names = [" + ".join(step) for step in recent[-8:]]
+            return f" Its last steps were {' -> '.join(names)}." if names else ""
+        names = [" + ".join(step) for step in recent[-period:]]
+        story = f" It was going round {' -> '.join([*names, names[0]])}."
+        last_round = self.run.step - period
+        stuck = [
+            f"{key!r} = {value!r:.60}"
+            for key, value in self.run.state.values.items()
+            if self._changed_in.get(key, last_round) <= last_round
+        ]
+        if stuck:
+            more = f" and {len(stuck) - 5} more" if len(stuck) > 5 else ""
+            story += (
+                f"\nThese keys had stopped changing: {'; '.join(stuck[:5])}{more}. If a router "
+                "waits on one of them, a node has to change or clear it."
+            )
+        return story
+
+
+def _period(steps: Sequence[tuple[str, ...]]) -> int | None:
+    """The length of the cycle that explains most of the end of `steps`."""
+
+    def explained(period: int) -> int:
+        pairs = zip(reversed(steps), reversed(steps[:-period]), strict=False)
+        return next(
+            (at for at, (one, other) in enumerate(pairs) if one != other), len(steps) - period
+        )
+
+    periods = [each for each in range(1, len(steps) // 2 + 1) if explained(each) >= each]
+    return max(periods, key=explained, default=None)
+
+
+def _stored_size(value: Any, depth: int = 3) -> int:
+    """The size of what can be stored of `value`; a client or a lock in it counts as nothing."""
+    from foldgraph._codec import encode
+
+    try:
+        return len(encode(value))
+    except UnstorableValueError:
+        parts = value.values() if isinstance(value, dict) else value
+        if depth and isinstance(value, dict | list | tuple):
+            return sum(_stored_size(part, depth - 1) for part in parts)
+        return 0

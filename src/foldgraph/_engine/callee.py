@@ -1,0 +1,104 @@
+"""The code behind a node or a router, and what it wants to be given."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from foldgraph._engine.task import Task
+
+_SUPPLIES: dict[str, tuple[Callable[[Task], Any], str]] = {
+    "config": (operator.attrgetter("config"), "RunnableConfig"),
+    "writer": (operator.attrgetter("write_custom"), "StreamWriter"),
+    "store": (operator.attrgetter("run.store"), "BaseStore"),
+    "runtime": (operator.attrgetter("runtime"), ""),
+    "previous": (operator.attrgetter("runtime.previous"), ""),
+    "error": (operator.attrgetter("failure"), "NodeError"),
+}
+"""For each injectable parameter: its value, and the annotation that asks for it."""
+
+
+class Callee:
+    """Something to call with a task's input: on a plain thread, on the event loop, or either.
+
+    Attributes:
+        target: What the user gave.
+        is_runnable: Whether it reports to LangChain's callbacks by itself.
+    """
+
+    call: Callable[[Any, Task], Any] | None = None
+    acall: Callable[[Any, Task], Awaitable[Any]] | None = None
+    is_runnable = False
+
+    def __init__(self, target: Any, name: str | None) -> None:
+        self.target = target
+        self.name = name
+
+    def graphs(self) -> Sequence[Any]:
+        """The compiled graphs that it is, or is seen to call."""
+        return ()
+
+
+class Function(Callee):
+    """A function or other callable, with an optional async form of the same."""
+
+    def __init__(self, function: Any, async_form: Any = None, *, name: str | None = None) -> None:
+        self.function = function or async_form
+        super().__init__(self.function, name or name_of(self.function))
+        if async_form is None and is_async(function):
+            function, async_form = None, function
+        self.call = function and _injecting(function)
+        self.acall = async_form and _injecting(async_form)
+
+
+def name_of(function: Any) -> str:
+    """The name that a callable gives its node."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling `function` gives a coroutine."""
+    return inspect.iscoroutinefunction(function) or (
+        callable(function) and inspect.iscoroutinefunction(type(function).__call__)
+    )
+
+
+def parameters(function: Any) -> list[inspect.Parameter]:
+    """The parameters of a callable; none if it has no signature."""
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return []
+
+
+def _injecting(function: Callable[..., Any]) -> Callable[[Any, Task], Any]:
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    wanted = [
+        (parameter.name, _SUPPLIES[parameter.name][0])
+        for parameter in parameters(function)[1:]
+        if _is_injected(parameter) and parameter.name not in bound
+    ]
+    if not wanted:
+        return lambda given, task: function(given)
+    return lambda given, task: function(given, **{name: get(task) for name, get in wanted})
+
+
+def _is_injected(parameter: inspect.Parameter) -> bool:
+    if parameter.name not in _SUPPLIES or parameter.kind not in (
+        parameter.POSITIONAL_OR_KEYWORD,
+        parameter.KEYWORD_ONLY,
+    ):
+        return False
+    annotation = str(parameter.annotation)
+    return (
+        parameter.default is parameter.empty
+        or (parameter.annotation is parameter.empty and parameter.name != "error")
+        or _SUPPLIES[parameter.name][1] in annotation
+        or (parameter.name == "writer" and "Callable" in annotation)
+    )

@@ -1,0 +1,133 @@
+"""`update_state`: writing to a thread as if a node had run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from foldgraph._engine.opening import begin_empty
+from foldgraph._engine.perform import perform
+from foldgraph._engine.recorder import Recorder
+from foldgraph._engine.restoring import extended, node_name, restore
+from foldgraph._engine.results import input_writes, take_result
+from foldgraph._engine.resuming import load_into, missing_checkpoint, report_dropped
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import Frontier, advance
+from foldgraph._engine.task import Task
+from foldgraph._wording import did_you_mean, listed
+from foldgraph.constants import END, START
+from foldgraph.errors import InvalidUpdateError
+from foldgraph.types import Command, Send, StateUpdate
+
+_AS_INPUT = "__input__"
+_AS_COPY = "__copy__"
+
+
+async def edit_thread(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> None:
+    """Add a checkpoint for each group of updates. They are stored together or not at all."""
+    recorder = run.recorder
+    assert recorder is not None
+    if not supersteps or not all(supersteps):
+        raise ValueError("bulk_update_state needs at least one update in each superstep")
+    checkpoint_id = run.config["configurable"].get("checkpoint_id")
+    loaded = await load_into(run, checkpoint_id)
+    if loaded.entry:
+        is_head = loaded.entry.checkpoint.id == loaded.head_id
+        pending = restore(run, loaded.entry, is_head=is_head)
+        pending = pending if is_head else run.make_tasks()
+        vars(run)["parents"] = loaded.entry.checkpoint.full_metadata().get("parents", {})
+    elif checkpoint_id:
+        raise missing_checkpoint(run, checkpoint_id)
+    else:
+        begin_empty(run, {})
+        run.step, pending = 0, []
+    run.last_step = run.step + run.recursion_limit
+    for updates in supersteps:
+        await _superstep(run, recorder, [StateUpdate(*each) for each in updates], pending)
+        run.step += 1
+        pending = run.make_tasks()
+    await recorder.save((), busy=False)
+
+
+async def _superstep(
+    run: Run, recorder: Recorder, updates: Sequence[StateUpdate], pending: Sequence[Task]
+) -> None:
+    source, frontier, tasks = "update", run.frontier, []
+    values, as_node, _ = updates[0]
+    special = as_node in (_AS_INPUT, _AS_COPY) or (as_node == END and values is None)
+    if special and len(updates) > 1:
+        raise InvalidUpdateError(f"An update as {as_node!r} must be alone in its superstep")
+    if as_node == _AS_COPY:
+        if values is not None:
+            raise InvalidUpdateError("An update as '__copy__' takes None; edit the copy afterwards")
+        source = "fork"
+    elif as_node == _AS_INPUT:
+        source, frontier = "input", Frontier([run.plan.start], input=input_writes(run, values))
+        run.step -= recorder.checkpoint is None
+    else:
+        if not special:
+            tasks = [await _acted(run, recorder, each, len(updates), pending) for each in updates]
+        unfinished = [task for task in pending if not task.done]
+        named = {task.node for task in tasks} if as_node or updates[0].task_id else set()
+        if special or any(task.node in named for task in unfinished):
+            # The edit completes or clears the paused step, so what finished in it counts.
+            tasks = [*(task for task in pending if task.done and task.node not in named), *tasks]
+        run.state = run.state.fold(tasks, run.step)
+        frontier = advance(run.plan, run.frontier, tasks)
+        if not (special or named):
+            frontier = _with_commanded(run, frontier)
+        elif not special:
+            dropped = [task for task in unfinished if task.node not in (*named, *frontier.nodes)]
+            report_dropped(run, dropped, f"an edit as {as_node!r}", busy=False)
+    await recorder.commit(source, run.state, frontier, tasks, hold=True)
+    run.frontier = frontier
+
+
+async def _acted(
+    run: Run, recorder: Recorder, update: StateUpdate, count: int, pending: Sequence[Task]
+) -> Task:
+    """A task that has written `update` and asked its node's routers."""
+    name = update.as_node or next((t.node.name for t in pending if t.id == update.task_id), None)
+    if name is None and count > 1:
+        raise InvalidUpdateError("Each of several updates in one superstep needs its as_node")
+    name = name or _last_actor(run, recorder)
+    node = run.plan.node(name)
+    if node is None:
+        raise InvalidUpdateError(
+            f"Node {name!r} does not exist{did_you_mean(name, run.plan.nodes)} "
+            "Give as_node the node that this edit acts as."
+        )
+    task = Task(run, node)
+    task.prepared = True
+    if node is run.plan.start and not isinstance(update.values, Command):
+        task.writes = input_writes(run, update.values, run.plan.everything)
+    else:
+        take_result(task, update.values)
+    await run.driver.alone(perform, task)
+    if task.error:
+        raise task.error
+    return task
+
+
+def _last_actor(run: Run, recorder: Recorder) -> str:
+    actors = recorder.checkpoint.actors if recorder.checkpoint else ()
+    if len(actors) > 1:
+        raise InvalidUpdateError(
+            f"Ambiguous update, specify as_node: {listed(actors)} ran last, in one step."
+        )
+    return node_name(run.plan, actors[0]) if actors else START
+
+
+def _with_commanded(run: Run, frontier: Frontier) -> Frontier:
+    """The last node's edges and routers were asked again; what they cannot give again stays.
+
+    That is what a `Command` chose, and the progress of joins.
+    """
+    before = run.frontier
+    kept = [before.sends[each] if isinstance(each, int) else each for each in before.commanded]
+    kept = [each for each in kept if isinstance(each, Send) or each not in before.deferred]
+    refilled = [run.plan.joins[key] for key in frontier.joins.keys() - before.joins.keys()]
+    fired = [join for join in refilled if run.plan.nodes[join.target] in before.nodes]
+    joins = {key: seen for key, seen in frontier.joins.items() if run.plan.joins[key] not in fired}
+    frontier = extended(run.plan, frontier, [*kept, *(join.target for join in fired)])
+    return dataclasses.replace(frontier, joins=joins)

@@ -1,0 +1,135 @@
+"""Turning a run's live state, frontier and tasks into the bytes that a checkpoint holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from foldgraph._codec import encode
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import Frontier
+from foldgraph._engine.task import Task
+from foldgraph._state.fold import State, Write
+from foldgraph._wording import listed
+from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, SENDS
+from foldgraph.checkpoint._storage.outcome import Outcome
+from foldgraph.checkpoint._storage.patch import Image
+from foldgraph.errors import UnstorableValueError
+from foldgraph.types import Send
+
+_LONG_TEXT = 4096
+
+
+class Encoder:
+    """Encodes every key at every step, since any object may have been edited in place."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.untracked = run.plan.layout.untracked
+        self._texts: dict[str, tuple[str | bytes, bytes]] = {}
+
+    def state(self, state: State, tasks: Sequence[Task]) -> Image:
+        """The image of the keys. `tasks` made this state, and answer for what can't be stored."""
+        image = {}
+        for key, value in state.stored().items():
+            try:
+                if type(value) in (str, bytes) and len(value) > _LONG_TEXT:
+                    image[key] = self._text(key, value)
+                else:
+                    image[key] = encode(value, key)
+            except UnstorableValueError as error:
+                writers = [task for task in tasks if any(each == key for each, _ in task.writes)]
+                raise _blamed(error, writers or tasks) from None
+        return image
+
+    def _text(self, key: str, value: str | bytes) -> bytes:
+        """Text cannot be edited in place, so here the same object does mean the same bytes."""
+        if key not in self._texts or self._texts[key][0] is not value:
+            self._texts[key] = (value, encode(value, key))
+        return self._texts[key][1]
+
+    def frontier(self, frontier: Frontier, tasks: Sequence[Task]) -> Image:
+        """The reserved part of the image."""
+        image = {}
+        try:
+            if frontier.input:
+                image[INPUT] = self._pairs(frontier.input)
+            if frontier.sends:
+                image[SENDS] = encode(self._targets(frontier.sends), "Sends")
+            if self.run.changes:
+                image[CHANGES] = self._pairs(self.run.changes)
+        except UnstorableValueError as error:
+            raise _blamed(error, tasks) from None
+        return image
+
+    def written(self, tasks: Sequence[Task]) -> tuple[list[list[Any]], bytes]:
+        """Who wrote which keys, and what."""
+        writers, values = [], []
+        for task in tasks:
+            keys = []
+            for key, value in task.writes:
+                if key not in self.untracked:
+                    keys.append(key)
+                    values.append(value)
+            writers.append([task.label, task.acting.name, keys])
+        try:
+            return writers, encode(values, "writes")
+        except UnstorableValueError:
+            for task in tasks:
+                self.outcome(task, finished=True)
+            raise
+
+    def outcome(self, task: Task, *, finished: bool) -> bytes:
+        """How far `task` got."""
+        outcome = Outcome(interrupts=list(task.asked), error=task.stored_error)
+        outcome.answers, outcome.paused_at = task.answers, task.paused_at
+        if finished:
+            outcome.by, outcome.ran_subgraph = task.acting.name, task.ran_subgraph
+            outcome.writes = [list(each) for each in task.writes if each[0] not in self.untracked]
+            outcome.commanded = self._targets(task.commanded)
+            outcome.routed = self._targets(task.routed)
+        try:
+            return outcome.encoded()
+        except UnstorableValueError as error:
+            raise _blamed(_by_key(outcome.writes) or error, [task]) from None
+
+    def _pairs(self, writes: Iterable[Write]) -> bytes:
+        pairs = [[key, value] for key, value in writes if key not in self.untracked]
+        try:
+            return encode(pairs, "writes")
+        except UnstorableValueError as error:
+            raise _by_key(pairs) or error from None
+
+    def _targets(self, targets: Sequence[Any]) -> list[Any]:
+        if not self.untracked:
+            return list(targets)
+        return [
+            Send(each.node, self._tracked(each.arg), timeout=each.timeout)
+            if isinstance(each, Send)
+            else each
+            for each in targets
+        ]
+
+    def _tracked(self, arg: Any, depth: int = 2) -> Any:
+        """A `Send` often carries the state, or a dict that holds it."""
+        if type(arg) is not dict or not depth:
+            return arg
+        return {k: self._tracked(v, depth - 1) for k, v in arg.items() if k not in self.untracked}
+
+
+def _by_key(writes: Iterable[Sequence[Any]]) -> UnstorableValueError | None:
+    """The error of the first write that can't be stored, with a path that starts at its key."""
+    for key, value in writes:
+        try:
+            encode(value, key)
+        except UnstorableValueError as error:
+            return error
+    return None
+
+
+def _blamed(error: UnstorableValueError, tasks: Sequence[Task]) -> UnstorableValueError:
+    for task in tasks:
+        task.rejected = True
+    if names := [task.name for task in tasks if task.node.callee]:
+        error.add_note(f"It came from {listed(names)}. Nothing of that step was committed.")
+    return error

@@ -1,0 +1,19 @@
+"""Attributes that cost nothing until they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without the lock that Python 3.11 shares among all instances."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value

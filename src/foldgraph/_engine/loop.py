@@ -1,0 +1,165 @@
+"""The superstep loop: run what is due, fold the writes, commit, and again."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+
+from foldgraph._engine import events, mistakes
+from foldgraph._engine.bounds import WATCHED_STEPS, Bounds
+from foldgraph._engine.opening import open_run
+from foldgraph._engine.perform import perform
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import advance
+from foldgraph._engine.task import Task
+from foldgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
+from foldgraph.types import Interrupt
+
+
+async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
+    """Carry `run` to its end or a pause. Yields whenever its stream's reader may catch up."""
+    driver, recorder, stream = run.driver, run.recorder, run.stream
+    tasks: list[Task] = []
+    try:
+        tasks = await open_run(run, given)
+        watch_from = run.step if run.plan.limits else run.last_step - WATCHED_STEPS
+        while True:
+            if run.step >= watch_from:
+                run.bounds = run.bounds or Bounds(run)
+                run.bounds.check(tasks)
+            if not tasks:
+                break
+            if run.pause_before and not run.resuming and _any_of(tasks, run.pause_before):
+                await _pause(run, tasks)
+                return
+            if run.modes:
+                events.step_starting(run, tasks)
+                if stream and stream.chunks:
+                    yield
+            if run.caller or run.controlled:
+                _check_stop(run)
+            task = tasks[0]
+            if len(tasks) == 1 and not (run.live or task.done):
+                task.alone = True
+                await driver.alone(perform, task)
+                if run.modes:
+                    events.task_ended(task)
+                troubled = [] if task.done else tasks
+            else:
+                troubled = []
+                async with aclosing(_together(run, tasks, troubled)) as progress:
+                    async for _ in progress:
+                        yield
+            if troubled:
+                await _handle_trouble(run, tasks, troubled)
+                return
+
+            state = task.folded or run.state.fold(tasks, run.step)
+            frontier = advance(run.plan, run.frontier, tasks)
+            if run.bounds and run.bounds.limits.state_bytes:
+                run.bounds.check_size(state.stored(), tasks)
+            if run.changes is not None:
+                run.changes = [*run.changes, *_own_writes(tasks)]
+            if recorder:
+                await recorder.commit("loop", state, frontier, tasks)
+            run.state, run.frontier = state, frontier
+            run.step += 1
+            run.resuming = run.takes_spare = False
+            run.show(state)
+            ran, tasks = tasks, run.make_tasks()
+            if recorder and run.modes:
+                events.checkpoint_made(run, tasks)
+            if run.pause_after and _any_of(ran, run.pause_after):
+                await _pause(run, tasks)
+                return
+        if recorder:
+            await recorder.rest(())
+        if run.frontier.joins:
+            mistakes.check_joins(run)
+    except BaseException as error:
+        run.cancel()
+        if recorder:
+            # The first error is the one to tell; the thread is sound even if this write fails.
+            with suppress(Exception):
+                await recorder.rest(tasks, error)
+        raise
+    finally:
+        driver.close()
+        if recorder and recorder.owns_thread:
+            recorder.thread.close()
+        if stream and stream.held:
+            stream.release()
+
+
+def _any_of(tasks: Sequence[Task], names: Any) -> bool:
+    return any(task.node.name in names for task in tasks)
+
+
+def _own_writes(tasks: Sequence[Task]) -> list[Any]:
+    return [write for task in tasks if task.node.callee for write in task.writes]
+
+
+def _check_stop(run: Run) -> None:
+    if run.caller:
+        run.check_abandoned()
+        run.caller.show_life()
+    if (reason := run.drain_reason()) is not None:
+        raise GraphDrained(reason)
+
+
+async def _together(
+    run: Run, tasks: Sequence[Task], troubled: list[Task]
+) -> AsyncGenerator[None, None]:
+    """Run tasks side by side. Those that end without a result go to `troubled`, as they end."""
+    driver = run.driver
+    tasks[0].alone = len(tasks) == 1
+    due = [task for task in tasks if not task.done]
+    async with aclosing(driver.side_by_side(perform, due, run.cancel)) as progress:
+        async for ended in progress:
+            # The last to end are stored by the step's own commit.
+            if run.recorder and driver.has_work:
+                await run.recorder.save_results(ended)
+            for task in ended:
+                if task.error:
+                    troubled.append(task)
+                    if task.failed:
+                        driver.give_up()
+                if run.modes:
+                    events.task_ended(task)
+            if run.stream and run.stream.chunks and driver.has_work:
+                yield
+
+
+async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Task]) -> None:
+    """End a step that cannot commit: with its first error, its commands to the parent, or a pause."""
+    errors = [task.error for task in troubled if task.failed]
+    errors += [task.error for task in troubled if isinstance(task.error, GraphDrained)]
+    if errors:
+        assert errors[0] is not None
+        raise errors[0]
+    if any(isinstance(task.error, GraphInterrupt) for task in troubled):
+        return await _pause(run, tasks)
+    upward = [task.error for task in tasks if isinstance(task.error, ParentCommand)]
+    if len(upward) > 1:
+        raise ParentCommand(*(command for error in upward for command in error.args))
+    assert troubled[0].error is not None
+    raise troubled[0].error
+
+
+async def _pause(run: Run, tasks: Sequence[Task]) -> None:
+    """Store the step as far as it got. The outermost graph returns; a subgraph raises."""
+    paused = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
+    for task in paused:
+        task.asked = tuple(task.error.args[0])  # type: ignore[union-attr]
+    interrupts: list[Interrupt] = [question for task in paused for question in task.asked]
+    if run.recorder:
+        await run.recorder.rest(tasks)
+        run.recorder.undo_unstored_edits()
+    run.interrupts = interrupts
+    events.paused(run, paused)
+    finished = [task for task in tasks if task.done and task.writes]
+    if finished:
+        run.show(run.state.fold(finished, run.step, ends_step=False))
+    if run.caller:
+        raise GraphInterrupt(tuple(interrupts))

@@ -1,0 +1,263 @@
+"""Writing one run's progress into its namespace of a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from foldgraph._codec import decode, encode
+from foldgraph._engine.configs import stored_metadata
+from foldgraph._engine.encoder import Encoder
+from foldgraph._engine.lazy import lazy
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import Frontier
+from foldgraph._engine.task import Task
+from foldgraph._engine.thread import Thread
+from foldgraph._state.fold import State
+from foldgraph.checkpoint._storage.archive import Commit
+from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
+from foldgraph.checkpoint._storage.patch import Image
+from foldgraph.errors import UnstorableValueError
+
+
+class Recorder:
+    """Follows a run from checkpoint to checkpoint.
+
+    Attributes:
+        owns_thread: Whether this is the outermost graph that uses the thread.
+        checkpoint: The checkpoint that the run is at, which may not be stored yet.
+        base: The last checkpoint that is encoded, and stored or about to be.
+        newest_id: What the next checkpoint's id must sort after.
+        orphans: Stored keys that the graph no longer has. They are carried along untouched.
+        edit: What `Command(update=, goto=)` has added to the present step.
+        parts: The stored outcomes of the present step's `@task` calls, by id.
+    """
+
+    def __init__(self, run: Run, thread: Thread, *, owns_thread: bool) -> None:
+        self.run = run
+        self.thread = thread
+        self.owns_thread = owns_thread
+        self.encoder = Encoder(run)
+        self.checkpoint: Checkpoint | None = None
+        self.base: Checkpoint | None = None
+        self.newest_id = ""
+        self.orphans: Image = {}
+        self.edit: Outcome | None = None
+        self.parts: dict[str, bytes] = {}
+        self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
+        self._unencoded: tuple[State, Frontier] | None = None
+
+    @property
+    def checkpoint_id(self) -> str:
+        return self.checkpoint.id if self.checkpoint else ""
+
+    @property
+    def seed(self) -> str:
+        return str(self.checkpoint.extra.get("seed", self.checkpoint.id)) if self.checkpoint else ""
+
+    @property
+    def call(self) -> str | None:
+        """Which call a subgraph that remembers is serving."""
+        run = self.run
+        return f"{run.caller.id}|{run.call_number}" if run.caller and run.remembers else None
+
+    @lazy
+    def _metadata(self) -> bytes:
+        return encode({"parents": self.run.parents, **stored_metadata(self.run.config)}, "metadata")
+
+    async def commit(
+        self,
+        source: str,
+        state: State,
+        frontier: Frontier,
+        tasks: Sequence[Task],
+        *,
+        hold: bool = False,
+        seed: str | None = None,
+    ) -> None:
+        """Move to a new checkpoint, which `tasks` led to. With `hold` it joins the next write."""
+        checkpoint = self._next_checkpoint(source, frontier, tasks, seed)
+        if self.thread.durability == "exit" and source in ("input", "loop"):
+            checkpoint.writers = [[None, task.name, list(dict(task.writes))] for task in tasks]
+            if self._unencoded and self.checkpoint:
+                checkpoint.parent_id = self.checkpoint.parent_id
+                checkpoint.writers = _merged([*self.checkpoint.writers, *checkpoint.writers])
+            self._unencoded = (state, frontier)
+        else:
+            self._encode(checkpoint, state, frontier, tasks)
+            if hold:
+                self._held.append((checkpoint, self.base))
+            else:
+                goes_on = source == "loop" and bool(frontier.nodes or frontier.sends)
+                commit = Commit(goes_on or not self.owns_thread, [(checkpoint, self.base)])
+                for task in tasks:
+                    if task.stored:
+                        commit.outcomes = self._without_results(tasks)
+                        break
+                await self._write(commit, may_lag=goes_on and self.thread.durability == "async")
+            self.base = checkpoint
+        for task in tasks:
+            task.stored = True
+        self.checkpoint, self.newest_id, self.edit = checkpoint, checkpoint.id, None
+        if self.parts:
+            self.parts = {}
+
+    async def claim(self, tasks: Sequence[Task]) -> None:
+        """Before a step continues, store its answers and edit. Whoever else was at it now loses."""
+        outcomes = [(task.id, self._outcome(task)) for task in tasks]
+        if self.edit:
+            outcomes.append((EDIT, self.edit.encoded()))
+        if self.owns_thread or self._held:
+            await self.save(outcomes)
+
+    async def save_results(self, tasks: Sequence[Task]) -> None:
+        """Store what finished tasks did, so that a sibling's failure does not undo it."""
+        if self.thread.durability != "exit":
+            finished = [task for task in tasks if task.done]
+            if outcomes := [(task.id, self._outcome(task)) for task in finished]:
+                await self.save(outcomes)
+            for task in finished:
+                task.stored = True
+
+    async def save(self, outcomes: Sequence[tuple[str, bytes]], *, busy: bool = True) -> None:
+        """Store encoded outcomes under the present checkpoint."""
+        checkpoint = self.checkpoint
+        assert checkpoint is not None
+        if self._unencoded:
+            state, frontier = self._unencoded
+            checkpoint.image = self._image(state, frontier, ())
+            self._held.append((checkpoint, self.base))
+            self.base, self._unencoded = checkpoint, None
+        rows = [(checkpoint, task_id, outcome) for task_id, outcome in outcomes]
+        await self._write(Commit(busy or not self.owns_thread, (), rows))
+
+    async def rest(self, tasks: Sequence[Task], error: BaseException | None = None) -> None:
+        """Store all that is unstored, as the run ends, pauses or fails."""
+        if self.checkpoint is None or (error and self._is_rejected_input(tasks)):
+            return
+        outcomes = []
+        for task in tasks:
+            if task.failed or task.rejected:
+                task.stored_error = repr(task.error or error)
+            elif task.stored or not (task.done or task.error):
+                continue
+            try:
+                outcomes.append((task.id, self._outcome(task)))
+            except UnstorableValueError as unstorable:
+                if error is None:
+                    raise
+                task.stored_error, task.asked = repr(unstorable), ()
+                outcomes.append((task.id, self._outcome(task)))
+        if outcomes or self._held or self._unencoded or (self.owns_thread and self.thread.busy):
+            await self.save(outcomes, busy=False)
+        for task in tasks:
+            task.stored = True
+        if self.run.caller and tasks:
+            self.run.caller.top.paused_at[self.run.ns] = self.checkpoint.id
+
+    def undo_unstored_edits(self) -> None:
+        """Drop what paused nodes edited in place: a run returns what another process loads."""
+        assert self.checkpoint is not None
+        values, image = self.run.state.values, self.checkpoint.image
+        edited = dict(self.edit.writes) if self.edit else {}  # type: ignore[arg-type]
+        for key in (values.keys() & image.keys() & self.run.plan.layout.folds.keys()) - set(edited):
+            try:
+                intact = encode(values[key], key) == image[key]
+            except UnstorableValueError:
+                intact = False
+            if not intact:
+                values[key] = decode(image[key], key)
+
+    def _is_rejected_input(self, tasks: Sequence[Task]) -> bool:
+        """Input that never reached the state leaves no trace, and a paused thread stays paused."""
+        assert self.checkpoint is not None
+        unstored = bool(self._held or self._unencoded)
+        reached_router = any(task.error and not task.rejected for task in tasks)
+        return unstored and self.checkpoint.source == "input" and not reached_router
+
+    def _next_checkpoint(
+        self, source: str, frontier: Frontier, tasks: Sequence[Task], seed: str | None
+    ) -> Checkpoint:
+        run, previous = self.run, self.checkpoint
+        checkpoint_id, created = self.thread.clock.tick(self.newest_id)
+        if source == "loop" and tasks[-1].node.callee and len(tasks) == 1:
+            actors: Sequence[str] = [tasks[0].node.name]
+        elif source == "loop":
+            actors = list(dict.fromkeys(task.node.name for task in tasks))
+        else:
+            actors = previous.actors if previous else ()
+        extra: dict[str, Any] = {}
+        if frontier.joins or frontier.deferred or frontier.commanded or seed or run.remembers:
+            extra = {
+                "joins": {key: sorted(seen) for key, seen in frontier.joins.items()},
+                "deferred": sorted(frontier.deferred),
+                "commanded": list(frontier.commanded),
+                "seed": seed,
+                "caller": self.call or (previous and previous.extra.get("caller")),
+            }
+            extra = {name: value for name, value in extra.items() if value}
+        return Checkpoint(
+            run.ns,
+            checkpoint_id,
+            previous.id if previous else None,
+            created,
+            source,
+            run.step,
+            self._metadata,
+            {},
+            [node.name for node in frontier.nodes],
+            actors,
+            (),
+            b"",
+            extra,
+        )
+
+    def _encode(
+        self, checkpoint: Checkpoint, state: State, frontier: Frontier, tasks: Sequence[Task]
+    ) -> None:
+        checkpoint.image = self._image(state, frontier, tasks)
+        checkpoint.writers, checkpoint.written = self.encoder.written(tasks)
+        if self.edit:
+            edited = [key for key, _ in self.edit.writes]
+            checkpoint.writers = [[None, "__input__", edited], *checkpoint.writers]
+
+    def _image(self, state: State, frontier: Frontier, tasks: Sequence[Task]) -> Image:
+        image = self.encoder.state(state, tasks)
+        if frontier.input or frontier.sends or self.run.changes or self.orphans:
+            image |= self.encoder.frontier(frontier, tasks) | self.orphans
+        return image
+
+    def _outcome(self, task: Task) -> bytes:
+        return self.encoder.outcome(task, finished=task.done and not task.rejected)
+
+    def _without_results(self, tasks: Sequence[Task]) -> list[tuple[Checkpoint, str, bytes | None]]:
+        """The next checkpoint holds the results; history still wants the questions and errors."""
+        assert self.checkpoint is not None
+        return [
+            (
+                self.checkpoint,
+                task.id,
+                self.encoder.outcome(task, finished=False) if task.asked else None,
+            )
+            for task in tasks
+            if task.stored
+        ]
+
+    async def _write(self, commit: Commit, *, may_lag: bool = False) -> None:
+        if self._held:
+            commit.checkpoints = [*self._held, *commit.checkpoints]
+        await self.thread.write(self.run.driver, commit, may_lag=may_lag)
+        if self._held:
+            self._held = []
+
+    def stored_base(self) -> Checkpoint | None:
+        """The last checkpoint that a subgraph's first one can be a patch on."""
+        return self._held[0][1] if self._held else self.base
+
+
+def _merged(writers: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    keys: dict[str, dict[str, None]] = {}
+    for _, node, written in writers:
+        keys.setdefault(node, {}).update(dict.fromkeys(written))
+    return [[None, node, list(written)] for node, written in keys.items()]

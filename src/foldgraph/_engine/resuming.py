@@ -1,0 +1,269 @@
+"""Opening a stored thread: continuing it, answering it, replaying it, or giving it new input."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from foldgraph._engine import events
+from foldgraph._engine.findings import report
+from foldgraph._engine.opening import begin_empty, enter, take_input
+from foldgraph._engine.recorder import Recorder
+from foldgraph._engine.restoring import describe_gone, extended, gone_nodes, restore
+from foldgraph._engine.results import goto_targets, node_writes
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import Frontier
+from foldgraph._engine.task import Task
+from foldgraph._wording import caller_place, listed
+from foldgraph.checkpoint._storage.archive import Loaded
+from foldgraph.checkpoint._storage.outcome import Outcome
+from foldgraph.errors import EmptyInputError, ThreadConflictError
+from foldgraph.types import Command, Interrupt, Send
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+
+
+async def open_thread(run: Run, given: Any) -> list[Task]:
+    """`open_run` for a run that has a thread, or a `Command` as its input."""
+    recorder = run.recorder
+    if recorder and recorder.owns_thread:
+        recorder.thread.answering = isinstance(given, Command)
+        await _aim(run, recorder)
+    target = recorder.thread.targets.pop(run.ns, None) if recorder else None
+    loaded = await _load(run, recorder, target) if recorder else None
+    if recorder is None or loaded is None or loaded.entry is None:
+        begin_empty(run, given)
+        return await (_command_anew if isinstance(given, Command) else take_input)(run, given)
+
+    checkpoint = loaded.entry.checkpoint
+    is_head = checkpoint.id == loaded.head_id
+    tasks = restore(run, loaded.entry, is_head=is_head)
+    run.last_step = run.step + run.recursion_limit + 1
+    same_call = run.caller and (target or checkpoint.extra.get("caller") == recorder.call)
+    if not (given is None or isinstance(given, Command) or same_call):
+        if is_head:
+            report_dropped(run, tasks, "new input", busy=loaded.busy)
+        return await take_input(run, given, [task for task in tasks if task.done and is_head])
+    if gone := gone_nodes(run, tasks):
+        raise ValueError(f"{describe_gone(run, gone)} New input starts the thread over from START.")
+    return await _continue(run, recorder, loaded, tasks, given, replay=target is not None)
+
+
+async def load_into(run: Run, checkpoint_id: str | None) -> Loaded:
+    """Load a checkpoint of the run's namespace, and note what its next commit must build on."""
+    recorder = run.recorder
+    assert recorder is not None
+    loaded = await recorder.thread.load(run.driver, run.ns, checkpoint_id)
+    if recorder.owns_thread:
+        recorder.thread.revision = loaded.revision
+    recorder.newest_id = max(recorder.newest_id, loaded.head_id)
+    return loaded
+
+
+def missing_checkpoint(run: Run, checkpoint_id: str) -> EmptyInputError:
+    assert run.recorder is not None
+    return EmptyInputError(
+        f"Thread {run.recorder.thread.id!r} has no checkpoint {checkpoint_id!r}. Take a config "
+        "from get_state_history, or leave checkpoint_id out to use the newest."
+    )
+
+
+def open_questions(task: Task, *, busy: bool) -> Sequence[Interrupt]:
+    """What a task waits to be told. An answer that came to nothing can be given again."""
+    if task.done:
+        return ()
+    return [each for each in task.asked if not (busy and each.id in task.answers)]
+
+
+def report_dropped(run: Run, tasks: Sequence[Task], cause: str, *, busy: bool) -> None:
+    """Warn that `tasks`, which are being abandoned, had questions or had lost their nodes."""
+    if gone := gone_nodes(run, tasks):
+        report(run, "stored-node-unknown", lambda: describe_gone(run, gone), node=gone[0])
+    for task in tasks:
+        for question in () if task.stored_error else open_questions(task, busy=busy):
+            text = (
+                f"{cause} dropped the question that node {task.name!r} was waiting on, "
+                f"{question.value!r:.60}. To answer it, pass Command(resume=...); to drop it on "
+                "purpose, first call update_state(config, None, as_node=END)."
+            )
+            report(run, "dropped-interrupt", text.__str__, place=caller_place(), node=task.name)
+
+
+async def _aim(run: Run, recorder: Recorder) -> None:
+    """Note which checkpoint the config names; one inside a subgraph implies those around it."""
+    configurable, thread = run.config["configurable"], recorder.thread
+    checkpoint_id, ns = configurable.get("checkpoint_id"), configurable.get("checkpoint_ns") or ""
+    if checkpoint_id is None or run.caller:
+        return
+    thread.targets[ns] = checkpoint_id = str(checkpoint_id)
+    if ns:
+        entry = (await thread.load(run.driver, ns, checkpoint_id)).entry
+        if entry is None:
+            raise missing_checkpoint(run, checkpoint_id)
+        thread.targets |= entry.checkpoint.full_metadata()["parents"]
+
+
+async def _load(run: Run, recorder: Recorder, target: str | None) -> Loaded | None:
+    caller = run.caller
+    if caller and not recorder.owns_thread:
+        assert caller.run.recorder is not None
+        recorder.base = caller.run.recorder.stored_base()
+        recorder.newest_id = caller.run.recorder.newest_id
+        if not (run.remembers or caller.run.resuming or caller.attempt > 1):
+            return None
+    loaded = await load_into(run, target)
+    if target and loaded.entry is None:
+        raise missing_checkpoint(run, target)
+    if loaded.entry is None and caller and run.remembers:
+        for old, new in caller.run.plan.renamed.items():
+            if new == caller.node.name and loaded.entry is None:
+                former = "|".join(old if part == new else part for part in run.path)
+                loaded = await recorder.thread.load(run.driver, former, None)
+    return loaded
+
+
+async def _command_anew(run: Run, command: Command[Any]) -> list[Task]:
+    """A `Command` on an empty thread adds its update and targets to an ordinary start."""
+    if command._answers and (command.resume is not None or not (command.update or command.goto)):
+        if run.recorder is None:
+            raise RuntimeError(
+                "Cannot use Command(resume=...) without a checkpointer: the paused run was not "
+                "kept. Use compile(checkpointer=InMemorySaver()) and a thread_id."
+            )
+        raise EmptyInputError(
+            f"Command(resume=...) was given for thread {run.recorder.thread.id!r}, which does not "
+            "exist. Check the thread_id, and that this is the database of the paused run."
+        )
+    editor, targets = _apply_update(run, command)
+    run.show(run.state)
+    [start] = await enter(run, Frontier([run.plan.start]), [editor])
+    start.commanded = targets
+    return [start]
+
+
+def _apply_update(run: Run, command: Command[Any]) -> tuple[Task, list[str | Send]]:
+    if command.graph is not None:
+        raise ValueError("A Command that is a run's input cannot have graph=. Leave it out.")
+    editor = Task(run, run.plan.start)
+    editor.writes = node_writes(editor, command.update, pairs_allowed=True)
+    run.state = run.state.fold([editor], run.step, ends_step=False)
+    return editor, goto_targets(editor, command)
+
+
+async def _continue(
+    run: Run, recorder: Recorder, loaded: Loaded, tasks: list[Task], given: Any, *, replay: bool
+) -> list[Task]:
+    assert loaded.entry is not None
+    checkpoint, thread = loaded.entry.checkpoint, recorder.thread
+    is_head = checkpoint.id == loaded.head_id
+    run.takes_spare = checkpoint.source == "update"
+    changed: list[Task] = []
+    if replay:
+        passes_through = any(ns.startswith(run.ns) for ns in thread.targets)
+        made_to_continue = checkpoint.source in ("update", "fork") and not passes_through
+        if not (is_head and (thread.answering or made_to_continue)):
+            tasks = await _fork(run, recorder, tasks, keep=thread.answering or passes_through)
+            changed = [task for task in tasks if task.done or task.asked]
+    if isinstance(given, Command):
+        if given._answers:
+            changed += _answer(run, tasks, given, busy=loaded.busy and is_head)
+        if given.update is not None or given.goto:
+            tasks = await _edit_step(run, recorder, tasks, given)
+    if tasks:
+        await recorder.claim(list(dict.fromkeys(changed)))
+    run.resuming = True
+    run.show(run.state, even_unchanged=True)
+    if run.modes:
+        events.checkpoint_made(run, tasks)
+    return tasks
+
+
+async def _fork(run: Run, recorder: Recorder, tasks: list[Task], *, keep: bool) -> list[Task]:
+    """Copy the checkpoint to the head. With `keep` its tasks go on, else they start afresh."""
+    thread, parts = recorder.thread, recorder.parts
+    seed = recorder.seed if keep else None
+    await recorder.commit("fork", run.state, run.frontier, (), hold=True, seed=seed)
+    run.step += 1
+    if not keep:
+        return run.make_tasks()
+    recorder.parts = parts
+    for task in tasks:
+        if thread.answering:
+            thread.targets = task.paused_at | thread.targets
+        elif not task.done:
+            task.answers.clear()
+            task.asked = ()
+    return tasks
+
+
+async def _edit_step(
+    run: Run, recorder: Recorder, tasks: list[Task], command: Command[Any]
+) -> list[Task]:
+    """Add a command's update and targets to the present step, beside its stored checkpoint."""
+    editor, targets = _apply_update(run, command)
+    if not (tasks or targets):
+        await recorder.commit("update", run.state, run.frontier, [editor])
+        run.step += 1
+        return tasks
+    earlier, stored = recorder.edit or Outcome(), run.state.stored()
+    keys = dict.fromkeys([*(key for key, _ in earlier.writes), *run.state.written])
+    # The folded values are kept, not the writes: reducers are never replayed.
+    recorder.edit = Outcome(
+        writes=[[key, stored[key]] for key in keys if key in stored],
+        commanded=[*earlier.commanded, *targets],
+    )
+    run.frontier = extended(run.plan, run.frontier, targets)
+    known = {(task.node.name, task.position): task for task in tasks}
+    return [known.get((task.node.name, task.position), task) for task in run.make_tasks()]
+
+
+def _answer(run: Run, tasks: Sequence[Task], command: Command[Any], *, busy: bool) -> list[Task]:
+    """Give each answer to the task that asked, and say which tasks got one."""
+    assert run.recorder is not None
+    thread_id, resume = run.recorder.thread.id, command.resume
+    waiting = {each.id: task for task in tasks for each in open_questions(task, busy=False)}
+    if resume is None and not waiting and (command.update is not None or command.goto):
+        return []
+    if busy:
+        raise ThreadConflictError(
+            f"Thread {thread_id!r} is not waiting for an answer: another run is continuing it, so "
+            "this answer was not used. If that run has died, continue with invoke(None, config)."
+        )
+    if _is_by_id(resume, waiting):
+        answers = resume
+        if stale := [each for each in answers if each not in waiting]:
+            _report_unused(run, f"the answer to {listed(stale)}", waiting)
+    elif len(waiting) > 1:
+        raise RuntimeError(
+            f"Thread {thread_id!r} has multiple pending interrupts, so an answer must say which it "
+            f"is for: Command(resume={{interrupt.id: answer}}). The ids are {listed(waiting)}."
+        )
+    else:
+        answers = dict.fromkeys(waiting, resume)
+        run.root.spare = (resume, next(iter(waiting), None))
+        run.takes_spare = not waiting
+        if not tasks:
+            _report_unused(run, f"the answer {resume!r:.60}", waiting)
+    answered = [(waiting[each], each) for each in answers if each in waiting]
+    for task, question in answered:
+        task.answers[question] = task.top.answers[question] = answers[question]
+    return [task for task, _ in answered]
+
+
+def _is_by_id(resume: Any, waiting: dict[str, Task]) -> bool:
+    return (
+        isinstance(resume, dict)
+        and bool(resume)
+        and all(key in waiting or _INTERRUPT_ID.fullmatch(str(key)) for key in resume)
+    )
+
+
+def _report_unused(run: Run, subject: str, waiting: dict[str, Task]) -> None:
+    assert run.recorder is not None
+    text = (
+        f"{subject} was not used: thread {run.recorder.thread.id!r} is waiting on "
+        f"{listed(waiting) or 'no question'}. It may have been answered already; "
+        "get_state(config).interrupts lists what is pending."
+    )
+    report(run, "unused-answer", text.__str__, once=False)

@@ -1,0 +1,80 @@
+"""The frontier: what runs next, given what just ran."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from foldgraph._engine.plan import Node, Plan
+from foldgraph._state.fold import Write
+from foldgraph.types import Send
+
+if TYPE_CHECKING:
+    from foldgraph._engine.task import Task
+
+
+@dataclass(slots=True)
+class Frontier:
+    """The tasks of the next step, and those that wait for a later one. It is never edited.
+
+    Attributes:
+        nodes: The nodes that are due, in fold order. Their `sends` follow them.
+        joins: The sources that each unfinished join has seen.
+        commanded: The nodes, and the positions in `sends`, that a `Command` chose.
+        input: What START writes, when it is among `nodes`.
+    """
+
+    nodes: Sequence[Node] = ()
+    sends: Sequence[Send] = ()
+    joins: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    deferred: frozenset[str] = frozenset()
+    commanded: Sequence[str | int] = ()
+    input: Sequence[Write] = ()
+
+
+def advance(plan: Plan, frontier: Frontier, tasks: Sequence[Task]) -> Frontier:
+    """The frontier after `tasks`, which are in fold order."""
+    if len(tasks) == 1 and not (frontier.joins or frontier.deferred):
+        task = tasks[0]
+        routed = task.routed
+        if not task.commanded and (not routed or (len(routed) == 1 and type(routed[0]) is str)):
+            following, choice = task.acting.following, routed[0] if routed else None
+            if choice not in following:
+                following[choice] = _advance(plan, frontier, tasks)  # type: ignore[index]
+            return following[choice]  # type: ignore[index]
+    return _advance(plan, frontier, tasks)
+
+
+def _advance(plan: Plan, frontier: Frontier, tasks: Sequence[Task]) -> Frontier:
+    due: set[str] = set()
+    sends: list[Send] = []
+    commanded: dict[str | int, None] = {}
+    joins = dict(frontier.joins)
+    arrivals: dict[str, set[str]] = {}
+    for task in tasks:
+        due.update(task.acting.edges)
+        for join in task.acting.joins:
+            arrivals.setdefault(join.key, set()).add(task.acting.name)
+        for position, target in enumerate((*task.commanded, *task.routed)):
+            if position < len(task.commanded):
+                commanded[target if isinstance(target, str) else len(sends)] = None
+            if isinstance(target, str):
+                due.add(target)
+            else:
+                sends.append(target)
+    for key, sources in arrivals.items():
+        join = plan.joins[key]
+        joins[key] = frozenset(sources.union(joins.get(key, ())))
+        if joins[key].issuperset(join.sources):
+            due.add(join.target)
+            # The join of a deferred node stays full, absorbing arrivals, until that node is due.
+            if not plan.nodes[join.target].defer:
+                del joins[key]
+    deferred = frontier.deferred | {name for name in due if plan.nodes[name].defer}
+    due -= deferred
+    if deferred and not due:
+        due, deferred = set(deferred), frozenset()
+        joins = {key: seen for key, seen in joins.items() if seen != set(plan.joins[key].sources)}
+    nodes = [plan.nodes[name] for name in sorted(due)]
+    return Frontier(nodes, sends, joins, deferred, list(commanded))

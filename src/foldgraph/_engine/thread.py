@@ -1,0 +1,79 @@
+"""One run's hold on a stored thread, which its subgraphs share."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from foldgraph._engine.drivers import Driver
+from foldgraph._engine.run import Abandoned
+from foldgraph.checkpoint._storage.archive import Archive, Commit, Loaded
+from foldgraph.checkpoint._storage.checkpoint import Clock
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+
+class Thread:
+    """Makes each commit on the revision of the one before, so that any other writer is noticed.
+
+    Attributes:
+        busy: What this run's last commit told the thread.
+        targets: The checkpoints to continue from, by namespace, when they are not the newest.
+        answering: Whether the run was started by a `Command`.
+        closed: Set when the run has failed, against subgraphs still running on other threads.
+    """
+
+    def __init__(self, archive: Archive, thread_id: str, durability: str) -> None:
+        self.archive = archive
+        self.id = thread_id
+        self.durability = durability
+        self.clock = Clock()
+        self.revision: int | None = None
+        self.busy = False
+        self.targets: dict[str, str] = {}
+        self.answering = False
+        self.closed = False
+        self._lock = threading.RLock()
+        self._writer: ThreadPoolExecutor | None = None
+        self._writing: Future[None] | None = None
+
+    async def load(self, driver: Driver, ns: str, checkpoint_id: str | None) -> Loaded:
+        await self._catch_up(driver)
+        return await driver.storing(self.archive, self.archive.load, self.id, ns, checkpoint_id)
+
+    async def write(self, driver: Driver, commit: Commit, *, may_lag: bool = False) -> None:
+        """Store `commit`; with `may_lag`, while the next step runs."""
+        if self.archive.instant:
+            return self._commit(commit)
+        await self._catch_up(driver)
+        if not may_lag:
+            return await driver.storing(self.archive, self._commit, commit)
+        from concurrent.futures import ThreadPoolExecutor
+
+        with self._lock:
+            self._writer = self._writer or ThreadPoolExecutor(1, "foldgraph-saver")
+            self._writing = self._writer.submit(self._commit_after, self._writing, commit)
+            self.busy = commit.busy
+        return None
+
+    def close(self) -> None:
+        self.closed = True
+        if self._writer:
+            self._writer.shutdown(wait=False)
+
+    async def _catch_up(self, driver: Driver) -> None:
+        if self._writing:
+            await driver.storing(self.archive, self._writing.result)
+
+    def _commit_after(self, earlier: Future[None] | None, commit: Commit) -> None:
+        if earlier:
+            earlier.result()
+        self._commit(commit)
+
+    def _commit(self, commit: Commit) -> None:
+        with self._lock:
+            if self.closed:
+                raise Abandoned
+            self.revision = self.archive.commit(self.id, self.revision, commit)
+            self.busy = commit.busy

@@ -1,0 +1,1 @@
+"""Schemas, the keys that they declare, views of those keys, and the folding of writes."""

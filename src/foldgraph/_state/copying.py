@@ -1,0 +1,42 @@
+"""Copying and comparing values of any kind, without ever failing."""
+
+import copy
+from typing import Any
+
+_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+
+
+def detached(value: Any) -> Any:
+    """A deep copy that shares only the parts that cannot be copied, such as a lock."""
+    try:
+        return _detached(value, {})
+    except RecursionError:
+        return copy.copy(value)
+
+
+def _detached(value: Any, copies: dict[int, Any]) -> Any:
+    kind = type(value)
+    if kind in _ATOMS:
+        return value
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind is list:
+        items = copies[id(value)] = list[Any]()
+        items.extend(_detached(item, copies) for item in value)
+        return items
+    if kind is dict:
+        entries = copies[id(value)] = dict[Any, Any]()
+        entries.update((key, _detached(item, copies)) for key, item in value.items())
+        return entries
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether two values are known to be equal. Arrays, for one, refuse to say."""
+    try:
+        return one is other or (type(one) is type(other) and bool(one == other))
+    except Exception:
+        return False

@@ -1,0 +1,119 @@
+"""The keys of one graph: the union of all its schemas, one channel per name."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from foldgraph._state.schema import ROOT, Field, is_model, schema_class
+from foldgraph._wording import schema_name
+from foldgraph.channels import (
+    BaseChannel,
+    BinaryOperatorAggregate,
+    DeltaChannel,
+    LastValue,
+    UntrackedValue,
+)
+from foldgraph.channels._reducer import is_pure
+from foldgraph.channels._value import ValueChannel
+from foldgraph.channels.base import MISSING
+
+if TYPE_CHECKING:
+    from foldgraph._state.validation import Validator
+
+_STATELESS = (LastValue, BinaryOperatorAggregate, DeltaChannel)
+
+
+def merge_fields(known: dict[str, Field], fields: Mapping[str, Field]) -> None:
+    """Add a schema's fields to `known`. A plain declaration defers to one with a channel."""
+    for name, field in fields.items():
+        first = known.setdefault(name, field)
+        if first is field or (type(field.channel) is LastValue and not field.managed):
+            continue
+        if type(first.channel) is LastValue and not first.managed:
+            known[name] = dataclasses.replace(
+                first,
+                channel=field.channel,
+                managed=field.managed,
+                default=first.default or field.default,
+            )
+        elif not _same_channel(first, field):
+            raise ValueError(
+                f"{schema_name(first.schema, name)} and {schema_name(field.schema, name)} give "
+                f"{name!r} different reducers or channels, but one name is one channel. Declare "
+                "the reducer in one of them only, or rename the key."
+            )
+
+
+def _same_channel(one: Field, other: Field) -> bool:
+    if type(one.channel) is not type(other.channel):
+        return False
+    # Lambdas and reducers made by a call are new objects each time they are written down.
+    names = [getattr(field.reducer, "__name__", None) for field in (one, other)]
+    return names[0] == names[1] or "<lambda>" in names
+
+
+class Layout:
+    """What folding needs to know about each key, worked out once.
+
+    The common channels are folded as plain values by the functions in `folds`. The others, and
+    any subclass, are in `prototypes` and live as objects in each state.
+    """
+
+    def __init__(self, fields: Mapping[str, Field]) -> None:
+        self.fields = {name: field for name, field in fields.items() if not field.managed}
+        self.managed = {name: field.managed for name, field in fields.items() if field.managed}
+        self.is_root = ROOT in fields
+        self.keys = frozenset(self.fields) - {ROOT}
+        self.accumulating = frozenset(name for name, each in self.fields.items() if each.reducer)
+        self.folds: dict[str, Callable[[Any, Sequence[Any]], Any]] = {}
+        self.prototypes: dict[str, BaseChannel] = {}
+        self.starts: dict[str, Callable[[], Any]] = {}
+        self.aliases: dict[str, str] = {}
+        self.impure: set[str] = set()
+        self.untracked: set[str] = set()
+        self._validators: dict[Any, Validator] = {}
+        for name, field in self.fields.items():
+            self._add(name, field)
+        owners: dict[Any, set[str]] = {}
+        for name, field in self.fields.items():
+            if is_model(field.schema):
+                owners.setdefault(field.schema, set()).add(name)
+        self.owners = [(self.validator(model), keys) for model, keys in owners.items()]
+
+    def _add(self, name: str, field: Field) -> None:
+        channel = field.channel
+        if isinstance(channel, ValueChannel) and type(channel) in _STATELESS:
+            self.folds[name] = channel._fold
+            if field.default or channel._start() is not MISSING:
+                self.starts[name] = field.default or channel._start
+            if field.reducer and not is_pure(field.reducer):
+                self.impure.add(name)
+        else:
+            self.prototypes[name] = channel
+            if type(channel).__module__.partition(".")[0] != "foldgraph":
+                self.impure.add(name)
+        if isinstance(channel, UntrackedValue):
+            self.untracked.add(name)
+        self.accept_aliases(field)
+
+    def accept_aliases(self, field: Field) -> None:
+        """Let writes use the field's Pydantic aliases."""
+        self.aliases |= {alias: field.name for alias in field.aliases if alias not in self.fields}
+
+    def validator(self, model: Any) -> Validator:
+        """The validator of a Pydantic model."""
+        from foldgraph._state.validation import Validator
+
+        if model not in self._validators:
+            self._validators[model] = Validator(model)
+        return self._validators[model]
+
+    def validated_as(self, schema: Any, keys: Collection[str]) -> set[str]:
+        """Those of `keys` whose writes already pass the field validators of `schema`."""
+        model = schema_class(schema)
+        owners = {key: self.fields[key].schema for key in keys}
+        return {
+            key for key, owner in owners.items() if is_model(owner) and issubclass(owner, model)
+        }

@@ -1,0 +1,78 @@
+"""Pydantic schemas: each write is validated once, before it commits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from foldgraph.channels.base import MISSING
+
+# The values that were validated earlier, by field. Validation adds those that pass.
+_VALID: ContextVar[dict[str, Any]] = ContextVar("foldgraph_valid")
+
+
+class Validator:
+    """Validates a model while trusting the fields that did not change.
+
+    Field validators need not be idempotent (one that splits a string can't take its own list),
+    so a value that passed once must not go through them again.
+    """
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        class Trusting(model):  # type: ignore[misc,valid-type]
+            model_config = ConfigDict(populate_by_name=True, title=model.__name__)
+
+            @field_validator("*", mode="wrap")
+            @classmethod
+            def _foldgraph_once(
+                cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo
+            ) -> Any:
+                valid, name = _VALID.get({}), info.field_name or ""
+                if valid.get(name, MISSING) is not value:
+                    value = valid[name] = validate(value)
+                return value
+
+        self.model = model
+        self._trusting = Trusting
+        self._names = tuple(model.model_fields)
+
+    def build(self, values: Mapping[str, Any], trusted: Collection[str]) -> BaseModel:
+        """An instance for a node to read. It gets its own containers, as validation would give."""
+        given = {
+            name: value.copy() if type(value) in (list, dict, set) else value
+            for name, value in values.items()
+        }
+        instance = self._validate(given, {name: given[name] for name in given if name in trusted})
+        object.__setattr__(instance, "__class__", self.model)
+        return instance
+
+    def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
+        """The fields that validating the `written` ones changes, with their new values."""
+        given = {name: values[name] for name in self._names if name in values}
+        valid = {name: value for name, value in given.items() if name not in written}
+        try:
+            instance = self._validate(given, valid)
+        except ValidationError as error:
+            # A required key may be filled later; the node that reads it too early will say so.
+            if any(each["type"] != "missing" or len(each["loc"]) > 1 for each in error.errors()):
+                raise
+        else:
+            valid = {
+                name: vars(instance)[name]
+                for name in self._names
+                if name in instance.model_fields_set
+            }
+        return {
+            name: value for name, value in valid.items() if value is not given.get(name, MISSING)
+        }
+
+    def _validate(self, given: dict[str, Any], valid: dict[str, Any]) -> BaseModel:
+        token = _VALID.set(valid)
+        try:
+            instance: BaseModel = self._trusting.model_validate(dict(given))
+            return instance
+        finally:
+            _VALID.reset(token)

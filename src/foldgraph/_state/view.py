@@ -1,0 +1,84 @@
+"""Views: the keys that one reader sees, in the shape of its schema."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from foldgraph._state.layout import Layout
+from foldgraph._state.schema import ROOT, Field, is_model, schema_class
+from foldgraph._wording import schema_name, type_name
+
+
+class View:
+    """Builds what a node, a router or the caller is given."""
+
+    __slots__ = ("schema", "keys", "key_set", "managed", "build", "_layout")
+
+    def __init__(self, schema: Any, fields: Mapping[str, Field], layout: Layout) -> None:
+        self.schema = schema_class(schema)
+        self.keys = tuple(name for name in fields if name in layout.fields)
+        self.key_set = frozenset(self.keys)
+        self.managed = {name: layout.managed[name] for name in fields if name in layout.managed}
+        self._layout = layout
+        self.build: Callable[[dict[str, Any]], Any] | None = None
+        if ROOT in fields:
+            self.build = lambda picked: picked.get(ROOT)
+        elif is_model(self.schema):
+            trusted = layout.validated_as(self.schema, self.keys)
+            self.build = functools.partial(layout.validator(self.schema).build, trusted=trusted)
+        elif dataclasses.is_dataclass(self.schema):
+            self.build = _dataclass_builder(self.schema)
+
+    def read(self, values: dict[str, Any], remaining: int) -> Any:
+        """The view of `values` in a step that has `remaining` more after it."""
+        picked = self.entries(values, remaining)
+        return picked if self.build is None else self.build(picked)
+
+    def entries(self, values: dict[str, Any], remaining: int) -> dict[str, Any]:
+        """The keys of the view that have a value."""
+        picked = {}
+        for key in self.keys:  # a comprehension costs a call before Python 3.12
+            if key in values:
+                picked[key] = values[key]
+        if self.managed:
+            picked |= {key: compute(remaining) for key, compute in self.managed.items()}
+        return picked
+
+    def explain(self, error: BaseException, given: Any, reader: str) -> None:
+        """Add a note to `error` if it comes of reading a key that this view hides or lacks."""
+        if isinstance(error, AttributeError) and error.obj is given:
+            key = error.name
+        elif type(error) is KeyError and len(error.args) == 1 and isinstance(given, dict):
+            key = error.args[0]
+        else:
+            return
+        field = self._layout.fields.get(key) if isinstance(key, str) else None
+        if field is None or (isinstance(given, dict) and key in given):
+            return
+        if key in self.key_set:
+            error.add_note(
+                f"{key!r} had no value when {reader} ran: neither the input nor an earlier node "
+                f"wrote it. Pass it in, give it a default, or read it with .get({key!r})."
+            )
+        else:
+            error.add_note(
+                f"{key!r} is a key of the graph, but {reader} sees only the keys of its view, "
+                f"{schema_name(self.schema)}. Add `{key}: {type_name(field.annotation)}` to "
+                f"{self.schema.__name__}, or annotate its first parameter with a schema that has it."
+            )
+
+
+def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
+    set_later = [field.name for field in dataclasses.fields(cls) if not field.init]
+
+    def build(picked: dict[str, Any]) -> Any:
+        later = {name: picked.pop(name) for name in set_later if name in picked}
+        instance = cls(**picked)
+        for name, value in later.items():
+            object.__setattr__(instance, name, value)
+        return instance
+
+    return build

@@ -1,0 +1,98 @@
+"""Pieces that errors and warnings are put together from."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any, NamedTuple
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Place(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def user_frame() -> FrameType:
+    """The nearest frame on the stack that is not foldgraph's."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def caller_place() -> Place:
+    """The line that called into foldgraph."""
+    frame = user_frame()
+    return Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+def function_place(function: Any) -> Place | None:
+    """Where a function is defined, seen through decorators and partials."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or code.co_filename.startswith(_PACKAGE):
+        return None
+    return Place(code.co_filename, code.co_firstlineno)
+
+
+def key_place(schema: Any, key: str = "") -> Place | None:
+    """Where a schema declares a key, or else where the schema begins."""
+    try:
+        lines, first = inspect.getsourcelines(schema)
+        file = inspect.getfile(schema)
+    except (OSError, TypeError):
+        return None
+    declares = re.compile(rf"\s+{re.escape(key)}\s*:").match
+    return Place(file, first + next((at for at, line in enumerate(lines) if declares(line)), 0))
+
+
+def schema_name(schema: Any, key: str = "") -> str:
+    """A schema as in "State (app.py:12)"."""
+    name = getattr(schema, "__name__", repr(schema))
+    place = key_place(schema, key)
+    return f"{name} ({place})" if place else name
+
+
+def type_name(annotation: Any) -> str:
+    """An annotation as it is written, without module names."""
+    if isinstance(annotation, type):
+        return annotation.__name__
+    return re.sub(r"\b(?:\w+\.)+(?=\w)", "", repr(annotation))
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """Names as in "'a', 'b' (3 times) and 'c'"."""
+    counts = Counter(map(repr, names))
+    parts = [name if count == 1 else f"{name} ({count} times)" for name, count in counts.items()]
+    if len(parts) > most:
+        parts[most - 1 :] = [f"{len(parts) - most + 1} more"]
+    return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
+
+
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    import difflib
+
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[close[0]] if close else None
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """The end of a sentence about a wrong name: a suggestion, or a full stop."""
+    suggestion = nearest(name, known)
+    return f"; did you mean {suggestion!r}?" if suggestion else "."

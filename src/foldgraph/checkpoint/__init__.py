@@ -1,0 +1,1 @@
+"""Savers: where a graph keeps its threads."""

@@ -1,0 +1,100 @@
+"""The archive of foldgraph's own savers, on any `Tables`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from foldgraph.checkpoint._storage.archive import Archive, Commit, Entry, Loaded
+from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.record import from_rows, from_task_row, to_row, to_task_row
+from foldgraph.checkpoint._storage.rows import Reader, Row, Tables
+
+T = TypeVar("T")
+
+_CACHED_BYTES = 64 << 20
+_BYTES_OF_AN_ENTRY = 4096
+
+
+class PatchArchive(Archive):
+    """Stores each checkpoint as patches on an earlier one."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.instant = tables.instant
+        self._heads = _Heads()
+
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        return await self.tables.offload(function, *args)
+
+    def load(self, thread: str, ns: str, checkpoint_id: str | None = None) -> Loaded:
+        with self.tables.reading() as reader:
+            revision, busy = reader.status(thread)
+            head = next(iter(reader.before(thread, ns, None, 1)), None)
+            row = reader.row(thread, ns, checkpoint_id) if checkpoint_id else head
+            if head is None or row is None:
+                return Loaded(revision, busy, head.id if head else "", None)
+            [entry] = self._entries(reader, thread, [row], is_head=row.id == head.id)
+            return Loaded(revision, busy, head.id, entry)
+
+    def page(self, thread: str, ns: str, before: str | None, limit: int) -> list[Entry]:
+        with self.tables.reading() as reader:
+            rows = reader.before(thread, ns, before, limit)
+            return self._entries(reader, thread, rows, is_head=before is None) if rows else []
+
+    def commit(self, thread: str, revision: int | None, commit: Commit) -> int:
+        rows = [to_row(checkpoint, base) for checkpoint, base in commit.checkpoints]
+        tasks = [to_task_row(*outcome) for outcome in commit.outcomes] if commit.outcomes else ()
+        following = self.tables.write(thread, revision, commit.busy, rows, tasks)
+        if rows and not commit.busy:
+            self._heads.put(thread, rows[-1], commit.checkpoints[-1][0])
+        return following
+
+    def _entries(self, reader: Reader, thread: str, rows: list[Row], is_head: bool) -> list[Entry]:
+        """The entries of adjacent rows, newest first. Each image is built on the one before it."""
+        newest, oldest = rows[0], rows[-1]
+        following = None if is_head else reader.after(thread, newest.ns, newest.id)
+        built: dict[str | None, Checkpoint] = {}
+        for row in reversed([following, *rows] if following else rows):
+            checkpoint = self._heads.get(thread, row)
+            if checkpoint is None and (row.base_id is None or row.base_id in built):
+                checkpoint = from_rows([row], built.get(row.base_id))
+            built[row.id] = checkpoint or from_rows(reader.chain(thread, row.ns, row.id))
+        if is_head:
+            self._heads.put(thread, newest, built[newest.id])
+        successors = {each.parent_id: each for each in reversed(built.values())}
+        outcomes: dict[str, dict[str, bytes]] = {row.id: {} for row in rows}
+        for task in reader.tasks(thread, newest.ns, oldest.id, newest.id):
+            if checkpoint := built.get(task.checkpoint_id):
+                outcomes[checkpoint.id][task.task_id] = from_task_row(task, checkpoint)
+        return [Entry(thread, built[r.id], outcomes[r.id], successors.get(r.id)) for r in rows]
+
+
+class _Heads:
+    """The newest checkpoints of recent threads, which spare their next run the patches.
+
+    An entry counts only while the database gives the very same row, so other writers are safe.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, str], tuple[Row, Checkpoint, int]] = {}
+        self._bytes = 0
+        self._lock = threading.RLock()
+
+    def get(self, thread: str, row: Row) -> Checkpoint | None:
+        entry = self._entries.get((thread, row.ns))
+        return entry[1] if entry and entry[0] == row else None
+
+    def put(self, thread: str, row: Row, checkpoint: Checkpoint) -> None:
+        size = _BYTES_OF_AN_ENTRY + len(row.record) + sum(map(len, checkpoint.image.values()))
+        with self._lock:
+            self._drop((thread, row.ns))
+            self._entries[thread, row.ns] = (row, checkpoint, size)
+            self._bytes += size
+            while self._bytes > _CACHED_BYTES:
+                self._drop(next(iter(self._entries)))
+
+    def _drop(self, key: tuple[str, str]) -> None:
+        if entry := self._entries.pop(key, None):
+            self._bytes -= entry[2]

@@ -1,0 +1,125 @@
+"""The bytes of a row: checkpoints and outcomes as checksummed records of patches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgpack
+
+from foldgraph._codec import seal, unseal
+from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.patch import Patch, diff, expand, replay
+from foldgraph.checkpoint._storage.rows import Row, TaskRow
+from foldgraph.errors import CorruptDataError
+
+# An image is written whole once reading its patches costs this many times more than that would.
+# Each rewrite is thus paid for by the patches before it, and storage stays linear.
+_MOST_WEIGHT_PER_BYTE = 3
+_WEIGHT_OF_A_ROW = 200
+_FREE_WEIGHT = 4096
+
+
+def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
+    """The row of `checkpoint`, as patches on `base` where that pays. Sets its `weight`."""
+    image = checkpoint.image
+    patches: dict[str, Patch | None] = {}
+    if base is not None and base.id < checkpoint.id:
+        old = base.image
+        # A subgraph starts afresh: its reads cost its own patches and those of its parent.
+        weight = _WEIGHT_OF_A_ROW + (base.weight if base.ns == checkpoint.ns else 0)
+        size = 0
+        for key, blob in image.items():
+            size += len(blob)
+            if blob != old.get(key):
+                patch = patches[key] = diff(blob, old, key)
+                weight += len(blob) if patch is blob else _size(patch)
+        for key in old:
+            if key not in image:
+                patches[key] = None
+        checkpoint.weight = weight
+        if weight > _MOST_WEIGHT_PER_BYTE * size + _FREE_WEIGHT:
+            base = None
+    else:
+        base = None
+    if base is None:
+        patches, checkpoint.weight = dict(image), 0
+    base_ns, base_id = (base.ns, base.id) if base else (None, None)
+    fields = [
+        patches,
+        checkpoint.weight,
+        diff(checkpoint.written, image),
+        True if base and checkpoint.parent_id == base_id else checkpoint.parent_id,
+        checkpoint.created,
+        checkpoint.source,
+        checkpoint.step,
+        checkpoint.metadata,
+        checkpoint.next,
+        checkpoint.actors,
+        checkpoint.writers,
+        checkpoint.extra,
+    ]
+    record = _pack(fields, checkpoint.id, base_id)
+    return Row(checkpoint.ns, checkpoint.id, base_ns, base_id, record)
+
+
+def from_rows(chain: Sequence[Row], base: Checkpoint | None = None) -> Checkpoint:
+    """The checkpoint of `chain[0]`. Each row builds on the next, and the last on `base`."""
+    row = chain[0]
+    if chain[-1].base_id != (base.id if base else None):
+        raise CorruptDataError(
+            f"Checkpoint {row.id} builds on {chain[-1].base_id}, which is missing. Restore its "
+            "row; to delete old checkpoints, use the saver's prune()."
+        )
+    records = [_unpack(each.record, each.id, each.base_id) for each in reversed(chain)]
+    image = replay(base.image if base else {}, [fields[0] for fields in records])
+    _, weight, written, parent_id, created, source, step, metadata, *schedule = records[-1]
+    following, actors, writers, extra = schedule
+    return Checkpoint(
+        ns=row.ns,
+        id=row.id,
+        parent_id=row.base_id if parent_id is True else parent_id,
+        created=created,
+        source=source,
+        step=step,
+        metadata=metadata,
+        image=image,
+        next=following,
+        actors=actors,
+        writers=writers,
+        written=expand(written, image),
+        extra=extra,
+        weight=weight,
+    )
+
+
+def to_task_row(checkpoint: Checkpoint, task_id: str, outcome: bytes | None) -> TaskRow:
+    """The row of an encoded outcome, as a patch on its checkpoint."""
+    record = outcome and _pack(diff(outcome, checkpoint.image), checkpoint.id, task_id)
+    return TaskRow(checkpoint.ns, checkpoint.id, task_id, record)
+
+
+def from_task_row(row: TaskRow, checkpoint: Checkpoint) -> bytes:
+    """The encoded outcome of a task row."""
+    return expand(_unpack(row.record or b"", row.checkpoint_id, row.task_id), checkpoint.image)
+
+
+def _size(patch: Patch) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else 16 for piece in patch)
+
+
+def _pack(fields: Any, row_id: str, other_id: str | None) -> bytes:
+    # The checksum covers the ids too, so that a record in the wrong place is noticed.
+    ids = f"{row_id}{other_id or ''}".encode()
+    return seal(ids + msgpack.packb(fields))[len(ids) :]
+
+
+def _unpack(record: bytes, row_id: str, other_id: str | None) -> Any:
+    ids = f"{row_id}{other_id or ''}".encode()
+    try:
+        return msgpack.unpackb(unseal(ids + record)[len(ids) :])
+    except CorruptDataError:
+        raise CorruptDataError(
+            f"The stored record of checkpoint {row_id} is damaged: its checksum is wrong. "
+            "Restore the database from a backup, or continue from an earlier checkpoint."
+        ) from None

@@ -1,0 +1,129 @@
+"""Tables in SQLite or PostgreSQL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from foldgraph._sql import Database, Session
+from foldgraph.checkpoint._storage.archive import conflict
+from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, next_revision
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS foldgraph_threads (
+        thread {text} PRIMARY KEY, revision {bigint} NOT NULL, busy {bigint} NOT NULL)""",
+    """CREATE TABLE IF NOT EXISTS foldgraph_checkpoints (
+        thread {text} NOT NULL, ns {text} NOT NULL, id {text} NOT NULL,
+        base_ns {text}, base_id {text}, record {blob} NOT NULL,
+        PRIMARY KEY (thread, ns, id))""",
+    """CREATE TABLE IF NOT EXISTS foldgraph_tasks (
+        thread {text} NOT NULL, ns {text} NOT NULL, checkpoint_id {text} NOT NULL,
+        task_id {text} NOT NULL, record {blob} NOT NULL,
+        PRIMARY KEY (thread, ns, checkpoint_id, task_id))""",
+)
+_ROWS = """SELECT ns, id, base_ns, base_id, record FROM foldgraph_checkpoints
+    WHERE thread = ? AND ns = ?"""
+_CHAIN = f"""WITH RECURSIVE chain AS (
+        {_ROWS} AND id = ?
+        UNION ALL
+        SELECT base.ns, base.id, base.base_ns, base.base_id, base.record
+        FROM chain JOIN foldgraph_checkpoints AS base
+        ON base.thread = ? AND base.ns = chain.base_ns AND base.id = chain.base_id
+        WHERE chain.base_id < chain.id
+    ) SELECT * FROM chain"""
+_CREATE_THREAD = """INSERT INTO foldgraph_threads (revision, busy, thread) VALUES (?, ?, ?)
+    ON CONFLICT DO NOTHING RETURNING 1"""
+_SWAP_REVISION = """UPDATE foldgraph_threads SET revision = ?, busy = ?
+    WHERE thread = ? AND revision = ? RETURNING 1"""
+_ADD_ROW = "INSERT INTO foldgraph_checkpoints VALUES (?, ?, ?, ?, ?, ?)"
+_SET_TASK = """INSERT INTO foldgraph_tasks VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (thread, ns, checkpoint_id, task_id) DO UPDATE SET record = excluded.record"""
+_DELETE_TASK = """DELETE FROM foldgraph_tasks
+    WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND task_id = ?"""
+
+
+class SqlTables:
+    """Implements `Tables` on a `Database`. The tables are created on first use."""
+
+    instant = False
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def setup(self) -> None:
+        self.database.ensure_schema("checkpoints", FORMAT, _SCHEMA)
+
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        return await self.database.offload(function, *args)
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        self.setup()
+        with self.database.snapshot() as session:
+            yield _SqlReader(session)
+
+    def write(
+        self,
+        thread: str,
+        revision: int | None,
+        busy: bool,
+        rows: Sequence[Row],
+        tasks: Sequence[TaskRow],
+    ) -> int:
+        self.setup()
+        following = next_revision(revision)
+        with self.database.transaction() as session:
+            if revision is None:
+                won = session.execute(_CREATE_THREAD, (following, int(busy), thread))
+            else:
+                won = session.execute(_SWAP_REVISION, (following, int(busy), thread, revision))
+            if not won:
+                raise conflict(thread)
+            for statement, batch in (
+                (_ADD_ROW, [(thread, *row) for row in rows]),
+                (_SET_TASK, [(thread, *task) for task in tasks if task.record is not None]),
+                (_DELETE_TASK, [(thread, *task[:3]) for task in tasks if task.record is None]),
+            ):
+                if batch:
+                    session.execute_many(statement, batch)
+        return following
+
+
+class _SqlReader:
+    def __init__(self, session: Session) -> None:
+        self._execute = session.execute
+
+    def status(self, thread: str) -> tuple[int | None, bool]:
+        query = "SELECT revision, busy FROM foldgraph_threads WHERE thread = ?"
+        found = self._execute(query, (thread,))
+        return (found[0][0], bool(found[0][1])) if found else (None, False)
+
+    def row(self, thread: str, ns: str, checkpoint_id: str) -> Row | None:
+        return next(iter(self._rows(f"{_ROWS} AND id = ?", thread, ns, checkpoint_id)), None)
+
+    def before(self, thread: str, ns: str, checkpoint_id: str | None, limit: int) -> list[Row]:
+        if checkpoint_id is None:
+            return self._rows(f"{_ROWS} ORDER BY id DESC LIMIT ?", thread, ns, limit)
+        query = f"{_ROWS} AND id < ? ORDER BY id DESC LIMIT ?"
+        return self._rows(query, thread, ns, checkpoint_id, limit)
+
+    def after(self, thread: str, ns: str, checkpoint_id: str) -> Row | None:
+        query = f"{_ROWS} AND id > ? ORDER BY id LIMIT 1"
+        return next(iter(self._rows(query, thread, ns, checkpoint_id)), None)
+
+    def chain(self, thread: str, ns: str, checkpoint_id: str) -> list[Row]:
+        rows = self._rows(_CHAIN, thread, ns, checkpoint_id, thread)
+        return sorted(rows, key=lambda row: row.id, reverse=True)
+
+    def tasks(self, thread: str, ns: str, first_id: str, last_id: str) -> list[TaskRow]:
+        query = """SELECT ns, checkpoint_id, task_id, record FROM foldgraph_tasks
+            WHERE thread = ? AND ns = ? AND checkpoint_id BETWEEN ? AND ?"""
+        return [TaskRow(*row) for row in self._execute(query, (thread, ns, first_id, last_id))]
+
+    def _rows(self, query: str, *params: Any) -> list[Row]:
+        return [Row(*row) for row in self._execute(query, params)]

@@ -1,0 +1,31 @@
+"""Reach the running node's config, stream and store from any function that it calls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from foldgraph._current import current_task
+from foldgraph._extras import ambient_langchain_config
+from foldgraph.types import StreamWriter
+
+if TYPE_CHECKING:
+    from foldgraph.store.base import BaseStore
+
+__all__ = ["get_config", "get_store", "get_stream_writer"]
+
+
+def get_config() -> Any:
+    """The config of the running node, or of the LangChain runnable that it called."""
+    return ambient_langchain_config() or current_task("get_config").config
+
+
+def get_stream_writer() -> StreamWriter:
+    """A function that sends a value to the "custom" stream of the running graph."""
+    writer: StreamWriter = current_task("get_stream_writer").write_custom
+    return writer
+
+
+def get_store() -> BaseStore:
+    """The long-term memory of the running graph."""
+    store: BaseStore = current_task("get_store").run.store
+    return store

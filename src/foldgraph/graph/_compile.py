@@ -1,0 +1,167 @@
+"""From a builder to a plan."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from foldgraph._engine import findings
+from foldgraph._engine.plan import Join, Node, Plan, Router
+from foldgraph._state.layout import Layout
+from foldgraph._state.view import View
+from foldgraph._wording import caller_place, did_you_mean, function_place
+from foldgraph.constants import END, START
+from foldgraph.graph._specs import NodeSpec, Policies
+from foldgraph.types import Limits
+
+if TYPE_CHECKING:
+    from foldgraph.graph.state import StateGraph
+
+    Builder = StateGraph[Any, Any, Any, Any]
+
+
+def check_graph(graph: Builder, breakpoints: Sequence[str]) -> None:
+    """Raise if a name in the graph is not a node, or if it has no entry."""
+    for subject, name, reserved in _references(graph, breakpoints):
+        if name not in graph.nodes and name != reserved:
+            advice = did_you_mean(name, graph.nodes)
+            if name in ("START", "END"):
+                advice = f"; did you mean the constant {name}, from foldgraph.graph?"
+            raise ValueError(f"{subject} unknown node {name!r}{advice}")
+    sources = [source for source, _ in graph.edges] + [
+        s for s in graph.branches if graph.branches[s]
+    ]
+    if START not in sources and not any(START in each for each, _ in graph.waiting_edges):
+        first = next(iter(graph.nodes), "first")
+        raise ValueError(f"Graph must have an entrypoint: add_edge(START, {first!r}), for example.")
+
+
+def _references(graph: Builder, breakpoints: Sequence[str]) -> Iterator[tuple[str, Any, Any]]:
+    joined = [(source, end) for sources, end in graph.waiting_edges for source in sources]
+    for source, end in (*graph.edges, *joined):
+        yield "Found edge starting at", source, START
+        yield "Found edge ending at", end, END
+    for source, routers in graph.branches.items():
+        for router in routers.values():
+            yield "Found conditional edge starting at", source, START
+            for end in (router.ends or {}).values():
+                yield f"The router of {source!r} ({router.place}) leads to", end, END
+    for name, spec in graph.nodes.items():
+        for end in spec.ends:
+            yield f"The Commands of {name!r} ({spec.place}) lead to", end, END
+    for name in breakpoints:
+        yield "Found a breakpoint at", name, None
+
+
+def build_plan(
+    graph: Builder,
+    name: str,
+    limits: Limits | None,
+    strict: bool | None,
+    ignore: Collection[str],
+    renamed: Mapping[str, str],
+) -> Plan:
+    """The plan of a graph that has passed `check_graph`."""
+    layout = Layout(graph._fields)
+    views = {schema: View(schema, fields, layout) for schema, fields in graph._declared.items()}
+    for field in graph._declared[graph.input_schema].values():
+        layout.accept_aliases(field)
+    start = Node(START, None, views[graph.input_schema], caller_place())
+    nodes = {
+        node: _node(node, spec, views[spec.input_schema], graph._defaults, order)
+        for order, (node, spec) in enumerate(graph.nodes.items(), 1)
+    }
+    plan = Plan(
+        name=name,
+        layout=layout,
+        start=start,
+        nodes=nodes,
+        joins={},
+        input=views[graph.input_schema],
+        output=views[graph.output_schema],
+        state=views[graph.state_schema],
+        everything=View(dict, graph._fields, layout),
+        context_schema=graph.context_schema,
+        limits=limits,
+        strict=os.environ.get("FOLDGRAPH_STRICT", "").lower() in ("1", "true", "yes")
+        if strict is None
+        else strict,
+        ignored=frozenset([ignore] if isinstance(ignore, str) else ignore),
+        renamed=dict(renamed),
+    )
+    _connect(graph, plan, views)
+    _check_settings(plan)
+    return plan
+
+
+def _node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int) -> Node:
+    policies = spec.policies.over(defaults)
+    if policies.timeout and spec.callee.acall is None:
+        raise ValueError(
+            f"Node {name!r} ({spec.place}) has a timeout, but is sync, and sync code cannot be "
+            "cancelled. Make it `async def`, or give the timeout only to the async nodes."
+        )
+    node = Node(
+        name,
+        spec.callee,
+        view,
+        spec.place,
+        order,
+        destinations=spec.ends,
+        defer=spec.defer,
+        metadata=spec.metadata,
+        retry=policies.retry or (),
+        timeout=policies.timeout,
+        cache=policies.cache,
+        trace=spec.trace,
+        guarded=bool(policies.retry or policies.cache or policies.handler),
+        passes_changes=spec.passes_changes,
+    )
+    if handler := policies.handler:
+        node.handler = Node(
+            f"__error_handler__{name}" if spec.policies.handler else "__default_error_handler__",
+            handler,
+            view,
+            function_place(handler.target) or spec.place,
+            retry=defaults.retry or (),
+            timeout=defaults.timeout if handler.acall else None,
+            blocking=handler.acall is None,
+        )
+    return node
+
+
+def _connect(graph: Builder, plan: Plan, views: Mapping[Any, View]) -> None:
+    sources = {START: plan.start, **plan.nodes}
+    for source, end in sorted(graph.edges):
+        if end != END:
+            sources[source].edges.append(plan.nodes[end].name)
+    for names, end in sorted(graph.waiting_edges):
+        if end != END:
+            join = Join(tuple(sources[name].name for name in names), plan.nodes[end].name)
+            plan.joins[join.key] = join
+            for name in set(names):
+                sources[name].joins.append(join)
+    for source, node in sources.items():
+        for spec in graph.branches.get(source, {}).values():
+            annotated = spec.input_schema is not None
+            view = views[spec.input_schema] if annotated else node.view
+            wider = None if annotated or view is plan.state else plan.state
+            node.routers.append(Router(spec.callee, view, wider, annotated, spec.ends, spec.place))
+        callees = [each for each in (node.callee, *(r.callee for r in node.routers)) if each]
+        node.blocking = bool(callees) and all(callee.acall is None for callee in callees)
+
+
+def _check_settings(plan: Plan) -> None:
+    if plan.limits is not None and not isinstance(plan.limits, Limits):
+        raise TypeError(f"limits takes Limits(seconds=..., visits=...), not {plan.limits!r:.80}")
+    for setting, names, known in (
+        ("Limits(visits=)", plan.limits.visits if plan.limits else (), plan.nodes),
+        ("renamed=", plan.renamed.values(), [*plan.nodes, *plan.layout.fields]),
+        ("ignore=", plan.ignored, findings.NAMES),
+    ):
+        for name in names:
+            if name not in known:
+                raise ValueError(
+                    f"{setting} has the unknown name {name!r}{did_you_mean(name, known)}"
+                )

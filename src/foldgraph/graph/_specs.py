@@ -1,0 +1,125 @@
+"""What a builder has been told about each node and router."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_origin
+
+from foldgraph._engine.callee import Callee, Function, parameters
+from foldgraph._state.schema import ROOT, read_fields, schema_class
+from foldgraph._wording import Place
+from foldgraph.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, TracePolicy
+
+
+@dataclass(slots=True)
+class Policies:
+    """The settings that `set_node_defaults` can supply."""
+
+    retry: Sequence[RetryPolicy] | None = None
+    cache: CachePolicy | None = None
+    handler: Callee | None = None
+    timeout: TimeoutPolicy | None = None
+
+    def over(self, defaults: Policies) -> Policies:
+        """These settings, with `defaults` for those that are missing."""
+        return Policies(
+            defaults.retry if self.retry is None else self.retry,
+            self.cache or defaults.cache,
+            self.handler or defaults.handler,
+            self.timeout or defaults.timeout,
+        )
+
+
+@dataclass(slots=True)
+class NodeSpec:
+    """A node as it was added. `input_schema` is its view, and `ends` its declared targets."""
+
+    callee: Callee
+    input_schema: Any
+    place: Place
+    policies: Policies = field(default_factory=Policies)
+    ends: Mapping[str, str | None] = field(default_factory=dict)
+    defer: bool = False
+    metadata: Mapping[str, Any] | None = None
+    trace: TracePolicy | None = None
+    passes_changes: bool = False
+
+    @property
+    def runnable(self) -> Any:
+        """What was given as the node."""
+        return self.callee.target
+
+
+@dataclass(slots=True)
+class RouterSpec:
+    """A conditional edge as it was added. `input_schema` is `None` without an annotation."""
+
+    callee: Callee
+    ends: Mapping[Hashable, str] | None
+    input_schema: Any
+    place: Place
+
+
+def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> list[RetryPolicy] | None:
+    """One policy or several, as a list."""
+    if given is None:
+        return None
+    policies = (
+        [given] if isinstance(given, RetryPolicy) or not isinstance(given, Sequence) else given
+    )
+    if not all(isinstance(each, RetryPolicy) for each in policies):
+        raise TypeError(f"retry_policy takes RetryPolicy(max_attempts=...), not {given!r:.80}")
+    return list(policies)
+
+
+def annotated_view(callee: Callee) -> Any:
+    """The schema that annotates the callee's first parameter, if one does."""
+    if not isinstance(callee, Function):
+        return None
+    first = next(iter(parameters(callee.function)), None)
+    hint = _resolved(first.annotation, callee.function) if first else None
+    if not isinstance(schema_class(hint), type) or hint is inspect.Parameter.empty:
+        return None
+    try:
+        return None if ROOT in read_fields(hint) else hint
+    except NameError:  # a type with annotations that only a type checker can resolve
+        return None
+
+
+def returned_literals(callee: Callee, *, within_command: bool) -> list[Any]:
+    """The values in a return annotation such as `Literal[...]` or `Command[Literal[...]]`."""
+    if not isinstance(callee, Function):
+        return []
+    try:
+        hint = _resolved(inspect.signature(callee.function).return_annotation, callee.function)
+    except ValueError:
+        return []
+    hints = _command_arguments(hint) if within_command else [hint]
+    return [value for each in hints if get_origin(each) is Literal for value in get_args(each)]
+
+
+def _command_arguments(hint: Any) -> Iterator[Any]:
+    if get_origin(hint) is Command:
+        yield from get_args(hint)
+    elif get_origin(hint) is not Literal:
+        for member in get_args(hint):
+            yield from _command_arguments(member)
+
+
+def _resolved(hint: Any, function: Any) -> Any:
+    """A postponed annotation's value, or `None` if it names something that isn't there at run time."""
+    if not isinstance(hint, str):
+        return hint
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    names = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
+    try:
+        return _resolved(eval(hint, names), function) if hint[:1] in "'\"" else eval(hint, names)
+    except Exception:
+        return None

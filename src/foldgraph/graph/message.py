@@ -1,0 +1,124 @@
+"""A conversation as a key of the state. Needs the `langchain` extra."""
+
+import functools
+import uuid
+from collections.abc import Sequence
+from typing import Annotated, Any, Final, Literal, TypeAlias, TypedDict
+
+from foldgraph._extras import needs_extra
+from foldgraph.channels._reducer import folds_with
+from foldgraph.graph.state import StateGraph
+
+with needs_extra("langchain", "A list of messages"):
+    from langchain_core.messages import (
+        AnyMessage,
+        BaseMessage,
+        BaseMessageChunk,
+        MessageLikeRepresentation,
+        RemoveMessage,
+        convert_to_messages,
+        convert_to_openai_messages,
+        message_chunk_to_message,
+    )
+
+__all__ = [
+    "REMOVE_ALL_MESSAGES",
+    "AnyMessage",
+    "MessageGraph",
+    "Messages",
+    "MessagesAnnotation",
+    "MessagesState",
+    "RemoveMessage",
+    "add_messages",
+    "messages_state_reducer",
+]
+
+Messages: TypeAlias = Sequence[MessageLikeRepresentation] | MessageLikeRepresentation
+
+REMOVE_ALL_MESSAGES: Final = "__remove_all__"
+"""`RemoveMessage(id=REMOVE_ALL_MESSAGES)` removes every message before it."""
+
+
+@functools.cache
+def _is_whole_message(kind: type) -> bool:
+    return issubclass(kind, BaseMessage) and not issubclass(kind, BaseMessageChunk)
+
+
+def _as_messages(given: Any) -> list[BaseMessage]:
+    messages = list(given) if isinstance(given, list) else [given]
+    if not all(map(_is_whole_message, set(map(type, messages)))):
+        messages = [message_chunk_to_message(each) for each in convert_to_messages(messages)]
+    for message in messages:
+        if message.id is None:
+            message.id = str(uuid.uuid4())
+    return messages
+
+
+def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
+    merged = _as_messages([] if current is None else current)
+    places = {message.id: place for place, message in enumerate(merged)}
+    removed: set[str | None] = set()
+    for write in writes:
+        if write is None:
+            raise ValueError("None is not a message. To add none, write [] or leave the key out.")
+        for message in _as_messages(write):
+            if not isinstance(message, RemoveMessage):
+                removed.discard(message.id)
+                place = places.setdefault(message.id, len(merged))
+                merged[place : place + 1] = [message]
+            elif message.id == REMOVE_ALL_MESSAGES:
+                merged, places = [], {}
+            elif message.id in places:
+                removed.add(message.id)
+            else:
+                raise ValueError(
+                    f"Attempting to delete a message with an ID that doesn't exist "
+                    f"({message.id!r}). Take the id from a message in the state."
+                )
+        if removed:
+            merged = [message for message in merged if message.id not in removed]
+            places = {message.id: place for place, message in enumerate(merged)}
+            removed.clear()
+    return merged
+
+
+@folds_with(_add_messages)
+def add_messages(
+    left: Messages | None = None,
+    right: Messages | None = None,
+    *,
+    format: Literal["langchain-openai"] | None = None,
+) -> Any:
+    """Append the messages of `right` to `left`; one with a known id replaces its namesake.
+
+    Strings, `(role, text)` pairs and dicts become messages, each message gets an id, and a
+    `RemoveMessage` deletes. `add_messages(format="langchain-openai")` is a reducer that also
+    brings contents into OpenAI's form.
+    """
+    if format not in (None, "langchain-openai"):
+        raise ValueError(f"format must be 'langchain-openai' or None, not {format!r}")
+    if left is None and right is None:
+        return functools.partial(add_messages, format=format)
+    merged = _add_messages(left, [right])
+    if format:
+        return convert_to_messages(convert_to_openai_messages(merged, include_id=True))
+    return merged
+
+
+messages_state_reducer = add_messages
+
+
+class MessagesState(TypedDict):
+    """A state with a conversation in `messages`. Subclass it to add keys."""
+
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
+MessagesAnnotation = MessagesState
+
+
+class MessageGraph(StateGraph[Any]):
+    """A graph whose whole state is a list of messages."""
+
+    def __init__(self) -> None:
+        super().__init__(Annotated[list[AnyMessage], add_messages])  # type: ignore[arg-type]

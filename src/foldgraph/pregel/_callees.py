@@ -1,0 +1,133 @@
+"""What may serve as a node or a router: a function, a compiled graph or a LangChain runnable."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from foldgraph._engine.callee import Callee, Function
+from foldgraph._engine.drivers import finish
+from foldgraph._engine.lazy import lazy
+from foldgraph._engine.run import Run
+from foldgraph._engine.stream import run_output
+from foldgraph._engine.task import Task
+from foldgraph._extras import langchain_in_use
+from foldgraph._state.fold import Write
+from foldgraph.channels._value import overwritten
+from foldgraph.channels.base import MISSING
+from foldgraph.pregel._running import Running
+from foldgraph.types import Command, Overwrite
+
+
+def as_callee(action: Any, role: str) -> Callee:
+    """Wrap `action`, which was given as `role`."""
+    if isinstance(action, Running):
+        return Subgraph(action)
+    if not inspect.isfunction(action) and langchain_in_use():
+        from foldgraph._langchain import runnable_callee
+
+        if callee := runnable_callee(action):
+            return callee
+    if callable(action):
+        return UserFunction(action)
+    hint = " Call .compile() on it first." if hasattr(action, "add_node") else ""
+    raise TypeError(
+        f"{role} must be a function, a compiled graph or a Runnable, not {action!r:.80}.{hint}"
+    )
+
+
+class UserFunction(Function):
+    """A function, which may call compiled graphs."""
+
+    def graphs(self) -> Sequence[Any]:
+        return self._graphs
+
+    @lazy
+    def _graphs(self) -> list[Any]:
+        return list(dict.fromkeys(graphs_used_by(self.function)))
+
+
+def graphs_used_by(function: Any, depth: int = 2) -> Iterator[Any]:
+    """The compiled graphs that `function` reaches through its closure, globals and `self`."""
+    reachable: list[Any] = []
+    while isinstance(function, functools.partial):
+        reachable += [*function.args, *function.keywords.values()]
+        function = function.func
+    owner = getattr(function, "__self__", function)
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    function = inspect.unwrap(getattr(function, "__func__", function))
+    if not inspect.isfunction(function):
+        return
+    names = list(_names_in(function.__code__))
+    for cell in function.__closure__ or ():
+        try:
+            reachable.append(cell.cell_contents)
+        except ValueError:  # not assigned yet
+            continue
+    reachable += [*(function.__defaults__ or ()), *map(function.__globals__.get, names)]
+    holders = [getattr(each, "__dict__", None) for each in (owner, *reachable)]
+    reachable += [each.get(name) for each in holders if type(each) is dict for name in names]
+    for each in reachable:
+        each = each.__self__ if inspect.ismethod(each) else each
+        if issubclass(type(each), Running):
+            yield each
+        elif depth and inspect.isfunction(each) and each.__globals__ is function.__globals__:
+            yield from graphs_used_by(each, depth - 1)
+
+
+def _names_in(code: Any) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if inspect.iscode(constant):
+            yield from _names_in(constant)
+
+
+class Subgraph(Callee):
+    """A compiled graph as a node. It runs on its parent's thread or loop, with no hop."""
+
+    is_runnable = True
+
+    def __init__(self, graph: Running[Any]) -> None:
+        super().__init__(graph, graph.name)
+        self.call = lambda given, task: finish(self._run(given, task, False))
+        self.acall = lambda given, task: self._run(given, task, True)
+
+    def graphs(self) -> Sequence[Any]:
+        return (self.target,)
+
+    async def _run(self, given: Any, task: Task, on_loop: bool) -> Any:
+        graph: Running[Any] = self.target
+        run = graph._new_run(None, {}, on_loop)
+        if task.acting.passes_changes:
+            run.changes = []
+        await graph._complete(run, given)
+        layout = task.run.plan.layout
+        if run.changes is not None:
+            return Command(update=_changes(run, task))
+        output = run_output(run, False)
+        if type(output) is dict and not layout.is_root and not output.keys() <= layout.keys:
+            return {key: value for key, value in output.items() if key in layout.keys}
+        return output
+
+
+def _changes(run: Run, task: Task) -> list[Write]:
+    """What the subgraph wrote: each write where both graphs reduce a key, else its last value."""
+    parent, child = task.run.plan.layout, run.plan.layout
+    by_key: dict[str, list[Any]] = {}
+    for key, value in run.changes or ():
+        if key in parent.fields and key in run.plan.output.key_set:
+            by_key.setdefault(key, []).append(value)
+    writes: list[Write] = []
+    for key, values in by_key.items():
+        if key not in run.state.values:
+            continue
+        if key not in parent.accumulating or key not in child.accumulating:
+            writes.append((key, run.state.values[key]))
+        elif any(overwritten(value) is not MISSING for value in values):
+            writes.append((key, Overwrite(run.state.values[key])))
+        else:
+            writes += [(key, value) for value in values]
+    return writes
