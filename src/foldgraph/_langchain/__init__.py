@@ -1,11 +1,10 @@
 """The bridge to langchain-core. It loads only in a program that uses LangChain."""
 
-from foldgraph._engine.loop import steps
+from foldgraph._extras import needs_extra
 
+with needs_extra("langchain", "Using callbacks, Runnables or the 'messages' stream"):
+    from foldgraph._langchain.callable import RunnableCallable
+    from foldgraph._langchain.callees import runnable_callee
+    from foldgraph._langchain.tracers import traced_steps
 
-def traced_steps(run, given, name):
-    return steps(run, given)
-
-
-def runnable_callee(action):
-    return None
+__all__ = ["RunnableCallable", "runnable_callee", "traced_steps"]
