@@ -1,0 +1,1 @@
+"""A compiled graph's nodes and edges, and pictures of them."""
