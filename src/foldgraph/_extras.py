@@ -29,7 +29,9 @@ def ambient_langchain_config() -> Any:
     variable = getattr(
         sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None
     )
-    return variable and variable.get()
+    config = variable and variable.get()
+    # Anything but a dict is the bridge's lazy stand-in for the current task's own config.
+    return config if isinstance(config, dict) else None
 
 
 def mark_as_tool_output(cls: type) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any, overload
@@ -58,7 +59,7 @@ def append_unique(current: Any = None, write: Any = None, *, key: _Key | None = 
     result of a function.
     """
     if key is not None and current is None and write is None:
-        return _reducer("append_unique", lambda *step: _append_unique(*step, key=key))
+        return _reducer("append_unique", functools.partial(_append_unique, key=key))
     return _append_unique(current, [write], key)
 
 
@@ -77,7 +78,7 @@ def replace_by_id(current: Any = None, write: Any = None, *, key: _Key = "id") -
     `replace_by_id(key="sku")` uses another field, or the result of a function.
     """
     if current is None and write is None:
-        return _reducer("replace_by_id", lambda *step: _replace_by_id(*step, key=key))
+        return _reducer("replace_by_id", functools.partial(_replace_by_id, key=key))
     return _replace_by_id(current, [write], key)
 
 

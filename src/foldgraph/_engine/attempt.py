@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from foldgraph._engine import mistakes
+from foldgraph._engine import mistakes, strict
 from foldgraph._engine.callee import Callee
 from foldgraph._engine.drivers import finish
+from foldgraph._engine.echoes import note_echoes
 from foldgraph._engine.plan import Router
 from foldgraph._engine.results import routed_targets, take_result
 from foldgraph._engine.task import Task
@@ -24,6 +25,8 @@ async def attempt(task: Task, on_loop: bool) -> None:
         await run.driver.blocking(lambda: finish(attempt(task, False)))
         return
     given = dict(task.writes) if task.prepared else task.given()
+    if run.strict:
+        given = strict.private_input(task, given)
     if tracer:
         await tracer.node(task, given, on_loop, functools.partial(_work, task, given, on_loop))
     else:
@@ -31,25 +34,35 @@ async def attempt(task: Task, on_loop: bool) -> None:
 
 
 async def _work(task: Task, given: Any, on_loop: bool) -> Any:
-    node, result = task.acting, given
-    if node.callee and not task.prepared:
-        watch = mistakes.watch_edits(task, given) if task.run.strict else None
+    run, node, result = task.run, task.acting, given
+    callee = node.callee
+    if callee and not task.prepared:
+        watch = run.strict and strict.watch_edits(task, given, f"node {node.name!r}", node.place)
         try:
-            if node.callee.call and not on_loop:
-                result = node.callee.call(given, task)
+            if callee.call and not (on_loop or node.timeout or task.send):
+                result = callee.call(given, task)
             else:
-                result = await _call_node(task, node.callee, given, on_loop)
+                result = await _call_node(task, callee, given, on_loop)
         except ParentCommand as passed_up:
             result = passed_up.args[0] if len(passed_up.args) == 1 else passed_up.args
-        except (KeyError, AttributeError) as error:
+        except BaseException as error:
             if not task.send:
                 task.node.view.explain(error, given, f"node {node.name!r}")
+            if task.parts:
+                await task.parts.settle(error, on_loop)
             raise
-        take_result(task, result)
+        if task.parts:
+            await task.parts.settle(None, on_loop)
+        if callee.as_writes:
+            task.writes = callee.as_writes(result)
+        else:
+            take_result(task, result)
         if watch:
-            watch()
-        if task.unanswered or task.run.plan.layout.accumulating:
-            mistakes.check_result(task, given, result)
+            watch(result)
+        if task.unanswered:
+            mistakes.report_swallowed(task)
+        if run.plan.layout.accumulating:
+            note_echoes(task, given, result)
     if node.routers:
         await _route(task, result, on_loop)
     return result
@@ -87,12 +100,13 @@ async def _route(task: Task, result: Any, on_loop: bool) -> None:
     run = task.run
     if task.alone and not task.node.guarded:
         # Nothing else can write in this step, so this fold is the step's: reducers run once.
-        state = task.folded = run.state.fold([task], run.step)
+        state = task.folded = run.fold([task])
     else:
         state = run.state.preview(task, run.step)
     routed: list[str | Send] = []
     for router in task.acting.routers:
         given = _router_input(task, router, state, result)
+        watch = run.strict and strict.watch_edits(task, given, _router_of(task), router.place)
         try:
             if run.tracer:
                 work = functools.partial(_call, task, router.callee, given, on_loop)
@@ -102,13 +116,19 @@ async def _route(task: Task, result: Any, on_loop: bool) -> None:
             else:
                 choice = await _call(task, router.callee, given, on_loop)
         except (KeyError, AttributeError) as error:
-            router.view.explain(error, given, f"the router of {task.name!r}")
+            router.view.explain(error, given, _router_of(task))
             raise
+        if watch:
+            watch(choice)
         if type(choice) is str and router.targets is None and choice in run.plan.nodes:
             routed.append(choice)
         else:
             routed += routed_targets(task, router, choice)
     task.routed = routed
+
+
+def _router_of(task: Task) -> str:
+    return f"the router of {task.name!r}"
 
 
 def _router_input(task: Task, router: Router, state: State, result: Any) -> Any:

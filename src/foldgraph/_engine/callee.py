@@ -28,11 +28,13 @@ class Callee:
     Attributes:
         target: What the user gave.
         is_runnable: Whether it reports to LangChain's callbacks by itself.
+        as_writes: How to read its result, if that is a plain value and not an update.
     """
 
     call: Callable[[Any, Task], Any] | None = None
     acall: Callable[[Any, Task], Awaitable[Any]] | None = None
     is_runnable = False
+    as_writes: Callable[[Any], Sequence[tuple[str, Any]]] | None = None
 
     def __init__(self, target: Any, name: str | None) -> None:
         self.target = target

@@ -76,7 +76,7 @@ def resolve(
         return merge(ambient and {**ambient, "configurable": None, "metadata": None}, own), None
     if ambient is None and caller:
         ambient = caller.run.config_for_children(caller)
-    return merge(ambient, bound, given), caller
+    return merge(ambient, own), caller
 
 
 def task_config(task: Task) -> dict[str, Any]:
@@ -98,6 +98,7 @@ def task_config(task: Task) -> dict[str, Any]:
         metadata |= task.node.metadata
     config = {key: value for key, value in run.config.items() if key not in ("run_name", "run_id")}
     config["metadata"] = metadata
+    config["recursion_limit"] = run.recursion_limit  # or LangChain would fill in its own, 25
     config["configurable"] = configurable | {
         "checkpoint_ns": task.ns,
         "checkpoint_id": None,

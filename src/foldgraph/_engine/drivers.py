@@ -286,7 +286,7 @@ def _without_stop_iteration(function: Callable[..., T], *args: Any) -> T:
 
 @types.coroutine
 def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
-    """Await `coroutine` in `context`, without the two trips round the loop of a new asyncio task."""
+    """Await `coroutine` in `context`, sparing a new asyncio task's two trips round the loop."""
     resume: Callable[[Any], Awaitable[Any]] = coroutine.send
     message: Any = None
     while True:

@@ -11,6 +11,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.stream import INTERRUPT, pick
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import Write
+from foldgraph.constants import END
 from foldgraph.errors import GraphInterrupt
 from foldgraph.types import Interrupt
 
@@ -21,6 +22,11 @@ def step_starting(run: Run, tasks: Sequence[Task]) -> None:
         for task in tasks:
             if task.done:
                 _emit_update(task)
+    tasks_starting(run, tasks)
+
+
+def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
+    """Announce tasks with their input."""
     if "tasks" in run.modes or "debug" in run.modes:
         own = {
             key: value
@@ -47,10 +53,16 @@ def task_ended(task: Task) -> None:
             "id": task.id,
             "name": task.name,
             "error": task.error if task.failed else None,
-            "result": task_result(task.writes if task.done else ()),
+            "result": _shown_result(task) if task.done else {},
             "interrupts": [_as_dict(question) for question in asked],
         }
         _emit_debug(run, "tasks", "task_result", run.step, payload)
+
+
+def _shown_result(task: Task) -> dict[str, Any]:
+    if task.acting.callee and task.acting.callee.as_writes:
+        return {"__return__" if task.outer else END: task.writes[0][1]}
+    return task_result(task.writes)
 
 
 def _emit_update(task: Task) -> None:

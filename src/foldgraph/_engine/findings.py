@@ -6,27 +6,12 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from foldgraph._findings import is_commented_out
 from foldgraph._wording import Place, caller_place
 from foldgraph.errors import StateWarning
 
 if TYPE_CHECKING:
     from foldgraph._engine.run import Run
-
-NAMES = frozenset(
-    {
-        "dropped-interrupt",
-        "half-filled-join",
-        "in-place-edit",
-        "state-echo",
-        "stored-key-unknown",
-        "stored-node-unknown",
-        "swallowed-interrupt",
-        "unknown-key",
-        "unknown-target",
-        "unused-answer",
-        "wrong-type",
-    }
-)
 
 
 def report(
@@ -48,6 +33,9 @@ def report(
     place = place or caller_place()
     identity = (name, node, key, place)
     if once and not run.strict and identity in run.plan.reported:
+        return
+    if is_commented_out(name, place):
+        run.plan.reported.add(identity)
         return
     warning = StateWarning(f"{describe()} [{name}, {place}]", name, node, key)
     if run.strict:

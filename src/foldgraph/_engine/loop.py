@@ -22,6 +22,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
     driver, recorder, stream = run.driver, run.recorder, run.stream
     tasks: list[Task] = []
     try:
+        run.given = given
         tasks = await open_run(run, given)
         watch_from = run.step if run.plan.limits else run.last_step - WATCHED_STEPS
         while True:
@@ -55,7 +56,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
                 await _handle_trouble(run, tasks, troubled)
                 return
 
-            state = task.folded or run.state.fold(tasks, run.step)
+            state = task.folded or run.fold(tasks)
             frontier = advance(run.plan, run.frontier, tasks)
             if run.bounds and run.bounds.limits.state_bytes:
                 run.bounds.check_size(state.stored(), tasks)
@@ -132,7 +133,7 @@ async def _together(
 
 
 async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Task]) -> None:
-    """End a step that cannot commit: with its first error, its commands to the parent, or a pause."""
+    """End a step that cannot commit: with its first error, a pause, or a parent's commands."""
     errors = [task.error for task in troubled if task.failed]
     errors += [task.error for task in troubled if isinstance(task.error, GraphDrained)]
     if errors:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from foldgraph._engine.findings import report
 from foldgraph._wording import listed
@@ -13,24 +12,15 @@ if TYPE_CHECKING:
     from foldgraph._engine.task import Task
 
 
-def watch_edits(task: Task, given: Any) -> Callable[[], None] | None:
-    return None
-
-
-def check_result(task: Task, given: Any, result: Any) -> None:
-    """Look at a node that has returned."""
-    if question := task.unanswered:
-        report(
-            task.run,
-            "swallowed-interrupt",
-            lambda: (
-                f"node {task.name!r} called interrupt({question.value!r:.60}) but caught the "
-                "exception that pauses the run, so it went on without an answer. Move the call out "
-                "of the `try`, or put `except GraphBubbleUp: raise` before the other handlers."
-            ),
-            place=task.acting.place,
-            node=task.name,
-        )
+def report_swallowed(task: Task) -> None:
+    """Look at a node that has returned although one of its questions has no answer."""
+    assert task.unanswered is not None
+    text = (
+        f"node {task.name!r} called interrupt({task.unanswered.value!r:.60}) but caught the "
+        "exception that pauses the run, so it went on without an answer. Move the call out of the "
+        "`try`, or put `except GraphBubbleUp: raise` before the other handlers."
+    )
+    report(task.run, "swallowed-interrupt", text.__str__, place=task.acting.place, node=task.name)
 
 
 def check_joins(run: Run) -> None:

@@ -50,9 +50,11 @@ async def take_input(run: Run, given: Any, kept: Sequence[Task] = ()) -> list[Ta
 
 
 async def enter(run: Run, frontier: Frontier, kept: Sequence[Task] = ()) -> list[Task]:
-    """Make the "input" checkpoint. It is stored with the first step, once that has taken it."""
+    """Make the "input" checkpoint. It is stored with START's step, once that has taken it."""
     if run.recorder:
-        await run.recorder.commit("input", run.state, frontier, kept, hold=True)
+        await run.recorder.commit(
+            "input", run.state, frontier, kept, hold=not run.plan.start.callee
+        )
     run.frontier = frontier
     run.step += 1
     tasks = run.make_tasks()

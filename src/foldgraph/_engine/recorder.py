@@ -7,6 +7,7 @@ from typing import Any
 
 from foldgraph._codec import decode, encode
 from foldgraph._engine.configs import stored_metadata
+from foldgraph._engine.drivers import Driver
 from foldgraph._engine.encoder import Encoder
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.run import Run
@@ -46,6 +47,7 @@ class Recorder:
         self.edit: Outcome | None = None
         self.parts: dict[str, bytes] = {}
         self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
+        self._unsaved_parts: list[tuple[str, bytes]] = []
         self._unencoded: tuple[State, Frontier] | None = None
 
     @property
@@ -89,7 +91,7 @@ class Recorder:
             if hold:
                 self._held.append((checkpoint, self.base))
             else:
-                goes_on = source == "loop" and bool(frontier.nodes or frontier.sends)
+                goes_on = bool(frontier.nodes or frontier.sends)
                 commit = Commit(goes_on or not self.owns_thread, [(checkpoint, self.base)])
                 for task in tasks:
                     if task.stored:
@@ -101,7 +103,7 @@ class Recorder:
             task.stored = True
         self.checkpoint, self.newest_id, self.edit = checkpoint, checkpoint.id, None
         if self.parts:
-            self.parts = {}
+            self.parts, self._unsaved_parts = {}, []
 
     async def claim(self, tasks: Sequence[Task]) -> None:
         """Before a step continues, store its answers and edit. Whoever else was at it now loses."""
@@ -120,6 +122,22 @@ class Recorder:
             for task in finished:
                 task.stored = True
 
+    def recall(self, part: Task) -> bool:
+        """Give a `@task` call the result that it had before, if it had one."""
+        if part.id in self.parts:
+            part.writes = [
+                (key, value) for key, value in Outcome.decoded(self.parts[part.id]).writes
+            ]
+        return part.id in self.parts
+
+    async def save_part(self, part: Task, driver: Driver) -> None:
+        """Store the result of a `@task` call. Any thread may call this, with a driver for it."""
+        outcome = self.parts[part.id] = self._outcome(part)
+        if self._unencoded or self._held:
+            self._unsaved_parts.append((part.id, outcome))
+        elif self.checkpoint:
+            await self.thread.write(driver, Commit(True, (), [(self.checkpoint, part.id, outcome)]))
+
     async def save(self, outcomes: Sequence[tuple[str, bytes]], *, busy: bool = True) -> None:
         """Store encoded outcomes under the present checkpoint."""
         checkpoint = self.checkpoint
@@ -136,7 +154,7 @@ class Recorder:
         """Store all that is unstored, as the run ends, pauses or fails."""
         if self.checkpoint is None or (error and self._is_rejected_input(tasks)):
             return
-        outcomes = []
+        outcomes, self._unsaved_parts = self._unsaved_parts, []
         for task in tasks:
             if task.failed or task.rejected:
                 task.stored_error = repr(task.error or error)
@@ -160,8 +178,8 @@ class Recorder:
         """Drop what paused nodes edited in place: a run returns what another process loads."""
         assert self.checkpoint is not None
         values, image = self.run.state.values, self.checkpoint.image
-        edited = dict(self.edit.writes) if self.edit else {}  # type: ignore[arg-type]
-        for key in (values.keys() & image.keys() & self.run.plan.layout.folds.keys()) - set(edited):
+        edited = {key for key, _ in self.edit.writes} if self.edit else set()
+        for key in (values.keys() & image.keys() & self.run.plan.layout.folds.keys()) - edited:
             try:
                 intact = encode(values[key], key) == image[key]
             except UnstorableValueError:

@@ -68,7 +68,9 @@ def known_writes(run: Run, pairs: Iterable[Sequence[Any]]) -> list[Write]:
 def gone_nodes(run: Run, tasks: Sequence[Task]) -> list[str]:
     """The nodes that the thread is waiting to run and the graph no longer has."""
     chosen = [each for task in tasks for each in (*task.commanded, *task.routed)]
-    names = [task.node.name for task in tasks] + [getattr(each, "node", each) for each in chosen]
+    names = [task.node.name for task in tasks] + [
+        each if isinstance(each, str) else each.node for each in chosen
+    ]
     return [name for name in (*names, *run.frontier.deferred) if run.plan.node(name) is None]
 
 

@@ -14,7 +14,7 @@ from foldgraph._engine.restoring import describe_gone, extended, gone_nodes, res
 from foldgraph._engine.results import goto_targets, node_writes
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
-from foldgraph._engine.task import Task
+from foldgraph._engine.task import SHARED_DIGITS, Task
 from foldgraph._wording import caller_place, listed
 from foldgraph.checkpoint._storage.archive import Loaded
 from foldgraph.checkpoint._storage.outcome import Outcome
@@ -234,13 +234,13 @@ def _answer(run: Run, tasks: Sequence[Task], command: Command[Any], *, busy: boo
         answers = resume
         if stale := [each for each in answers if each not in waiting]:
             _report_unused(run, f"the answer to {listed(stale)}", waiting)
-    elif len(waiting) > 1:
+    elif len({each[:SHARED_DIGITS] for each in waiting}) > 1:
         raise RuntimeError(
             f"Thread {thread_id!r} has multiple pending interrupts, so an answer must say which it "
             f"is for: Command(resume={{interrupt.id: answer}}). The ids are {listed(waiting)}."
         )
     else:
-        answers = dict.fromkeys(waiting, resume)
+        answers = dict.fromkeys(list(waiting)[:1], resume)
         run.root.spare = (resume, next(iter(waiting), None))
         run.takes_spare = not waiting
         if not tasks:

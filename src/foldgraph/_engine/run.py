@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.drivers import Driver
+from foldgraph._engine.echoes import Echo, report_echoes
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.schedule import Frontier
@@ -17,7 +18,7 @@ from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import is_model
 from foldgraph.channels.base import MISSING
 from foldgraph.runtime import RunControl
-from foldgraph.types import Interrupt
+from foldgraph.types import Interrupt, Send
 
 if TYPE_CHECKING:
     from foldgraph._engine.bounds import Bounds
@@ -39,6 +40,8 @@ class Run:
         step: The number of the step that runs now or next. START's is 0 on a new thread.
         last_step: The highest step that the recursion limit allows.
         shown: The state after the last step that wrote an output key.
+        given: Its input, as it was passed.
+        echoes: The present step's writes that repeat the state.
         resuming: Whether the present step was loaded from the thread, and may be partly done.
         remembers: Whether, as a subgraph, it keeps its state from one call to the next.
         changes: The writes so far, if it has to pass up only those.
@@ -48,6 +51,8 @@ class Run:
 
     state: State
     frontier: Frontier
+    given: Any = None
+    echoes: tuple[Echo, ...] = ()
     step = 0
     last_step = 0
     shown: State | None = None
@@ -86,7 +91,7 @@ class Run:
         self.strict = plan.strict
         if caller:
             above = caller.run
-            caller.ran_subgraph = True
+            caller.ran_subgraph, caller.subgraph = True, self
             self.call_number = next(caller.graph_calls)
             self.strict = plan.strict or above.strict
             self.context, self.store, self.cache = above.context, above.store, above.cache
@@ -108,7 +113,8 @@ class Run:
         """Make `stream` the one that this run's own caller reads."""
         self.add_stream(stream)
         self.stream, stream.owner = stream, self
-        self.live = stream.subgraphs or not stream.modes.isdisjoint(("custom", "messages"))
+        mid_task = not stream.modes.isdisjoint(("custom", "messages"))
+        self.live = mid_task or stream.subgraphs or self.plan.start.callee is not None
         if self.live:
             stream.wake = self.driver.wake
 
@@ -179,6 +185,8 @@ class Run:
             task = Task(self, node)
             if node.callee is None:
                 task.writes, task.prepared = frontier.input, True
+            elif frontier.input and node is self.plan.start:  # an entrypoint takes its input itself
+                task.send = Send(node.name, frontier.input[0][1])
             tasks.append(task)
         if frontier.sends:
             for position, send in enumerate(frontier.sends):
@@ -186,6 +194,19 @@ class Run:
                 task.send, task.position = send, position
                 tasks.append(task)
         return tasks
+
+    def fold(self, tasks: Sequence[Task]) -> State:
+        """The state after the present step."""
+        if self.strict:
+            from foldgraph._engine.strict import checked_fold
+
+            state = checked_fold(self, tasks)
+        else:
+            state = self.state.fold(tasks, self.step)
+        if self.echoes:
+            echoes, self.echoes = self.echoes, ()
+            report_echoes(echoes, state)
+        return state
 
     def cancel(self) -> None:
         """Have subgraphs and retries on other threads stop at their next chance."""

@@ -50,7 +50,7 @@ def snapshot(run: Run, entry: Entry, *, as_head: bool = False, busy: bool = Fals
             due = [task for task in tasks if not task.done] or tasks
     values = pick(state, None)
     return StateSnapshot(
-        values={} if values is None and ROOT not in state.values else values,
+        values=values,
         next=tuple(task.node.name for task in in_listed_order(due)),
         config=checkpoint_config(entry.thread, checkpoint, checkpoint.id),
         metadata=checkpoint.full_metadata(),

@@ -96,7 +96,8 @@ class Stream:
     def put_update(self, task: Task) -> None:
         """Add the "updates" chunk of a task that has finished."""
         keys = self.keys if task.run is self.owner else None
-        data = {task.name: as_update(task.writes, ROOT if task.run.plan.layout.is_root else keys)}
+        is_one_value = task.run.plan.layout.is_root or task.outer
+        data = {task.name: as_update(task.writes, ROOT if is_one_value else keys)}
         if task.replayed:
             data["__metadata__"] = {"cached": True}
         self.put(task.run, "updates", data)

@@ -13,12 +13,22 @@ from foldgraph._engine.plan import Node
 from foldgraph._state.copying import detached
 from foldgraph._state.fold import State, Write
 from foldgraph.channels.base import MISSING
+from foldgraph.constants import START
 from foldgraph.errors import GraphBubbleUp, GraphInterrupt, NodeError
 from foldgraph.runtime import ExecutionInfo, Runtime
 from foldgraph.types import Interrupt, Send
 
 if TYPE_CHECKING:
+    from foldgraph._engine.parts import Parts
     from foldgraph._engine.run import Run
+
+
+PREVIOUS = "__previous__"
+"""The key under which an entrypoint keeps what its next run is given."""
+
+
+SHARED_DIGITS = 12
+"""The questions of one task's parts have ids that begin alike, and may be answered in turn."""
 
 
 def digest(text: str) -> str:
@@ -44,6 +54,7 @@ class Task:
         prepared: Whether `writes` were given to it, so that only its routers have to run.
         folded: The state after its writes, if its routers needed that and it ran alone.
         replayed: Whether its result comes from a cache or an earlier attempt at the step.
+        subgraph: The last graph that it called.
         stored: Whether the thread holds its present outcome.
         asked: The questions of its last pause.
     """
@@ -62,6 +73,8 @@ class Task:
     done = False
     error: BaseException | None = None
     ran_subgraph = False
+    subgraph: Run | None = None
+    parts: Parts | None = None
     rejected = False
 
     attempt = 1
@@ -104,7 +117,7 @@ class Task:
         if self.position is not None or self.outer:
             return ("__pregel_push",)
         if self.node is plan.start:
-            return (name,)
+            return (START,)
         joins = sorted(key for key, join in plan.joins.items() if join.target == name)
         return f"branch:to:{name}", *joins
 
@@ -139,7 +152,7 @@ class Task:
             store=run.store,
             stream_writer=self.write_custom,
             heartbeat=self.heartbeat,
-            previous=run.state.values.get("__previous__"),
+            previous=run.state.values.get(PREVIOUS),
             execution_info=ExecutionInfo(
                 checkpoint_id=run.checkpoint_id,
                 checkpoint_ns=self.ns,
@@ -213,9 +226,16 @@ class Task:
                 task.last_sign_of_life = time.monotonic()
             task = task.outer or task.run.caller
 
+    def _whole(self) -> Task | None:
+        """The outermost task that this one runs in a part of."""
+        above = self.outer or self.run.caller
+        return (above and above._whole()) or self.outer
+
     def ask(self, value: Any, response_schema: Any) -> Any:
         """The answer to this task's next question, or a pause if there is none yet."""
         question = digest(f"{self.ns}|{next(self.questions)}")
+        if whole := self._whole():
+            question = digest(whole.ns)[:SHARED_DIGITS] + question[SHARED_DIGITS:]
         answers = self.top.answers
         spare = self.run.take_spare_answer(question, answered=question in answers)
         if spare is not MISSING:
@@ -239,6 +259,8 @@ _OF_ONE_ATTEMPT = (
     "routed",
     "folded",
     "rejected",
+    "subgraph",
+    "parts",
     "unanswered",
     "config",
     "runtime",

@@ -29,6 +29,9 @@ async def within_time(
         ]
         return min((when, kind) for when, kind in deadlines if when)
 
+    kind = nearest_deadline()[1]
+    alarm: asyncio.Handle
+
     # Signs of life come from any thread, so they only note the time; this looks at it when due.
     def check() -> None:
         nonlocal alarm, kind
@@ -38,10 +41,9 @@ async def within_time(
         else:
             alarm = loop.call_later(when - time.monotonic(), check)
 
-    kind = nearest_deadline()[1]
     try:
         async with asyncio.timeout(None) as scope:
-            alarm: asyncio.Handle = loop.call_soon(check)
+            alarm = loop.call_soon(check)
             try:
                 return await call()
             finally:

@@ -40,7 +40,7 @@ class Annotation:
     @staticmethod
     def Root(fields: Mapping[str, Any], *, name: str = "State") -> type[Any]:
         """A schema from a dict of keys. Each is an `Annotation`, or a type as in a class body."""
-        hints = {}
+        hints: dict[str, Any] = {}
         for key, field in fields.items():
             if isinstance(field, Annotation):
                 hints[key] = Annotated[field.typ, field]

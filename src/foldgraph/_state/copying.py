@@ -6,15 +6,18 @@ from typing import Any
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 
 
-def detached(value: Any) -> Any:
-    """A deep copy that shares only the parts that cannot be copied, such as a lock."""
+def detached(value: Any, *, objects: bool = True) -> Any:
+    """A deep copy that shares only the parts that cannot be copied, such as a lock.
+
+    Without `objects`, only plain lists, dicts and sets are copied.
+    """
     try:
-        return _detached(value, {})
+        return _detached(value, {}, objects)
     except RecursionError:
         return copy.copy(value)
 
 
-def _detached(value: Any, copies: dict[int, Any]) -> Any:
+def _detached(value: Any, copies: dict[int, Any], objects: bool) -> Any:
     kind = type(value)
     if kind in _ATOMS:
         return value
@@ -22,14 +25,14 @@ def _detached(value: Any, copies: dict[int, Any]) -> Any:
         return copies[id(value)]
     if kind is list:
         items = copies[id(value)] = list[Any]()
-        items.extend(_detached(item, copies) for item in value)
+        items.extend(_detached(item, copies, objects) for item in value)
         return items
     if kind is dict:
         entries = copies[id(value)] = dict[Any, Any]()
-        entries.update((key, _detached(item, copies)) for key, item in value.items())
+        entries.update((key, _detached(item, copies, objects)) for key, item in value.items())
         return entries
     try:
-        return copy.deepcopy(value)
+        return copy.deepcopy(value) if objects or kind is set else value
     except Exception:
         return value
 

@@ -102,7 +102,7 @@ class State:
         return after
 
     def preview(self, writer: Writer, step: int) -> State:
-        """The state after `writer` alone, leaving this state and the writes fit for the real fold."""
+        """The state after `writer` alone, leaving this state and its writes fit to fold again."""
         risky = self.layout.impure.intersection(key for key, _ in writer.writes)
         if not risky:
             return self.fold([writer], step)

@@ -57,7 +57,7 @@ def is_model(schema: Any) -> bool:
 def schema_class(schema: Any) -> Any:
     """The class behind `State[int]`; any other schema as it is."""
     origin = get_origin(schema)
-    return origin if isinstance(origin, type) and origin is not Annotated else schema
+    return origin if origin is not Annotated and isinstance(origin, type) else schema
 
 
 def read_fields(schema: Any) -> dict[str, Field]:

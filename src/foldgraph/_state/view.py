@@ -67,7 +67,7 @@ class View:
             error.add_note(
                 f"{key!r} is a key of the graph, but {reader} sees only the keys of its view, "
                 f"{schema_name(self.schema)}. Add `{key}: {type_name(field.annotation)}` to "
-                f"{self.schema.__name__}, or annotate its first parameter with a schema that has it."
+                f"{self.schema.__name__}, or annotate the state with a schema that has it."
             )
 
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from foldgraph._engine import findings
 from foldgraph._engine.plan import Join, Node, Plan, Router
+from foldgraph._findings import FINDINGS
 from foldgraph._state.layout import Layout
 from foldgraph._state.view import View
 from foldgraph._wording import caller_place, did_you_mean, function_place
@@ -69,7 +69,7 @@ def build_plan(
         layout.accept_aliases(field)
     start = Node(START, None, views[graph.input_schema], caller_place())
     nodes = {
-        node: _node(node, spec, views[spec.input_schema], graph._defaults, order)
+        node: make_node(node, spec, views[spec.input_schema], graph._defaults, order)
         for order, (node, spec) in enumerate(graph.nodes.items(), 1)
     }
     plan = Plan(
@@ -84,9 +84,7 @@ def build_plan(
         everything=View(dict, graph._fields, layout),
         context_schema=graph.context_schema,
         limits=limits,
-        strict=os.environ.get("FOLDGRAPH_STRICT", "").lower() in ("1", "true", "yes")
-        if strict is None
-        else strict,
+        strict=strict_by_default() if strict is None else strict,
         ignored=frozenset([ignore] if isinstance(ignore, str) else ignore),
         renamed=dict(renamed),
     )
@@ -95,7 +93,13 @@ def build_plan(
     return plan
 
 
-def _node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int) -> Node:
+def strict_by_default() -> bool:
+    """Whether the environment asks for strict mode."""
+    return os.environ.get("FOLDGRAPH_STRICT", "").lower() in ("1", "true", "yes")
+
+
+def make_node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int = 0) -> Node:
+    """A node without its edges."""
     policies = spec.policies.over(defaults)
     if policies.timeout and spec.callee.acall is None:
         raise ValueError(
@@ -115,6 +119,7 @@ def _node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int)
         timeout=policies.timeout,
         cache=policies.cache,
         trace=spec.trace,
+        blocking=spec.callee.acall is None,
         guarded=bool(policies.retry or policies.cache or policies.handler),
         passes_changes=spec.passes_changes,
     )
@@ -158,7 +163,7 @@ def _check_settings(plan: Plan) -> None:
     for setting, names, known in (
         ("Limits(visits=)", plan.limits.visits if plan.limits else (), plan.nodes),
         ("renamed=", plan.renamed.values(), [*plan.nodes, *plan.layout.fields]),
-        ("ignore=", plan.ignored, findings.NAMES),
+        ("ignore=", plan.ignored, FINDINGS),
     ):
         for name in names:
             if name not in known:

@@ -68,9 +68,8 @@ def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> list[Re
     """One policy or several, as a list."""
     if given is None:
         return None
-    policies = (
-        [given] if isinstance(given, RetryPolicy) or not isinstance(given, Sequence) else given
-    )
+    several = isinstance(given, Sequence) and not isinstance(given, RetryPolicy)
+    policies: Any = given if several else [given]
     if not all(isinstance(each, RetryPolicy) for each in policies):
         raise TypeError(f"retry_policy takes RetryPolicy(max_attempts=...), not {given!r:.80}")
     return list(policies)
@@ -111,7 +110,7 @@ def _command_arguments(hint: Any) -> Iterator[Any]:
 
 
 def _resolved(hint: Any, function: Any) -> Any:
-    """A postponed annotation's value, or `None` if it names something that isn't there at run time."""
+    """A postponed annotation's value, or `None` if it names something absent at run time."""
     if not isinstance(hint, str):
         return hint
     while isinstance(function, functools.partial):

@@ -39,6 +39,7 @@ from foldgraph.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
     from foldgraph.cache.base import BaseCache
+    from foldgraph.check import Report
     from foldgraph.store.base import BaseStore
 
 __all__ = ["END", "START", "Command", "CompiledStateGraph", "Send", "StateGraph"]
@@ -139,7 +140,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self._check_new_name(name)
         if merge != "state" and not (merge == "changes" and isinstance(callee, Subgraph)):
             raise ValueError(
-                f"merge is 'state', or for a compiled graph 'changes'; node {name!r} has {merge!r}. "
+                f"Node {name!r} has merge={merge!r}: use 'state', or 'changes' for a subgraph. "
                 "A function returns just the keys that it changes."
             )
         ends = destinations or returned_literals(callee, within_command=True)
@@ -235,6 +236,10 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         """Raise `ValueError` if an edge or breakpoint names no node, or nothing follows START."""
         check_graph(self, interrupt or ())
         return self
+
+    def check(self) -> Report:
+        """Look for mistakes in the graph and its nodes' source, without running a node."""
+        return self.compile().check()
 
     def compile(
         self,

@@ -1,0 +1,127 @@
+"""Noticing a node that hands an accumulating key's old contents back to its reducer.
+
+It takes evidence that the write was made from the state, and then that the fold really did
+double it: `add_messages`, for one, takes the same messages twice without harm.
+"""
+
+from __future__ import annotations
+
+import dis
+import inspect
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from foldgraph._engine.findings import report
+from foldgraph._state.copying import same
+from foldgraph._state.fold import State
+
+if TYPE_CHECKING:
+    from foldgraph._engine.task import Task
+
+
+class Echo(NamedTuple):
+    """A write that contains what the key held."""
+
+    task: Task
+    key: str
+    held: Any
+    write: Any
+    by_subgraph: bool
+
+
+def note_echoes(task: Task, given: Any, result: Any) -> None:
+    """Remember the task's writes that repeat the state, until the step is folded."""
+    run = task.run
+    values, accumulating = run.state.values, run.plan.layout.accumulating
+    for key, write in task.writes:
+        if key not in accumulating or type(write) is not type(held := values.get(key)):
+            continue
+        if type(held) not in (list, tuple, str, int, float) or not held:
+            continue
+        if task.subgraph and _passed_through_subgraph(task, key, write, held):
+            by_subgraph = True
+        elif _made_from(task, key, write, _seen(given, key), given, result):
+            by_subgraph = False
+        else:
+            continue
+        kept = list(held) if type(held) is list else held
+        run.echoes = (*run.echoes, Echo(task, key, kept, write, by_subgraph))
+
+
+def report_echoes(echoes: tuple[Echo, ...], after: State) -> None:
+    """Report those echoes that the fold has added to the state a second time."""
+    for echo in echoes:
+        if not _doubled(echo, after.values.get(echo.key)):
+            continue
+        task = echo.task
+        if not echo.by_subgraph:
+            fix = f"Return only what is new, and leave {echo.key!r} out when nothing is."
+        elif task.acting.callee and task.acting.callee.graphs()[:1] == (task.acting.bound,):
+            fix = (
+                f'Use add_node({task.name!r}, ..., merge="changes") to pass up only what it wrote.'
+            )
+        else:
+            fix = 'Return only what is new, or add the subgraph as a node with merge="changes".'
+        text = (
+            f"node {task.name!r} handed back the {echo.key!r} that it was given, and the reducer "
+            f"added it again, so {echo.held!r:.60} is now counted twice. {fix}"
+        )
+        place = task.acting.place
+        report(task.run, "state-echo", text.__str__, place=place, node=task.name, key=echo.key)
+
+
+def _seen(given: Any, key: str) -> Any:
+    return given.get(key) if isinstance(given, dict) else getattr(given, key, None)
+
+
+def _passed_through_subgraph(task: Task, key: str, write: Any, held: Any) -> bool:
+    child = task.subgraph
+    if child is None or child.changes is not None or key not in child.plan.input.key_set:
+        return False
+    if not (write is child.state.values.get(key) and same(_seen(child.given, key), held)):
+        return False
+    if isinstance(held, list | tuple | str):
+        return same(write[: len(held)], held)
+    return key in child.plan.layout.accumulating or same(write, held)
+
+
+def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: Any) -> bool:
+    if type(seen) is not type(write) or not seen:
+        return False
+    if type(write) is not list:
+        # Equal numbers and short strings are one object anyway, so identity proves nothing alone.
+        return write is seen and (result is given or _spreads(result, given))
+    if write is seen:
+        return True
+    if len(write) <= len(seen) or any(a is not b for a, b in zip(write, seen, strict=False)):
+        return False
+    return _reads(task.acting.bound, key)
+
+
+def _spreads(result: Any, given: Any) -> bool:
+    """Whether `result` looks like `{**state, ...}`."""
+    if not (type(result) is dict and type(given) is dict and given.keys() <= result.keys()):
+        return False
+    return any(result[key] is value for key, value in given.items() if type(value) in (list, dict))
+
+
+def _reads(function: Any, key: str) -> bool:
+    """Whether the function's own code reads `key`, so that items it shares are no coincidence."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    steps = list(dis.get_instructions(code)) if code else []
+    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+        subscripted = after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
+        if step.argval == key and (subscripted or before.argval == "get" or "ATTR" in step.opname):
+            return True
+    return False
+
+
+def _doubled(echo: Echo, now: Any) -> bool:
+    held, write = echo.held, echo.write
+    if type(now) is not type(held):
+        return False
+    if isinstance(held, list | tuple):
+        last = {id(held[-1]), id(write[min(len(held), len(write)) - 1])}
+        return sum(id(item) in last for item in now) > sum(id(item) in last for item in held)
+    if isinstance(held, str):
+        return len(now) >= len(held) + len(write)
+    return bool(now == held + write and now != write)
