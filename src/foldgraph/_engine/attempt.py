@@ -43,7 +43,10 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
                 result = callee.call(given, task)
             else:
                 result = await _call_node(task, callee, given, on_loop)
+            if type(result) is not dict and callee.delegate and (other := callee.delegate(result)):
+                result = await _call(task, other, given, on_loop)
         except ParentCommand as passed_up:
+            task.passed_up = passed_up
             result = passed_up.args[0] if len(passed_up.args) == 1 else passed_up.args
         except BaseException as error:
             if not task.send:

@@ -28,12 +28,14 @@ class Callee:
     Attributes:
         target: What the user gave.
         is_runnable: Whether it reports to LangChain's callbacks by itself.
+        delegate: Gives the callee that a result stands for, if it hands the work on.
         as_writes: How to read its result, if that is a plain value and not an update.
     """
 
     call: Callable[[Any, Task], Any] | None = None
     acall: Callable[[Any, Task], Awaitable[Any]] | None = None
     is_runnable = False
+    delegate: Callable[[Any], Callee | None] | None = None
     as_writes: Callable[[Any], Sequence[tuple[str, Any]]] | None = None
 
     def __init__(self, target: Any, name: str | None) -> None:

@@ -77,7 +77,8 @@ def _passed_through_subgraph(task: Task, key: str, write: Any, held: Any) -> boo
     child = task.subgraph
     if child is None or child.changes is not None or key not in child.plan.input.key_set:
         return False
-    if not (write is child.state.values.get(key) and same(_seen(child.given, key), held)):
+    returned = child.state.values.get(key) is write
+    if not (returned and same(_seen(child.given, key), held)):
         return False
     if isinstance(held, list | tuple | str):
         return same(write[: len(held)], held)

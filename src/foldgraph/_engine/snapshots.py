@@ -12,7 +12,7 @@ from foldgraph._engine.restoring import describe_gone, gone_nodes, restore
 from foldgraph._engine.resuming import open_questions
 from foldgraph._engine.run import Run, without_task_ids
 from foldgraph._engine.stream import pick
-from foldgraph._engine.task import Task
+from foldgraph._engine.task import Task, in_listed_order
 from foldgraph._state.schema import ROOT
 from foldgraph.checkpoint._storage.archive import Entry
 from foldgraph.types import PregelTask, StateSnapshot
@@ -70,11 +70,6 @@ def _with_finished_tasks(run: Run, entry: Entry) -> Any:
 def empty_snapshot(config: Any) -> StateSnapshot:
     """The snapshot of a thread that has nothing stored."""
     return StateSnapshot({}, (), config, None, None, None, (), ())
-
-
-def in_listed_order(tasks: Sequence[Task]) -> list[Task]:
-    """`Send`s first, then nodes in the order that they were added."""
-    return sorted(tasks, key=lambda task: -1 if task.send else task.node.order)
 
 
 def checkpoint_config(thread: str, checkpoint: Checkpoint, checkpoint_id: str | None) -> Any:

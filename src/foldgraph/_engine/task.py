@@ -14,7 +14,7 @@ from foldgraph._state.copying import detached
 from foldgraph._state.fold import State, Write
 from foldgraph.channels.base import MISSING
 from foldgraph.constants import START
-from foldgraph.errors import GraphBubbleUp, GraphInterrupt, NodeError
+from foldgraph.errors import GraphBubbleUp, GraphInterrupt, NodeError, ParentCommand
 from foldgraph.runtime import ExecutionInfo, Runtime
 from foldgraph.types import Interrupt, Send
 
@@ -55,6 +55,7 @@ class Task:
         folded: The state after its writes, if its routers needed that and it ran alone.
         replayed: Whether its result comes from a cache or an earlier attempt at the step.
         subgraph: The last graph that it called.
+        passed_up: The commands that its subgraph ended with, which are its result.
         stored: Whether the thread holds its present outcome.
         asked: The questions of its last pause.
     """
@@ -74,6 +75,7 @@ class Task:
     error: BaseException | None = None
     ran_subgraph = False
     subgraph: Run | None = None
+    passed_up: ParentCommand | None = None
     parts: Parts | None = None
     rejected = False
 
@@ -253,6 +255,11 @@ class Task:
         raise GraphInterrupt((self.unanswered,))
 
 
+def in_listed_order(tasks: Sequence[Task]) -> list[Task]:
+    """`Send`s first, then nodes in the order that they were added."""
+    return sorted(tasks, key=lambda task: -1 if task.send else task.node.order)
+
+
 _OF_ONE_ATTEMPT = (
     "writes",
     "commanded",
@@ -260,6 +267,7 @@ _OF_ONE_ATTEMPT = (
     "folded",
     "rejected",
     "subgraph",
+    "passed_up",
     "parts",
     "unanswered",
     "config",

@@ -5,10 +5,8 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Iterable
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -83,10 +81,9 @@ def _parts(value: Any) -> Iterable[tuple[str, Any]] | None:
     return [(f".{name}", getattr(value, name, None)) for name in names]
 
 
-@cache
 def _is_users(cls: type) -> bool:
     """A library's objects, such as clients, change inside as they work. That is no mistake."""
     module = cls.__module__.partition(".")[0]
     file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    libraries = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    return module not in sys.stdlib_module_names and not file.startswith(libraries)
+    installed = "site-packages" in file or "dist-packages" in file
+    return module not in sys.stdlib_module_names and not installed

@@ -78,7 +78,7 @@ class entrypoint:
         layout = Layout(fields)
         view = View(Any, {ROOT: fields[ROOT]}, layout)
         callee = UserFunction(function)
-        callee.as_writes = _as_writes
+        callee.as_writes, callee.delegate = _as_writes, None
         spec = NodeSpec(callee, None, function_place(function) or caller_place(), self._policies)
         node = make_node(str(callee.name), spec, view, Policies())
         plan = Plan("LangGraph", layout, node, {node.name: node}, {}, view, view, view, view)

@@ -39,7 +39,11 @@ def as_callee(action: Any, role: str) -> Callee:
 
 
 class UserFunction(Function):
-    """A function, which may call compiled graphs."""
+    """A function, which may call compiled graphs, or return a graph or Runnable to run for it."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self.delegate = _returned_callee
 
     def graphs(self) -> Sequence[Any]:
         return self._graphs
@@ -47,6 +51,10 @@ class UserFunction(Function):
     @lazy
     def _graphs(self) -> list[Any]:
         return list(dict.fromkeys(graphs_used_by(self.function)))
+
+
+def _returned_callee(result: Any) -> Callee | None:
+    return as_callee(result, "A node's result") if hasattr(type(result), "ainvoke") else None
 
 
 def graphs_used_by(function: Any, depth: int = 2) -> Iterator[Any]:

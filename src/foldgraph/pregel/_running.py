@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, Unpack
+from typing import Any, Generic, TypeVar, Unpack
 
 from foldgraph._engine.drivers import AsyncDriver, SyncDriver, finish, iterate
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream, run_output
 from foldgraph.pregel._core import Config, Core, RunOptions
 from foldgraph.types import Command
-from foldgraph.typing import InputT
+
+InputT = TypeVar("InputT")
 
 
 class Running(Core, Generic[InputT]):
