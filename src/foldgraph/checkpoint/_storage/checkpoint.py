@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -42,8 +43,9 @@ class Checkpoint:
         written: The values of those keys, as one encoded list.
         extra: What most checkpoints lack. `joins` (the sources that each join has seen),
             `deferred` (nodes that wait for the end), `commanded` (the tasks that a `Command`
-            scheduled), `seed` (what task ids derive from, if not `id`) and `caller` (the call
-            that a remembering subgraph is serving).
+            scheduled), `seed` (what task ids derive from, if not `id`), `caller` (the call
+            that a remembering subgraph is serving), `ids` (the ids that LangGraph gave its tasks,
+            by those derived here) and `put` (what else a saver's `put` was given).
         weight: The cost of reading the patches since the image was last written whole.
     """
 
@@ -65,12 +67,12 @@ class Checkpoint:
     @property
     def created_at(self) -> str:
         """When it was made, in ISO 8601."""
-        return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self.created)).isoformat()
+        return (EPOCH + timedelta(microseconds=self.created)).isoformat()
 
     def writes(
         self, read: Callable[[bytes, str], Any] = decode
     ) -> list[tuple[str | int, str, list[tuple[str, Any]]]]:
-        """The task, the node and the `(key, value)` writes of each writer whose values were kept."""
+        """The task, node and `(key, value)` writes of each writer whose values were kept."""
         values = iter(read(self.written, "the stored writes") if self.written else ())
         return [
             (task, node, [(key, next(values)) for key in keys])
@@ -84,6 +86,19 @@ class Checkpoint:
 
 
 _FROM_1582_TO_1970 = 0x01B21DD213814000
+_VERSION_6 = re.compile("([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-")
+EPOCH: Final = datetime.fromtimestamp(0, UTC)
+
+
+def _ticks(checkpoint_id: str) -> int | None:
+    found = _VERSION_6.match(checkpoint_id)
+    return int("".join(found.groups()), 16) if found else None
+
+
+def time_of(checkpoint_id: str) -> datetime | None:
+    """The time in a version 6 UUID."""
+    ticks = _ticks(checkpoint_id)
+    return None if ticks is None else EPOCH + timedelta(0, 0, (ticks - _FROM_1582_TO_1970) // 10)
 
 
 class Clock:
@@ -98,10 +113,7 @@ class Clock:
         now = time.time_ns()
         fresh = self._id(now // 100 + _FROM_1582_TO_1970)
         if fresh <= after:
-            try:
-                fresh = self._id(int(after[:8] + after[9:13] + after[15:18], 16) + 1)
-            except ValueError:
-                fresh = ""
+            fresh = self._id((_ticks(after) or 0) + 1)
         return (fresh if fresh > after else after + "0"), now // 1000
 
     def _id(self, ticks: int) -> str:

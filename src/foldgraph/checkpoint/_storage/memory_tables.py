@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from foldgraph.checkpoint._storage.archive import conflict
-from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, next_revision
+from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
 
 T = TypeVar("T")
 
@@ -54,12 +54,15 @@ class MemoryTables:
         busy: bool,
         rows: Sequence[Row],
         tasks: Sequence[TaskRow],
+        replace: bool = False,
     ) -> int:
         with self._lock:
             stored = self._threads.get(thread) or _Thread()
             if stored.revision != revision:
                 raise conflict(thread)
-            self._threads[thread] = stored
+            self._threads[thread] = stored = _Thread() if replace else stored
+            if replace and not rows:
+                del self._threads[thread]
             for row in rows:
                 namespace = stored.rows.setdefault(row.ns, [])
                 if namespace and row.id < namespace[-1].id:
@@ -74,6 +77,16 @@ class MemoryTables:
             stored.busy = busy
             stored.revision = revision = next_revision(revision)
             return revision
+
+    def threads(self) -> list[ThreadSummary]:
+        return [
+            ThreadSummary(thread, stored.busy, rows[-1].id if rows else None)
+            for thread, stored in sorted(self._threads.items())
+            for rows in [stored.rows.get("")]
+        ]
+
+    def namespaces(self, thread: str) -> list[str]:
+        return sorted(self._threads.get(thread, _ABSENT).rows)
 
     def status(self, thread: str) -> tuple[int | None, bool]:
         stored = self._threads.get(thread, _ABSENT)

@@ -10,7 +10,10 @@ from foldgraph._codec import decode, encode
 from foldgraph.types import Interrupt, Send
 
 EDIT: Final = "00000000-0000-0000-0000-000000000000"
-"""The task id of what `Command(update=, goto=)` added to a paused step."""
+"""The task id of what `Command(update=, goto=)` added to a paused step.
+
+Its `writes` are the keys' folded values, unless `by` is set: LangGraph stores them unfolded.
+"""
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Outcome:
         routed: The nodes and `Send`s that its routers chose.
         answers: The answers so far by interrupt id, its subgraphs' too. Outermost tasks only.
         paused_at: The checkpoint of each of its subgraphs, by namespace, when they paused.
+        inherited: For a question that LangGraph asked, its id there by the id that it has here.
+            While no call has claimed it, that id also maps to itself.
     """
 
     by: str | None = None
@@ -35,6 +40,7 @@ class Outcome:
     interrupts: Sequence[Interrupt] = ()
     answers: dict[str, Any] = field(default_factory=dict)
     paused_at: dict[str, str] = field(default_factory=dict)
+    inherited: dict[str, str] = field(default_factory=dict)
 
     def encoded(self) -> bytes:
         """The fields that are set, as one encoded dict."""

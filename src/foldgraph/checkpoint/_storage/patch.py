@@ -123,7 +123,7 @@ def expand(patch: Patch, base: Mapping[str, bytes | bytearray]) -> bytes:
 
 
 def _copied(copy: Sequence[Any], base: Mapping[str, bytes | bytearray]) -> bytes | bytearray:
-    source, offset, length = copy
+    _, offset, length = copy
     return _source(copy, base)[offset : offset + length]
 
 

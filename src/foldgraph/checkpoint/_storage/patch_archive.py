@@ -41,6 +41,8 @@ class PatchArchive(Archive):
     def page(self, thread: str, ns: str, before: str | None, limit: int) -> list[Entry]:
         with self.tables.reading() as reader:
             rows = reader.before(thread, ns, before, limit)
+            if not rows and before is None:
+                reader.status(thread)  # raises for a thread that is waiting to be imported
             return self._entries(reader, thread, rows, is_head=before is None) if rows else []
 
     def commit(self, thread: str, revision: int | None, commit: Commit) -> int:

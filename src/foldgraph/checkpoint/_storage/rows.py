@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar
+
+from foldgraph.checkpoint._storage.checkpoint import time_of
 
 T = TypeVar("T")
 
@@ -29,8 +32,27 @@ class TaskRow(NamedTuple):
     record: bytes | None
 
 
+class ThreadSummary(NamedTuple):
+    """A thread in a list. `newest_id` is that of its newest checkpoint in the outermost graph."""
+
+    id: str
+    busy: bool
+    newest_id: str | None
+
+    @property
+    def updated_at(self) -> datetime | None:
+        """When that checkpoint was made, unless its id was the user's own choice."""
+        return time_of(self.newest_id or "")
+
+
 class Reader(Protocol):
     """The tables at one moment."""
+
+    def threads(self) -> list[ThreadSummary]:
+        """Every thread, by id."""
+
+    def namespaces(self, thread: str) -> list[str]:
+        """The thread's namespaces, sorted, so that each comes before those inside it."""
 
     def status(self, thread: str) -> tuple[int | None, bool]:
         """The thread's revision and whether it is busy."""
@@ -69,8 +91,12 @@ class Tables(Protocol):
         busy: bool,
         rows: Sequence[Row],
         tasks: Sequence[TaskRow],
+        replace: bool = False,
     ) -> int:
-        """Compare and swap the revision, and write the rows with it. Gives the new revision."""
+        """Compare and swap the revision, and write the rows with it. Gives the new revision.
+
+        With `replace` they are all that the thread holds afterwards; none delete the thread.
+        """
 
 
 def next_revision(revision: int | None) -> int:

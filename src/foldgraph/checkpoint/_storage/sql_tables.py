@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from foldgraph._sql import Database, Session
+from foldgraph.checkpoint._storage import langgraph_tables
 from foldgraph.checkpoint._storage.archive import conflict
-from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, next_revision
+from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ _SCHEMA = (
         thread {text} NOT NULL, ns {text} NOT NULL, checkpoint_id {text} NOT NULL,
         task_id {text} NOT NULL, record {blob} NOT NULL,
         PRIMARY KEY (thread, ns, checkpoint_id, task_id))""",
+    langgraph_tables.IMPORTS,
 )
 _ROWS = """SELECT ns, id, base_ns, base_id, record FROM foldgraph_checkpoints
     WHERE thread = ? AND ns = ?"""
@@ -54,9 +56,15 @@ class SqlTables:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._beside_langgraph: bool | None = None
+
+    def exist(self) -> bool:
+        return self.database.has_schema("checkpoints", FORMAT)
 
     def setup(self) -> None:
-        self.database.ensure_schema("checkpoints", FORMAT, _SCHEMA)
+        if self._beside_langgraph is None:
+            self.database.ensure_schema("checkpoints", FORMAT, _SCHEMA)
+            self._beside_langgraph = langgraph_tables.exist(self.database)
 
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
         return await self.database.offload(function, *args)
@@ -65,7 +73,7 @@ class SqlTables:
     def reading(self) -> Iterator[Reader]:
         self.setup()
         with self.database.snapshot() as session:
-            yield _SqlReader(session)
+            yield _SqlReader(session, bool(self._beside_langgraph))
 
     def write(
         self,
@@ -74,33 +82,66 @@ class SqlTables:
         busy: bool,
         rows: Sequence[Row],
         tasks: Sequence[TaskRow],
+        replace: bool = False,
     ) -> int:
         self.setup()
-        following = next_revision(revision)
         with self.database.transaction() as session:
-            if revision is None:
-                won = session.execute(_CREATE_THREAD, (following, int(busy), thread))
-            else:
-                won = session.execute(_SWAP_REVISION, (following, int(busy), thread, revision))
-            if not won:
-                raise conflict(thread)
-            for statement, batch in (
-                (_ADD_ROW, [(thread, *row) for row in rows]),
-                (_SET_TASK, [(thread, *task) for task in tasks if task.record is not None]),
-                (_DELETE_TASK, [(thread, *task[:3]) for task in tasks if task.record is None]),
-            ):
-                if batch:
-                    session.execute_many(statement, batch)
-        return following
+            return write_in(session, thread, revision, busy, rows, tasks, replace)
+
+
+def write_in(
+    session: Session,
+    thread: str,
+    revision: int | None,
+    busy: bool,
+    rows: Sequence[Row],
+    tasks: Sequence[TaskRow],
+    replace: bool,
+) -> int:
+    """`Tables.write` as part of a transaction."""
+    following = next_revision(revision)
+    if revision is None:
+        won = session.execute(_CREATE_THREAD, (following, int(busy), thread))
+    else:
+        won = session.execute(_SWAP_REVISION, (following, int(busy), thread, revision))
+    if not won:
+        raise conflict(thread)
+    if replace:
+        for table in ("checkpoints", "tasks") if rows else ("checkpoints", "tasks", "threads"):
+            session.execute(f"DELETE FROM foldgraph_{table} WHERE thread = ?", (thread,))
+    for statement, batch in (
+        (_ADD_ROW, [(thread, *row) for row in rows]),
+        (_SET_TASK, [(thread, *task) for task in tasks if task.record is not None]),
+        (_DELETE_TASK, [(thread, *task[:3]) for task in tasks if task.record is None]),
+    ):
+        if batch:
+            session.execute_many(statement, batch)
+    return following
 
 
 class _SqlReader:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, beside_langgraph: bool) -> None:
+        self._session = session
         self._execute = session.execute
+        self._beside_langgraph = beside_langgraph
+
+    def threads(self) -> list[ThreadSummary]:
+        if self._beside_langgraph:
+            langgraph_tables.warn_of_unimported(self._session)
+        query = """SELECT thread, busy, (SELECT id FROM foldgraph_checkpoints AS c
+                WHERE c.thread = t.thread AND ns = '' ORDER BY id DESC LIMIT 1)
+            FROM foldgraph_threads AS t ORDER BY thread"""
+        return [ThreadSummary(row[0], bool(row[1]), row[2]) for row in self._execute(query)]
+
+    def namespaces(self, thread: str) -> list[str]:
+        query = "SELECT DISTINCT ns FROM foldgraph_checkpoints WHERE thread = ? ORDER BY ns"
+        return [ns for (ns,) in self._execute(query, (thread,))]
 
     def status(self, thread: str) -> tuple[int | None, bool]:
         query = "SELECT revision, busy FROM foldgraph_threads WHERE thread = ?"
         found = self._execute(query, (thread,))
+        if not found and self._beside_langgraph:
+            langgraph_tables.refuse_unimported(self._session, thread)
         return (found[0][0], bool(found[0][1])) if found else (None, False)
 
     def row(self, thread: str, ns: str, checkpoint_id: str) -> Row | None:
