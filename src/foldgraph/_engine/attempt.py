@@ -39,10 +39,14 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
     if callee and not task.prepared:
         watch = run.strict and strict.watch_edits(task, given, f"node {node.name!r}", node.place)
         try:
-            if callee.call and not (on_loop or node.timeout or task.send):
+            if node.timeout or (task.send and task.send.timeout) or run.bounds:
+                result = await _call_in_time(task, callee, given, on_loop)
+            elif callee.call and not on_loop:
                 result = callee.call(given, task)
+            elif callee.acall and on_loop:
+                result = await callee.acall(given, task)
             else:
-                result = await _call_node(task, callee, given, on_loop)
+                result = await _call(task, callee, given, on_loop)
             if type(result) is not dict and callee.delegate and (other := callee.delegate(result)):
                 result = await _call(task, other, given, on_loop)
         except ParentCommand as passed_up:
@@ -71,7 +75,7 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
     return result
 
 
-async def _call_node(task: Task, callee: Callee, given: Any, on_loop: bool) -> Any:
+async def _call_in_time(task: Task, callee: Callee, given: Any, on_loop: bool) -> Any:
     timeout = (task.send and task.send.timeout) or task.acting.timeout
     bounds = task.run.bounds
     if on_loop and callee.acall and (timeout or (bounds and bounds.deadline)):

@@ -21,6 +21,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
     """Carry `run` to its end or a pause. Yields whenever its stream's reader may catch up."""
     driver, recorder, stream = run.driver, run.recorder, run.stream
     tasks: list[Task] = []
+    troubled: list[Task]
     try:
         run.given = given
         tasks = await open_run(run, given)
@@ -39,9 +40,11 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
                 if stream and stream.chunks:
                     yield
             if run.caller or run.controlled:
-                _check_stop(run)
+                run.check_between_steps()
             task = tasks[0]
-            if len(tasks) == 1 and not (run.live or task.done):
+            if task.prepared and len(tasks) == 1 and not task.node.routers:
+                task.done, troubled = True, []
+            elif len(tasks) == 1 and not (run.live or task.done):
                 task.alone = True
                 await driver.alone(perform, task)
                 if run.modes:
@@ -99,14 +102,6 @@ def _any_of(tasks: Sequence[Task], names: Any) -> bool:
 
 def _own_writes(tasks: Sequence[Task]) -> list[Any]:
     return [write for task in tasks if task.node.callee for write in task.writes]
-
-
-def _check_stop(run: Run) -> None:
-    if run.caller:
-        run.check_abandoned()
-        run.caller.show_life()
-    if (reason := run.drain_reason()) is not None:
-        raise GraphDrained(reason)
 
 
 async def _together(

@@ -14,6 +14,8 @@ from foldgraph._state.fold import State
 from foldgraph.errors import EmptyInputError
 from foldgraph.types import Command
 
+_NOTHING_DUE = Frontier()
+
 
 async def open_run(run: Run, given: Any) -> list[Task]:
     """Set where the run stands, and give the tasks of its first step."""
@@ -34,7 +36,7 @@ def begin_empty(run: Run, given: Any) -> None:
             "to continue from. Pass a dict of keys; it may be empty."
         )
     run.state = State.restore(run.plan.layout, {})
-    run.frontier = Frontier()
+    run.frontier = _NOTHING_DUE
     run.step = -1
     run.last_step = run.recursion_limit
 

@@ -17,6 +17,7 @@ from foldgraph._engine.task import Task, derived_id
 from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import is_model
 from foldgraph.channels.base import MISSING
+from foldgraph.errors import GraphDrained
 from foldgraph.runtime import RunControl
 from foldgraph.types import Interrupt, Send
 
@@ -221,10 +222,20 @@ class Run:
             run = run.caller.run
         raise Abandoned
 
-    def drain_reason(self) -> str | None:
-        """Why this run, or one around it, was asked to stop between steps."""
-        reason = self.control.drain_reason if self.controlled else None
-        return self.caller.run.drain_reason() if reason is None and self.caller else reason
+    def check_between_steps(self) -> None:
+        """Stop if this run or one around it was told to, and show the callers that it lives."""
+        run = self
+        while True:
+            if run.cancelled:
+                raise Abandoned
+            if run.controlled and (reason := run.control.drain_reason) is not None:
+                raise GraphDrained(reason)
+            caller = run.caller
+            if caller is None:
+                return
+            if caller.last_sign_of_life or caller.outer:
+                caller.show_life()
+            run = caller.run
 
     def take_spare_answer(self, question: str, answered: bool) -> Any:
         """The answer that came without a question, if this step may use it; else `MISSING`."""

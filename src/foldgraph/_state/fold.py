@@ -14,6 +14,7 @@ from foldgraph.channels._value import RivalWrites, overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.constants import START
 from foldgraph.errors import InvalidUpdateError
+from foldgraph.types import Overwrite
 
 Write = tuple[str, Any]
 
@@ -83,6 +84,9 @@ class State:
                     grouped[key] = [value]
         after = State(layout, self.values.copy(), self.channels and self.channels.copy(), grouped)
         for key, writes in grouped.items():
+            if len(writes) == 1 and key in layout.replaced and type(writes[0]) is not Overwrite:
+                after.values[key] = writes[0]
+                continue
             try:
                 after._take(key, writes)
             except RivalWrites as rivals:

@@ -67,6 +67,9 @@ class Layout:
         self.is_root = ROOT in fields
         self.keys = frozenset(self.fields) - {ROOT}
         self.accumulating = frozenset(name for name, each in self.fields.items() if each.reducer)
+        self.replaced = {
+            key for key, each in self.fields.items() if type(each.channel) is LastValue
+        }
         self.folds: dict[str, Callable[[Any, Sequence[Any]], Any]] = {}
         self.prototypes: dict[str, BaseChannel] = {}
         self.starts: dict[str, Callable[[], Any]] = {}
