@@ -83,6 +83,7 @@ class Encoder:
         """How far `task` got."""
         outcome = Outcome(interrupts=list(task.asked), error=task.stored_error)
         outcome.answers, outcome.paused_at = task.answers, task.paused_at
+        outcome.inherited = task.inherited
         if finished:
             outcome.by, outcome.ran_subgraph = task.acting.name, task.ran_subgraph
             outcome.writes = [list(each) for each in task.writes if each[0] not in self.untracked]

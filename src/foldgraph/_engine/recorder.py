@@ -20,6 +20,7 @@ from foldgraph.checkpoint._storage.checkpoint import Checkpoint
 from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
 from foldgraph.checkpoint._storage.patch import Image
 from foldgraph.errors import UnstorableValueError
+from foldgraph.types import Send
 
 
 class Recorder:
@@ -64,6 +65,11 @@ class Recorder:
         run = self.run
         return f"{run.caller.id}|{run.call_number}" if run.caller and run.remembers else None
 
+    def imported_id(self, task_id: str) -> str:
+        """A task that LangGraph scheduled keeps its id, and so its subgraphs' namespaces."""
+        known = self.checkpoint.extra.get("ids") if self.checkpoint else None
+        return str(known.get(task_id, task_id)) if known else task_id
+
     @lazy
     def _metadata(self) -> bytes:
         return encode({"parents": self.run.parents, **stored_metadata(self.run.config)}, "metadata")
@@ -104,6 +110,17 @@ class Recorder:
         self.checkpoint, self.newest_id, self.edit = checkpoint, checkpoint.id, None
         if self.parts:
             self.parts, self._unsaved_parts = {}, []
+
+    def add_edit(self, targets: Sequence[str | Send]) -> None:
+        """Add the keys that the run's state has just taken, and `targets`, to the step's edit."""
+        earlier, state = self.edit or Outcome(), self.run.state
+        stored = state.stored()
+        keys = dict.fromkeys([*(key for key, _ in earlier.writes), *state.written])
+        # The folded values are kept, not the writes: reducers are never replayed.
+        self.edit = Outcome(
+            writes=[[key, stored[key]] for key in keys if key in stored],
+            commanded=[*earlier.commanded, *targets],
+        )
 
     async def claim(self, tasks: Sequence[Task]) -> None:
         """Before a step continues, store its answers and edit. Whoever else was at it now loses."""
@@ -212,6 +229,7 @@ class Recorder:
                 "deferred": sorted(frontier.deferred),
                 "commanded": list(frontier.commanded),
                 "seed": seed,
+                "ids": seed and previous and previous.extra.get("ids"),
                 "caller": self.call or (previous and previous.extra.get("caller")),
             }
             extra = {name: value for name, value in extra.items() if value}

@@ -31,10 +31,18 @@ def restore(run: Run, entry: Entry, *, is_head: bool) -> list[Task]:
     run.step = checkpoint.step + 1
     values = _values(run, checkpoint)
     run.frontier = _frontier(run, checkpoint)
-    if recorder.edit:
-        values.update(known_writes(run, recorder.edit.writes))
-        run.frontier = extended(run.plan, run.frontier, _targets(run, recorder.edit.commanded))
+    pending = recorder.edit
+    if pending and not pending.by:
+        values.update(known_writes(run, pending.writes))
     run.state = State.restore(run.plan.layout, values)
+    if pending:
+        run.frontier = extended(run.plan, run.frontier, _targets(run, pending.commanded))
+    if pending and pending.by:  # from LangGraph, which stores the writes unfolded
+        editor = Task(run, run.plan.start)
+        editor.writes = known_writes(run, pending.writes)
+        run.state = run.state.fold([editor], run.step, ends_step=False)
+        recorder.edit = Outcome(commanded=pending.commanded)
+        recorder.add_edit(())
     if run.changes is not None:
         run.changes = _pairs(run, checkpoint, CHANGES)
     tasks = run.make_tasks()
@@ -185,6 +193,7 @@ def _take_outcome(task: Task, outcome: Outcome) -> None:
     task.asked, task.stored_error = tuple(outcome.interrupts), outcome.error
     task.answers.update(outcome.answers)
     task.paused_at.update(outcome.paused_at)
+    task.inherited.update(outcome.inherited)
     if outcome.by is not None:
         if task.node.handler and node_name(run.plan, outcome.by) != task.node.name:
             task.acting = task.node.handler

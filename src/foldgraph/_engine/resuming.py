@@ -17,7 +17,6 @@ from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import SHARED_DIGITS, Task
 from foldgraph._wording import caller_place, listed
 from foldgraph.checkpoint._storage.archive import Loaded
-from foldgraph.checkpoint._storage.outcome import Outcome
 from foldgraph.errors import EmptyInputError, ThreadConflictError
 from foldgraph.types import Command, Interrupt, Send
 
@@ -40,7 +39,8 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
     is_head = checkpoint.id == loaded.head_id
     tasks = restore(run, loaded.entry, is_head=is_head)
     run.last_step = run.step + run.recursion_limit + 1
-    same_call = run.caller and (target or checkpoint.extra.get("caller") == recorder.call)
+    serves = checkpoint.extra.get("caller")  # in an imported thread, the caller's checkpoint
+    same_call = run.caller and (target or serves in (recorder.call, run.caller.run.seed))
     if not (given is None or isinstance(given, Command) or same_call):
         if is_head:
             report_dropped(run, tasks, "new input", busy=loaded.busy)
@@ -206,13 +206,7 @@ async def _edit_step(
         await recorder.commit("update", run.state, run.frontier, [editor])
         run.step += 1
         return tasks
-    earlier, stored = recorder.edit or Outcome(), run.state.stored()
-    keys = dict.fromkeys([*(key for key, _ in earlier.writes), *run.state.written])
-    # The folded values are kept, not the writes: reducers are never replayed.
-    recorder.edit = Outcome(
-        writes=[[key, stored[key]] for key in keys if key in stored],
-        commanded=[*earlier.commanded, *targets],
-    )
+    recorder.add_edit(targets)
     run.frontier = extended(run.plan, run.frontier, targets)
     known = {(task.node.name, task.position): task for task in tasks}
     return [known.get((task.node.name, task.position), task) for task in run.make_tasks()]

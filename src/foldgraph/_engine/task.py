@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from foldgraph._engine.configs import task_config
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Node
-from foldgraph._state.copying import detached
+from foldgraph._state.copying import detached, same
 from foldgraph._state.fold import State, Write
 from foldgraph.channels.base import MISSING
+from foldgraph.checkpoint._storage.ids import derived_id, digest, question_id, task_id
 from foldgraph.constants import START
 from foldgraph.errors import GraphBubbleUp, GraphInterrupt, NodeError, ParentCommand
 from foldgraph.runtime import ExecutionInfo, Runtime
@@ -29,19 +30,6 @@ PREVIOUS = "__previous__"
 
 SHARED_DIGITS = 12
 """The questions of one task's parts have ids that begin alike, and may be answered in turn."""
-
-
-def digest(text: str) -> str:
-    """32 hex digits that stand for `text`."""
-    from hashlib import blake2b
-
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
-def derived_id(text: str) -> str:
-    """An id in the form of a UUID, the same for the same `text`."""
-    digits = digest(text)
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 class Task:
@@ -125,7 +113,8 @@ class Task:
 
     @lazy
     def id(self) -> str:
-        return derived_id(f"{self.run.seed}|{self.label!r}")
+        derived, recorder = task_id(self.run.seed, self.label), self.run.recorder
+        return recorder.imported_id(derived) if recorder else derived
 
     @lazy
     def ns(self) -> str:
@@ -174,6 +163,10 @@ class Task:
 
     @lazy
     def paused_at(self) -> dict[str, str]:
+        return {}
+
+    @lazy
+    def inherited(self) -> dict[str, str]:
         return {}
 
     @lazy
@@ -233,12 +226,26 @@ class Task:
         above = self.outer or self.run.caller
         return (above and above._whole()) or self.outer
 
-    def ask(self, value: Any, response_schema: Any) -> Any:
-        """The answer to this task's next question, or a pause if there is none yet."""
-        question = digest(f"{self.ns}|{next(self.questions)}")
+    def _next_question(self, value: Any) -> str:
+        question = question_id(self.ns, next(self.questions))
         if whole := self._whole():
             question = digest(whole.ns)[:SHARED_DIGITS] + question[SHARED_DIGITS:]
-        answers = self.top.answers
+        owner = self.outer or self
+        if not (inherited := owner.inherited):
+            return question
+        # A question that LangGraph asked keeps its id. Those of parts are known by their value.
+        for earlier in owner.asked if self.outer else ():
+            unclaimed = question not in inherited and same(earlier.value, value)
+            if unclaimed and inherited.pop(earlier.id, None):
+                inherited[question] = earlier.id
+        question = inherited.get(question, question)
+        inherited.pop(question, None)
+        return question
+
+    def ask(self, value: Any, response_schema: Any) -> Any:
+        """The answer to this task's next question, or a pause if there is none yet."""
+        question = self._next_question(value)
+        answers = self.answers if question in self.answers else self.top.answers
         spare = self.run.take_spare_answer(question, answered=question in answers)
         if spare is not MISSING:
             answers[question] = spare
