@@ -1,0 +1,208 @@
+"""TARGET: finding the graph that a command works on."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from foldgraph._cli.output import describe_error, fail
+from foldgraph._wording import did_you_mean, listed
+
+if TYPE_CHECKING:
+    from foldgraph.pregel import Pregel
+
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="TARGET", help="file.py:name, module:name, or a graph's name in langgraph.json."
+    ),
+]
+
+PROJECT_FILE = Path("langgraph.json")
+_FORMS = "Give file.py:name, module:name, or a graph's name in langgraph.json."
+
+
+def load_target(text: str) -> Pregel[Any, Any, Any, Any]:
+    """The compiled graph that `text` names. Anything wrong ends the command with one line.
+
+    What the user's module prints as it loads goes to standard error.
+    """
+    if ":" not in text and not text.endswith(".py"):
+        text = _from_project_file(text)
+    where, name = text.rsplit(":", 1) if ":" in text else (text, "")
+    if not where:
+        fail(f"{text!r} names no file or module. {_FORMS}")
+    is_file = where.endswith(".py") or "/" in where or os.sep in where
+    with contextlib.redirect_stdout(sys.stderr):
+        module = _import_file(Path(where)) if is_file else _import_module(where)
+        return _compiled(_look_up(module, where, name), text)
+
+
+@contextlib.contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit:
+        fail(f'{doing} called sys.exit(). Put script code under if __name__ == "__main__":')
+    except Exception as error:
+        fail(f"{doing} raised {describe_error(error)}")
+
+
+def _from_project_file(name: str) -> str:
+    """The target that the project file gives a graph's name, with its environment set up."""
+    if not PROJECT_FILE.exists():
+        fail(f"{name!r} is not a target, and this folder has no {PROJECT_FILE}. {_FORMS}")
+    try:
+        project = json.loads(PROJECT_FILE.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        fail(f"cannot read {PROJECT_FILE}: {error}")
+    graphs = project.get("graphs") if isinstance(project, dict) else None
+    if not graphs or not isinstance(graphs, dict):
+        fail(f'{PROJECT_FILE} lists no graphs. It needs "graphs": {{"agent": "./app.py:graph"}}.')
+    if name not in graphs:
+        hint = did_you_mean(name, graphs)
+        fail(f"{PROJECT_FILE} has no graph {name!r}{hint} It has {listed(graphs)}.")
+    target = graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name]
+    if not isinstance(target, str) or ":" not in target:
+        fail(f"graph {name!r} in {PROJECT_FILE} must be file.py:name or module:name.")
+    _set_environment(project.get("env") or {})
+    folders = project.get("dependencies")
+    for folder in folders if isinstance(folders, list) else ():
+        if isinstance(folder, str) and folder.startswith("."):
+            sys.path += [os.path.abspath(folder), os.path.abspath(os.path.join(folder, "src"))]
+    return target
+
+
+def _set_environment(env: object) -> None:
+    """Apply "env": a file's name or a mapping. Variables that are already set win."""
+    try:
+        if isinstance(env, dict):
+            for key, value in env.items():
+                os.environ.setdefault(key, str(value))
+        elif isinstance(env, str):
+            from dotenv import load_dotenv
+
+            load_dotenv(env, encoding="utf-8-sig")
+        else:
+            fail(f'"env" in {PROJECT_FILE} must be the name of a file, or an object.')
+    except (OSError, ValueError) as error:
+        fail(f'cannot load the "env" of {PROJECT_FILE}, which must be UTF-8 text: {error}')
+
+
+def _import_module(name: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        fail(f"{name!r} is neither a module's name nor a .py file. {_FORMS}")
+    sys.path.insert(0, os.getcwd())
+    with _users_code(f"importing {name}"):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+    fail(f"there is no module {name!r} in this folder or among the installed packages.")
+
+
+def _import_file(given: Path) -> ModuleType:
+    """Import a file under the name that its neighbours know it by: stored classes carry it."""
+    if not os.path.isfile(given):
+        near = (str(file) for file in given.parent.glob("*.py") if os.path.isdir(given.parent))
+        fail(f"there is no file {str(given)!r}{did_you_mean(given, near)}")
+    if given.suffix != ".py":
+        fail(f"{str(given)!r} is not a .py file. {_FORMS}")
+    path = given.resolve()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    sys.path += [str(path.parent), os.getcwd()]
+    importlib.invalidate_caches()
+    name = ".".join(parts)
+    with _users_code(f"importing {given}"):
+        if _file_of(name) == path:
+            return importlib.import_module(name)
+        # The name is taken, as with a file called types.py, or is not one that can be imported.
+        spec = importlib.util.spec_from_file_location(f"_target_{path.stem}", path)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+def _file_of(module: str) -> Path | None:
+    if not all(part.isidentifier() for part in module.split(".")):
+        return None
+    top = sys.modules.get(module.partition(".")[0])
+    if top and "." in module and not hasattr(top, "__path__"):
+        return None
+    spec = importlib.util.find_spec(module)
+    return Path(spec.origin).resolve() if spec and spec.origin else None
+
+
+def _look_up(module: ModuleType, where: str, name: str) -> Any:
+    from foldgraph.graph import StateGraph
+    from foldgraph.pregel import Pregel
+
+    missing = found = object()
+    if name:
+        found = module
+        with _users_code(f"reading {where}:{name}"):
+            for part in name.split("."):
+                found = found if found is missing else getattr(found, part, missing)
+    if found is not missing:
+        return found
+    graphs = [key for key, value in vars(module).items() if isinstance(value, Pregel | StateGraph)]
+    choice = f"Its graphs: {listed(graphs)}." if graphs else "It has no graph at its top level."
+    if not name:
+        fail(f"name the graph, as in {where}:{graphs[-1] if graphs else 'graph'}. {choice}")
+    fail(f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}")
+
+
+def _compiled(found: Any, text: str) -> Pregel[Any, Any, Any, Any]:
+    from foldgraph.graph import StateGraph
+    from foldgraph.pregel import Pregel
+
+    verb = "is"
+    if callable(found) and not isinstance(found, Pregel | type):
+        found, verb = _call_factory(found, text), "returned"
+    if isinstance(found, StateGraph):
+        with _users_code(f"compiling {text}"):
+            found = found.compile()
+    if isinstance(found, Pregel):
+        return found
+    if type(found).__module__.startswith("langgraph."):
+        fail(
+            f"{text} {verb} a LangGraph graph. Import from foldgraph instead, or put "
+            "`foldgraph exec -m` before this command."
+        )
+    kind = f"the class {found.__name__}" if isinstance(found, type) else type(found).__name__
+    fail(f"{text} {verb} {kind}, not a StateGraph or a compiled graph.")
+
+
+def _call_factory(factory: Any, text: str) -> Any:
+    with _users_code(f"inspecting {text}"):
+        needed = [
+            parameter.name
+            for parameter in inspect.signature(factory).parameters.values()
+            if parameter.default is parameter.empty
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]
+    if needed not in ([], ["config"]):
+        fail(f"{text} needs {listed(needed)}. Name a graph, or a function without arguments.")
+    with _users_code(f"calling {text}"):
+        made = factory(config={"configurable": {}}) if needed else factory()
+        if inspect.iscoroutine(made):
+            import asyncio
+
+            return asyncio.run(made)
+        return made
