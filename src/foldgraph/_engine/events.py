@@ -9,7 +9,7 @@ from typing import Any
 
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import INTERRUPT, pick
-from foldgraph._engine.task import Task, in_listed_order
+from foldgraph._engine.task import Task
 from foldgraph._state.fold import Write
 from foldgraph.constants import END
 from foldgraph.errors import GraphInterrupt
@@ -33,7 +33,7 @@ def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
             for key, value in run.config.get("metadata", {}).items()
             if not key.startswith(("langgraph_", "checkpoint_", "thread_id"))
         }
-        for task in in_listed_order(tasks):
+        for task in sorted(tasks, key=lambda task: task.send is None):
             if task.node.callee and not task.done:
                 payload = {"id": task.id, "name": task.name, "input": task.given()}
                 payload["triggers"] = task.triggers
@@ -92,7 +92,7 @@ def checkpoint_made(run: Run, tasks: Sequence[Task]) -> None:
     recorder = run.recorder
     if recorder is None or run.modes.isdisjoint(("checkpoints", "debug")):
         return
-    from foldgraph._engine.snapshots import checkpoint_config, subgraph_config
+    from foldgraph._engine.snapshots import checkpoint_config, in_listed_order, subgraph_config
 
     checkpoint, listed = recorder.checkpoint, in_listed_order(tasks)
     assert checkpoint is not None

@@ -12,7 +12,7 @@ from foldgraph._engine.restoring import describe_gone, gone_nodes, restore
 from foldgraph._engine.resuming import open_questions
 from foldgraph._engine.run import Run, without_task_ids
 from foldgraph._engine.stream import pick
-from foldgraph._engine.task import Task, in_listed_order
+from foldgraph._engine.task import Task
 from foldgraph._state.schema import ROOT
 from foldgraph.checkpoint._storage.archive import Entry
 from foldgraph.types import PregelTask, StateSnapshot
@@ -72,6 +72,11 @@ def empty_snapshot(config: Any) -> StateSnapshot:
     return StateSnapshot({}, (), config, None, None, None, (), ())
 
 
+def in_listed_order(tasks: Sequence[Task]) -> list[Task]:
+    """`Send`s first, then nodes in the order that they were added."""
+    return sorted(tasks, key=lambda task: -1 if task.send else task.node.order)
+
+
 def checkpoint_config(thread: str, checkpoint: Checkpoint, checkpoint_id: str | None) -> Any:
     """The config that names a checkpoint in the namespace of `checkpoint`."""
     if checkpoint_id is None:
@@ -90,10 +95,9 @@ def subgraph_config(task: Task) -> dict[str, Any] | None:
     """The config that names the namespace of the task's subgraph, if it has one."""
     recorder, callee = task.run.recorder, task.node.callee
     graphs = callee.graphs() if callee else ()
-    if recorder is None or not (graphs or task.ns in task.paused_at):
+    if recorder is None or not graphs:
         return None
-    remembers = bool(graphs) and graphs[0].checkpointer is True
-    ns = without_task_ids(task.ns) if remembers else task.ns
+    ns = without_task_ids(task.ns) if graphs[0].checkpointer is True else task.ns
     return {"configurable": {"thread_id": recorder.thread.id, "checkpoint_ns": ns}}
 
 

@@ -262,11 +262,6 @@ class Task:
         raise GraphInterrupt((self.unanswered,))
 
 
-def in_listed_order(tasks: Sequence[Task]) -> list[Task]:
-    """`Send`s first, then nodes in the order that they were added."""
-    return sorted(tasks, key=lambda task: -1 if task.send else task.node.order)
-
-
 _OF_ONE_ATTEMPT = (
     "writes",
     "commanded",
