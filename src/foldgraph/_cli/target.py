@@ -53,6 +53,8 @@ def load_target(text: str) -> Pregel[Any, Any, Any, Any]:
 def _users_code(doing: str) -> Iterator[None]:
     try:
         yield
+    except typer.Exit:
+        raise
     except SystemExit:
         fail(f'{doing} called sys.exit(). Put script code under if __name__ == "__main__":')
     except Exception as error:
@@ -108,9 +110,9 @@ def _import_module(name: str) -> ModuleType:
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
-            if not f"{name}.".startswith(f"{error.name}."):
-                raise
-    fail(f"there is no module {name!r} in this folder or among the installed packages.")
+            if f"{name}.".startswith(f"{error.name}."):
+                fail(f"there is no module {name!r} in this folder or among the installed packages.")
+            raise
 
 
 def _import_file(given: Path) -> ModuleType:
@@ -150,22 +152,26 @@ def _file_of(module: str) -> Path | None:
 
 
 def _look_up(module: ModuleType, where: str, name: str) -> Any:
-    from foldgraph.graph import StateGraph
-    from foldgraph.pregel import Pregel
-
     missing = found = object()
     if name:
         found = module
         with _users_code(f"reading {where}:{name}"):
             for part in name.split("."):
                 found = found if found is missing else getattr(found, part, missing)
-    if found is not missing:
-        return found
+    if found is missing:
+        fail(_no_such_name(module, where, name))
+    return found
+
+
+def _no_such_name(module: ModuleType, where: str, name: str) -> str:
+    from foldgraph.graph import StateGraph
+    from foldgraph.pregel import Pregel
+
     graphs = [key for key, value in vars(module).items() if isinstance(value, Pregel | StateGraph)]
     choice = f"Its graphs: {listed(graphs)}." if graphs else "It has no graph at its top level."
     if not name:
-        fail(f"name the graph, as in {where}:{graphs[-1] if graphs else 'graph'}. {choice}")
-    fail(f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}")
+        return f"name the graph, as in {where}:{graphs[-1] if graphs else 'graph'}. {choice}"
+    return f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}"
 
 
 def _compiled(found: Any, text: str) -> Pregel[Any, Any, Any, Any]:
@@ -178,15 +184,15 @@ def _compiled(found: Any, text: str) -> Pregel[Any, Any, Any, Any]:
     if isinstance(found, StateGraph):
         with _users_code(f"compiling {text}"):
             found = found.compile()
-    if isinstance(found, Pregel):
-        return found
     if type(found).__module__.startswith("langgraph."):
         fail(
             f"{text} {verb} a LangGraph graph. Import from foldgraph instead, or put "
             "`foldgraph exec -m` before this command."
         )
-    kind = f"the class {found.__name__}" if isinstance(found, type) else type(found).__name__
-    fail(f"{text} {verb} {kind}, not a StateGraph or a compiled graph.")
+    if not isinstance(found, Pregel):
+        kind = f"the class {found.__name__}" if isinstance(found, type) else type(found).__name__
+        fail(f"{text} {verb} {kind}, not a StateGraph or a compiled graph.")
+    return found
 
 
 def _call_factory(factory: Any, text: str) -> Any:
