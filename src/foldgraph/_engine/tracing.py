@@ -16,17 +16,17 @@ class Tracer(Protocol):
     listening: bool
     """Whether anything is told of events. If so, they must come from the driver's own thread."""
 
-    async def node(
+    def node(
         self, task: Task, given: Any, on_loop: bool, work: Callable[[], Awaitable[Any]]
-    ) -> Any:
+    ) -> Awaitable[Any]:
         """Around one attempt of a node, with its routers."""
 
-    async def router(
+    def router(
         self,
         task: Task,
         router: Router,
         given: Any,
         on_loop: bool,
         work: Callable[[], Awaitable[Any]],
-    ) -> Any:
+    ) -> Awaitable[Any]:
         """Around one router."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import copy_context
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +13,7 @@ from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.callee import Function, name_of
 from foldgraph._engine.configs import TASK_KEY
 from foldgraph._engine.drivers import finish
-from foldgraph._langchain.reports import Report, make_ambient
+from foldgraph._langchain.reports import Report, ambient
 from foldgraph.runtime import Runtime
 
 
@@ -60,16 +59,13 @@ class RunnableCallable(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Call the sync function."""
-        return copy_context().run(finish, self._run(input, config, kwargs, False))
+        return finish(self._run(input, config, kwargs, False))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Call the async function, or else the sync one on a worker thread."""
-        import asyncio
-
         if self._function.acall is None:
             return await super().ainvoke(input, config, **kwargs)
-        # An asyncio task has its own context, so the ambient config does not outlive the call.
-        return await asyncio.create_task(self._run(input, config, kwargs, True))
+        return await self._run(input, config, kwargs, True)
 
     async def _run(
         self, given: Any, config: Any, arguments: Mapping[str, Any], on_loop: bool
@@ -83,12 +79,12 @@ class RunnableCallable(Runnable[Any, Any]):
         config = ensure_config(config)
 
         async def work() -> Any:
-            make_ambient(config)
-            result = call(given, _supplies(config))
-            return await result if on_loop else result
+            with ambient(config):
+                result = call(given, _supplies(config))
+                return await result if on_loop else result
 
         if self.trace:
-            report = await Report.start(config, self.get_name(), given, on_loop, self.tags or ())
+            report = await Report.start(config, self.get_name(), given, on_loop, tags=self.tags)
             config = report.below(config)
             result = await report.around(work)
         else:

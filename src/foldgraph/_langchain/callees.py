@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableParallel
+from langchain_core.runnables.retry import RunnableRetry
 
 from foldgraph._engine.callee import Callee, Function
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.task import Task
 from foldgraph._langchain.callable import RunnableCallable
-from foldgraph.pregel._callees import graphs_used_by
+from foldgraph._langchain.handlers import handlers_of, reads_chunks
+from foldgraph.pregel._callees import as_callee, graphs_used_by
 from foldgraph.pregel._running import Running
 
 _PARTS = (
@@ -41,14 +43,32 @@ class _Runnable(Callee):
 
     @lazy
     def _graphs(self) -> list[Any]:
-        return list(dict.fromkeys(_graphs_in(self.target)))
+        return list(
+            dict.fromkeys(each for each in _parts(self.target) if isinstance(each, Running))
+        )
 
 
 class _AnyRunnable(_Runnable):
     def __init__(self, runnable: Runnable[Any, Any]) -> None:
         super().__init__(runnable, runnable.get_name())
-        self.call = lambda given, task: runnable.invoke(given, _config(task))
-        self.acall = lambda given, task: runnable.ainvoke(given, _config(task))
+        self.call = lambda given, task: self.target.invoke(given, task.config)
+        self.acall = self._on_loop
+
+    async def _on_loop(self, given: Any, task: Task) -> Any:
+        if not (any(map(reads_chunks, handlers_of(task.config))) and self._streams_its_result):
+            return await self.target.ainvoke(given, task.config)
+        result = None
+        async for chunk in self.target.astream(given, task.config):
+            try:
+                result = chunk if result is None else result + chunk
+            except TypeError:  # chunks that cannot be added each replace the last
+                result = chunk
+        return result
+
+    @lazy
+    def _streams_its_result(self) -> bool:
+        """A graph streams its updates instead, and `with_retry` does not retry a stream."""
+        return not any(isinstance(each, Running | RunnableRetry) for each in _parts(self.target))
 
 
 class _Functions(_Runnable, Function):
@@ -58,42 +78,35 @@ class _Functions(_Runnable, Function):
         plain: Function = runnable._function
         Callee.__init__(self, runnable, plain.name)
         self.function = plain.function
-        call, acall = plain.call, plain.acall
-
-        def on_thread(given: Any, task: Task) -> Any:
-            if call is None or (runnable.trace and _is_heard(task)):
-                return runnable.invoke(given, task.config)
-            result = call(given, task)
-            return result.invoke(given, task.config) if goes_on(result) else result
-
-        async def on_loop(given: Any, task: Task) -> Any:
-            if acall is None or (runnable.trace and _is_heard(task)):
-                return await runnable.ainvoke(given, task.config)
-            result = await acall(given, task)
-            return await result.ainvoke(given, task.config) if goes_on(result) else result
-
-        def goes_on(result: Any) -> bool:
-            return type(result) is not dict and runnable.recurse and isinstance(result, Runnable)
-
-        self.call, self.acall = call and on_thread, acall and on_loop
+        self.call, self.acall = plain.call, plain.acall
+        if runnable.trace:
+            self.call = plain.call and _or_reported(plain.call, runnable.invoke)
+            self.acall = plain.acall and _or_reported(plain.acall, runnable.ainvoke)
+        if runnable.recurse:
+            self.delegate = _returned_runnable
 
 
-def _config(task: Task) -> Any:
-    return task.config
+def _or_reported(plain: Callable[[Any, Task], Any], invoke: Any) -> Callable[[Any, Task], Any]:
+    def call(given: Any, task: Task) -> Any:
+        tracer = task.run.tracer
+        return invoke(given, task.config) if tracer and tracer.listening else plain(given, task)
+
+    return call
 
 
-def _is_heard(task: Task) -> bool:
-    return bool(task.run.tracer and task.run.tracer.listening)
+def _returned_runnable(result: Any) -> Callee | None:
+    return as_callee(result, "A node's result") if isinstance(result, Runnable) else None
 
 
-def _graphs_in(part: Any) -> Iterator[Any]:
+def _parts(part: Any) -> Iterator[Any]:
+    """The Runnables in `part` at any depth, and the graphs that its functions are seen to call."""
     if isinstance(part, Running):
         yield part
     elif isinstance(part, Runnable):
-        attributes = vars(part)
-        yield from _graphs_in([attributes[name] for name in _PARTS if name in attributes])
+        yield part
+        yield from _parts([value for name, value in vars(part).items() if name in _PARTS])
     elif isinstance(part, Mapping | list | tuple):
         for each in part.values() if isinstance(part, Mapping) else part:
-            yield from _graphs_in(each)
+            yield from _parts(each)
     elif callable(part):
         yield from graphs_used_by(part)

@@ -1,33 +1,209 @@
+"""A graph's run as LangChain sees it. Who listens decides how much is done for each task."""
+
+from __future__ import annotations
+
+import inspect
+import re
 from collections import UserDict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
-
+from foldgraph._engine.configs import stored_metadata
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.loop import steps
+from foldgraph._engine.plan import Router
+from foldgraph._engine.run import Run
+from foldgraph._engine.stream import pick
+from foldgraph._engine.task import Task
+from foldgraph._langchain.handlers import Pulse, handlers_of, is_anyone_listening, with_handlers
+from foldgraph._langchain.messages import INTEGRATION, MessageTap
+from foldgraph._langchain.reports import Report, ambient, make_ambient
+from foldgraph.constants import TAG_HIDDEN
+
+Work = Callable[[], Awaitable[Any]]
+
+_IDS_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
+_LOOKS_SECRET = re.compile("key|token|secret|password|auth", re.IGNORECASE)
 
 
-class _TaskConfig(UserDict[str, Any]):
-    def __init__(self, task: Any) -> None:
+def traced_steps(run: Run, given: Any, name: str) -> AsyncGenerator[None, None]:
+    """`steps`, with the run's config passed on to the models and tools that its nodes call."""
+    if "messages" in run.modes:
+        inherited = run.caller.run.streams if run.caller else ()
+        own = [each for each in run.streams if "messages" in each.modes and each not in inherited]
+        run.config = with_handlers(run.config, [MessageTap(stream, run) for stream in own])
+    handlers = handlers_of(run.config)
+    if is_anyone_listening(handlers):
+        return _reported_steps(run, given, name, handlers)
+    run.tracer = _Tapped(handlers) if handlers or run.config.get("tags") else _UNHEARD
+    return steps(run, given)
+
+
+class _ConfigOnDemand(UserDict[str, Any]):
+    """Stands for a task's config, which most tasks never need to build."""
+
+    def __init__(self, task: Task) -> None:
         self._task = task
 
     @lazy
-    def data(self) -> dict[str, Any]:  # type: ignore[override]
-        return self._task.config  # type: ignore[no-any-return]
+    def data(self) -> dict[str, Any]:
+        return self._task.config
+
+    def copy(self) -> Any:
+        return self.data.copy()
 
 
-class _Quiet:
+class _Unheard:
+    """The tracer when there is no handler at all. It adds no coroutine to a task."""
+
     listening = False
 
-    def node(self, task: Any, given: Any, on_loop: bool, work: Any) -> Any:
-        var_child_runnable_config.set(_TaskConfig(task))  # type: ignore[arg-type]
+    def node(self, task: Task, given: Any, on_loop: bool, work: Work) -> Awaitable[Any]:
+        if task.send or task.acting.timeout:
+            _add_pulse(task)
+        make_ambient(vars(task).get("config") or _ConfigOnDemand(task))
         return work()
 
-    def router(self, task: Any, router: Any, given: Any, on_loop: bool, work: Any) -> Any:
+    def router(
+        self, task: Task, router: Router, given: Any, on_loop: bool, work: Work
+    ) -> Awaitable[Any]:
         return work()
 
 
-def traced_steps(run: Any, given: Any, name: str) -> Any:
-    """`steps`, with each task's config ambient."""
-    run.tracer = _Quiet()
-    return steps(run, given)
+_UNHEARD = _Unheard()
+
+
+class _Tapped(_Unheard):
+    """The tracer when only the engine's own handlers listen: no chain runs are reported."""
+
+    def __init__(self, handlers: Sequence[Any]) -> None:
+        self._taps = [handler for handler in handlers if isinstance(handler, MessageTap)]
+
+    async def node(self, task: Task, given: Any, on_loop: bool, work: Work) -> Any:
+        _add_pulse(task)
+        make_ambient(task.config)
+        return await self._tapping(task, given, work)
+
+    async def _tapping(self, task: Task, given: Any, work: Work) -> Any:
+        for tap in self._taps:
+            tap.task_starting(task, given)
+        result = None
+        try:
+            result = await work()
+            return result
+        finally:
+            for tap in self._taps:
+                tap.task_ended(task, None if task.passed_up else result)
+
+
+class _Reported(_Tapped):
+    """The tracer that reports each attempt of a node, and each router, as a chain run."""
+
+    listening = True
+
+    def __init__(self, handlers: Sequence[Any], graph: Report, given: Any) -> None:
+        super().__init__(handlers)
+        self._graph = graph
+        self._input = given
+        self._nodes: dict[Task, Report] = {}
+
+    async def node(self, task: Task, given: Any, on_loop: bool, work: Work) -> Any:
+        node, config = task.acting, task.config
+        if node.callee is None:
+            if not node.routers:
+                return await work()
+            config = config | {"tags": [*config.get("tags", ()), TAG_HIDDEN]}
+        if task.outer:
+            config = config | {"callbacks": task.outer.config["callbacks"]}
+        else:
+            config = self._graph.below(config, f"graph:step:{task.run.step}")
+        shown = _shown_input(task, given) if node.callee else self._input
+        report = await Report.start(config, task.name, shown, on_loop, policy=node.trace)
+        self._nodes[task] = report
+        vars(task)["config"] = report.below(config, None if task.outer else "seq:step:1")
+        _add_pulse(task)
+        try:
+            with ambient(task.config):
+                result = await self._tapping(task, given, work)
+        except BaseException as error:
+            await report.fail(error)
+            raise
+        finally:
+            del self._nodes[task]
+        if task.passed_up:
+            await report.fail(task.passed_up)
+            return result
+        output = result if node.callee else shown
+        if on_loop:
+            await report.stream(output)
+        await report.end(output)
+        return result
+
+    async def router(
+        self, task: Task, router: Router, given: Any, on_loop: bool, work: Work
+    ) -> Any:
+        # LangGraph numbers a node's pieces: its function (START has none), its writes, its routers.
+        place = (3 if task.acting.callee else 2) + task.acting.routers.index(router)
+        config = self._nodes[task].below(task.config, f"seq:step:{place}")
+
+        async def call() -> Any:
+            vars(task)["config"] = config
+            _add_pulse(task)
+            with ambient(task.config):
+                return await work()
+
+        if router.callee.is_runnable:
+            return await call()
+        name = router.callee.name
+        if name is None or name == "<lambda>":
+            name = "Unnamed" if on_loop else "RunnableCallable"
+        report = await Report.start(config, name, given, on_loop)
+        config = report.below(config)
+        return await report.around(call)
+
+
+async def _reported_steps(
+    run: Run, given: Any, name: str, handlers: Sequence[Any]
+) -> AsyncGenerator[None, None]:
+    config, configurable = run.config, run.config["configurable"]
+    metadata = INTEGRATION | {k: configurable[k] for k in _IDS_IN_METADATA if configurable.get(k)}
+    metadata |= config.get("metadata", {}) | ({"checkpoint_ns": run.ns} if run.ns else {})
+    searchable = stored_metadata({"configurable": configurable})
+    report = await Report.start(
+        config | {"metadata": metadata},
+        name,
+        given,
+        run.driver.on_loop,
+        for_langsmith={k: v for k, v in searchable.items() if not _LOOKS_SECRET.search(k)},
+    )
+    run.config = config | {"callbacks": report.below(config)["callbacks"]}
+    run.tracer = _Reported(handlers, report, given)
+    try:
+        async with aclosing(steps(run, given)) as progress:
+            async for _ in progress:
+                yield
+        yield  # the last chunks come before the run's end
+    except BaseException as error:
+        await report.fail(error)
+        raise
+    keys = run.output_keys or (None if run.stream else run.plan.output.keys)
+    await report.end(pick((run.interrupts and run.shown) or run.state, keys))
+
+
+def _add_pulse(task: Task) -> None:
+    """Let the events below a task that has an idle timeout keep it alive."""
+    timeout = (task.send and task.send.timeout) or task.acting.timeout
+    if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
+        vars(task)["config"] = with_handlers(task.config, [Pulse(task)])
+
+
+def _shown_input(task: Task, given: Any) -> Any:
+    """A node's input as it is, and a `@task`'s arguments by name."""
+    if task.outer is None:
+        return given
+    args, kwargs = given
+    try:
+        return dict(inspect.signature(task.acting.bound).bind(*args, **kwargs).arguments)
+    except (TypeError, ValueError):  # the call itself will say what is wrong with them
+        return {"args": args, "kwargs": kwargs}

@@ -13,7 +13,7 @@ from foldgraph.pregel._threads import Threads
 from foldgraph.typing import ContextT, InputT, OutputT, StateT
 
 
-class Pregel(
+class Pregel(  # type: ignore[misc]  # its methods take more than Runnable's
     Running[InputT],
     Threads,
     Drawable,

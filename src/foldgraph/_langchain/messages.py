@@ -1,0 +1,131 @@
+"""The "messages" stream: the tokens of chat models, and the messages that nodes return."""
+
+from __future__ import annotations
+
+import dataclasses
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+
+from foldgraph._engine.run import Run
+from foldgraph._engine.stream import Stream
+from foldgraph._engine.task import Task
+from foldgraph._langchain.handlers import OwnHandler
+from foldgraph._state.schema import is_model
+from foldgraph.constants import TAG_HIDDEN, TAG_NOSTREAM
+from foldgraph.types import Command
+
+T = TypeVar("T")
+INTEGRATION = {"ls_integration": "langgraph"}
+"""Metadata by which tracing tools know a graph's runs, and show them as such."""
+
+
+class MessageTap(OwnHandler):
+    """Feeds one reader. Models reach it as a callback handler, and tasks through their tracer."""
+
+    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, stream: Stream, owner: Run) -> None:
+        self._stream = stream
+        self._owner = owner
+        self._seen: set[str | None] = set()
+        self._runs_by_task_ns: dict[str, Run] = {}
+        self._model_calls: dict[uuid.UUID, tuple[Run, dict[str, Any]]] = {}
+
+    def task_starting(self, task: Task, given: Any) -> None:
+        """Note where the task's models will report from, and which messages are not news."""
+        self._runs_by_task_ns[task.ns] = task.run
+        if self._shows(task.run):
+            self._seen.update(message.id for message in _messages_in(given) if message.id)
+
+    def task_ended(self, task: Task, result: Any) -> None:
+        """Send the new messages in a task's result."""
+        self._runs_by_task_ns.pop(task.ns, None)
+        tags = task.config.get("tags", ())
+        if task.acting.callee and self._shows(task.run) and TAG_HIDDEN not in tags:
+            metadata = INTEGRATION | task.config["metadata"]
+            for message in _messages_in(result):
+                if message.id not in self._seen:
+                    self._send(message, task.run, metadata)
+
+    def on_chat_model_start(
+        self,
+        serialized: Any,
+        messages: Any,
+        *,
+        run_id: uuid.UUID,
+        tags: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        metadata = dict(metadata or {})
+        run = self._run_at(metadata.get("langgraph_checkpoint_ns", ""))
+        if run and self._shows(run) and TAG_NOSTREAM not in (tags or ()):
+            if own_tags := [tag for tag in tags or () if not tag.startswith("seq:step")]:
+                metadata["tags"] = own_tags
+            self._model_calls[run_id] = run, metadata
+
+    def on_llm_new_token(
+        self, token: Any, *, run_id: uuid.UUID, chunk: Any = None, **kwargs: Any
+    ) -> None:
+        if isinstance(chunk, ChatGeneration) and (call := self._model_calls.get(run_id)):
+            self._send(chunk.message, *call)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: uuid.UUID, **kwargs: Any) -> None:
+        """A model that cannot stream sends its whole answer."""
+        call = self._model_calls.pop(run_id, None)
+        first = next((each for choices in response.generations for each in choices), None)
+        if call and isinstance(first, ChatGeneration) and first.message.id not in self._seen:
+            self._send(first.message, *call)
+
+    def on_llm_error(self, error: BaseException, *, run_id: uuid.UUID, **kwargs: Any) -> None:
+        self._model_calls.pop(run_id, None)
+
+    def tap_output_aiter(self, run_id: uuid.UUID, output: T) -> T:
+        """Having this pair of methods is what makes a model stream when it is only invoked."""
+        return output
+
+    tap_output_iter = tap_output_aiter
+
+    def _run_at(self, ns: str) -> Run | None:
+        """The run of the task at `ns`, or of the nearest one around it."""
+        while ns and not (run := self._runs_by_task_ns.get(ns)):
+            ns = ns.rpartition("|")[0]
+        return run if ns else None
+
+    def _shows(self, run: Run) -> bool:
+        return run is self._owner or self._stream.subgraphs or not run.path
+
+    def _send(self, message: BaseMessage, run: Run, metadata: dict[str, Any]) -> None:
+        message.id = message.id or str(uuid.uuid4())
+        self._seen.add(message.id)
+        self._stream.put(run, "messages", (message, metadata))
+
+
+def _messages_in(value: Any) -> Iterator[BaseMessage]:
+    """The messages in a state or an update: itself, its keys' values, and the items of those."""
+    if isinstance(value, BaseMessage):
+        yield value
+    elif isinstance(value, Command):
+        yield from _messages_in(value.update)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _messages_in(item)
+    else:
+        for entry in _entries(value):
+            for item in entry if isinstance(entry, list | tuple) else (entry,):
+                if isinstance(item, BaseMessage):
+                    yield item
+
+
+def _entries(state: Any) -> Sequence[Any]:
+    if isinstance(state, Mapping):
+        return list(state.values())
+    if is_model(type(state)):
+        return list(vars(state).values())
+    if dataclasses.is_dataclass(type(state)):
+        return [getattr(state, field.name, None) for field in dataclasses.fields(state)]
+    return ()
