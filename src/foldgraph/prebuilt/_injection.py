@@ -1,0 +1,148 @@
+"""The arguments of a tool that come from the graph, and never from the model."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import UnionType
+from typing import Annotated, Any, Generic, Union, get_args, get_origin
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolArg
+from langchain_core.tools.base import _DirectlyInjectedToolArg
+from langchain_core.utils.pydantic import get_fields
+from pydantic.fields import FieldInfo
+from typing_extensions import TypeVar
+
+from foldgraph._engine.callee import parameters
+from foldgraph._engine.configs import TASK_KEY
+from foldgraph.graph._specs import _resolved
+from foldgraph.prebuilt._common import read_key
+from foldgraph.runtime import ExecutionInfo, ServerInfo
+from foldgraph.store.base import BaseStore
+from foldgraph.types import StreamWriter
+from foldgraph.typing import ContextT
+
+StateT = TypeVar("StateT", default=dict)  # type: ignore[type-arg]
+
+_ABSENT: Any = object()
+
+
+class InjectedState(InjectedToolArg):
+    """`Annotated[T, InjectedState]` gives a tool the state; `InjectedState("key")`, one key."""
+
+    def __init__(self, field: str | None = None) -> None:
+        self.field = field
+
+
+class InjectedStore(InjectedToolArg):
+    """`Annotated[BaseStore, InjectedStore]` gives a tool the graph's long-term memory."""
+
+
+@dataclass
+class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
+    """Given to a tool with a parameter of this type: the state, and what surrounds the call."""
+
+    state: StateT
+    context: ContextT
+    config: RunnableConfig
+    stream_writer: StreamWriter
+    tool_call_id: str | None
+    store: BaseStore | None
+    tools: list[BaseTool] = dataclasses.field(default_factory=list)
+    execution_info: ExecutionInfo | None = None
+    server_info: ServerInfo | None = None
+
+    def emit_output_delta(self, delta: Any) -> None:
+        """Send a piece of the tool's output to the "tools" stream, if someone reads that."""
+        if task := (self.config or {}).get("configurable", {}).get(TASK_KEY):
+            event = {"event": "tool-output-delta", "tool_call_id": self.tool_call_id}
+            task.run.emit("tools", event | {"delta": delta})
+
+
+class Injections:
+    """What one tool asks for, worked out once from its schema and its function.
+
+    Attributes:
+        hidden: Every argument that the model may not set.
+        wanted: For each argument that the graph fills in, the marker that asks for it.
+    """
+
+    def __init__(self, tool: BaseTool) -> None:
+        self.tool = tool
+        self.hidden: set[str] = set()
+        self.wanted: dict[str, Any] = {}
+        self._optional: set[str] = set()
+        for name, annotation, optional in _arguments(tool):
+            markers = list(_markers(annotation))
+            if name == "runtime" and annotation in (Any, inspect.Parameter.empty):
+                markers = [ToolRuntime]
+            for marker in markers:
+                self.hidden.add(name)
+                if issubclass(_class_of(marker), InjectedState | InjectedStore | ToolRuntime):
+                    self.wanted[name] = marker
+            if optional:
+                self._optional.add(name)
+
+    def fill(self, args: dict[str, Any], runtime: ToolRuntime[Any, Any], state: Any) -> None:
+        """Add the wanted arguments to `args`."""
+        for name, marker in self.wanted.items():
+            kind = _class_of(marker)
+            if issubclass(kind, ToolRuntime):
+                args[name] = runtime
+            elif issubclass(kind, InjectedStore):
+                args[name] = self._store(name, runtime)
+            elif (key := getattr(marker, "field", None)) is None:
+                args[name] = state
+            elif (value := read_key(state, key, _ABSENT)) is not _ABSENT:
+                args[name] = value
+            elif name not in self._optional:
+                error = KeyError(key)
+                error.add_note(
+                    f"Tool {self.tool.name!r} takes {name!r} from the state's {key!r}, which has "
+                    f"no value. Write that key first, or give {name!r} a default."
+                )
+                raise error
+
+    def _store(self, name: str, runtime: ToolRuntime[Any, Any]) -> BaseStore:
+        if runtime.store is None:
+            raise ValueError(
+                f"Cannot inject store into {name!r} of tool {self.tool.name!r}: the graph has "
+                "none. Use compile(store=InMemoryStore())."
+            )
+        return runtime.store
+
+
+def _arguments(tool: BaseTool) -> Iterator[tuple[str, Any, bool]]:
+    """The name and annotation of each argument, and whether it has a default."""
+    described = set()
+    if isinstance(tool.args_schema, type):
+        for name, field in get_fields(tool.args_schema).items():
+            described.add(name)
+            if isinstance(field, FieldInfo):
+                yield name, field.rebuild_annotation(), not field.is_required()
+            else:  # a model of Pydantic 1
+                yield name, field.annotation, not field.required
+    # An explicit schema often leaves the injected parameters out.
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    bound = function.keywords if isinstance(function, functools.partial) else ()
+    for parameter in parameters(function):
+        annotation = _resolved(parameter.annotation, function)
+        untyped = annotation is parameter.empty and parameter.name in described
+        if parameter.name not in bound and not untyped:
+            yield parameter.name, annotation, parameter.default is not parameter.empty
+
+
+def _markers(annotation: Any) -> Iterator[Any]:
+    """The injection markers in an annotation, also inside `Optional`."""
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        for part in get_args(annotation):
+            yield from _markers(part)
+    elif issubclass(_class_of(origin or annotation), InjectedToolArg | _DirectlyInjectedToolArg):
+        yield origin or annotation
+
+
+def _class_of(marker: Any) -> type:
+    return marker if isinstance(marker, type) else type(marker)
