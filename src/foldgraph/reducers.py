@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from foldgraph.channels._reducer import FoldAll, Reducer, folds_with
 
@@ -160,7 +161,10 @@ def _hashable(value: Any) -> Hashable:
         return isinstance(value, list), *map(_hashable, value)
     if isinstance(value, set):
         return frozenset(value)
-    if is_dataclass(value) and not isinstance(value, Hashable):
+    with contextlib.suppress(TypeError):
+        hash(value)
+        return cast(Hashable, value)
+    if is_dataclass(value):
         compared = [getattr(value, field.name) for field in fields(value) if field.compare]
         return type(value), _hashable(compared)
-    return value if isinstance(value, Hashable) else _ByEquality(value)
+    return _ByEquality(value)

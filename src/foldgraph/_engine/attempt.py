@@ -10,7 +10,7 @@ from foldgraph._engine.callee import Callee
 from foldgraph._engine.drivers import finish
 from foldgraph._engine.echoes import note_echoes
 from foldgraph._engine.plan import Router
-from foldgraph._engine.results import routed_targets, take_result
+from foldgraph._engine.results import finish_writes, routed_targets, take_result
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import State
 from foldgraph.errors import ParentCommand
@@ -68,8 +68,11 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
             watch(result)
         if task.unanswered:
             mistakes.report_swallowed(task)
-        if run.plan.layout.accumulating:
+        layout = run.plan.layout
+        if layout.accumulating:
             note_echoes(task, given, result)
+        if layout.owners or layout.preparers:
+            finish_writes(task, given, result)
     if node.routers:
         await _route(task, result, on_loop)
     return result

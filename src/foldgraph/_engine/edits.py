@@ -12,7 +12,7 @@ from foldgraph._engine.restoring import extended, node_name, restore
 from foldgraph._engine.results import input_writes, take_result
 from foldgraph._engine.resuming import load_into, missing_checkpoint, report_dropped
 from foldgraph._engine.run import Run
-from foldgraph._engine.schedule import Frontier, advance
+from foldgraph._engine.schedule import Frontier, advance, rewound
 from foldgraph._engine.task import Task
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.constants import END, START
@@ -73,7 +73,10 @@ async def _superstep(
             # The edit completes or clears the paused step, so what finished in it counts.
             tasks = [*(task for task in pending if task.done and task.node not in named), *tasks]
         run.state = run.state.fold(tasks, run.step)
-        frontier = advance(run.plan, run.frontier, tasks)
+        ran = {task.node.name for task in tasks if named}
+        frontier = advance(
+            run.plan, frontier if special else rewound(run.plan, frontier, ran), tasks
+        )
         if not (special or named):
             frontier = _with_commanded(run, frontier)
         elif not special:
@@ -99,6 +102,8 @@ async def _acted(
         )
     task = Task(run, node)
     task.prepared = True
+    stands_for = (t for t in pending if t.node is node and update.task_id in (None, t.id))
+    task.position = next((each.position for each in stands_for), None)
     if node is run.plan.start and not isinstance(update.values, Command):
         task.writes = input_writes(run, update.values, run.plan.everything)
     else:
@@ -119,15 +124,15 @@ def _last_actor(run: Run, recorder: Recorder) -> str:
 
 
 def _with_commanded(run: Run, frontier: Frontier) -> Frontier:
-    """The last node's edges and routers were asked again; what they cannot give again stays.
-
-    That is what a `Command` chose, and the progress of joins.
-    """
+    """The last node's edges and routers were asked again; what a `Command` chose stays too."""
     before = run.frontier
     kept = [before.sends[each] if isinstance(each, int) else each for each in before.commanded]
-    kept = [each for each in kept if isinstance(each, Send) or each not in before.deferred]
-    refilled = [run.plan.joins[key] for key in frontier.joins.keys() - before.joins.keys()]
-    fired = [join for join in refilled if run.plan.nodes[join.target] in before.nodes]
-    joins = {key: seen for key, seen in frontier.joins.items() if run.plan.joins[key] not in fired}
-    frontier = extended(run.plan, frontier, [*kept, *(join.target for join in fired)])
-    return dataclasses.replace(frontier, joins=joins)
+    deferred = {name for name, node in run.plan.nodes.items() if node.defer}
+    kept = [each for each in kept if isinstance(each, Send) or each not in deferred]
+    if any(isinstance(each, str) for each in kept):
+        held_back = frozenset(node.name for node in frontier.nodes if node.defer)
+        nodes = [node for node in frontier.nodes if not node.defer]
+        frontier = dataclasses.replace(
+            frontier, nodes=nodes, deferred=frontier.deferred | held_back
+        )
+    return extended(run.plan, frontier, kept)

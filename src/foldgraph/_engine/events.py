@@ -11,6 +11,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.stream import INTERRUPT, pick
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import Write
+from foldgraph.checkpoint._storage.ids import derived_id
 from foldgraph.constants import END
 from foldgraph.errors import GraphInterrupt
 from foldgraph.types import Interrupt
@@ -18,11 +19,11 @@ from foldgraph.types import Interrupt
 
 def step_starting(run: Run, tasks: Sequence[Task]) -> None:
     """Announce the tasks that will run, and repeat the results that are already known."""
+    tasks_starting(run, tasks)
     if run.resuming:
         for task in tasks:
             if task.done:
                 _emit_update(task)
-    tasks_starting(run, tasks)
 
 
 def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
@@ -34,7 +35,7 @@ def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
             if not key.startswith(("langgraph_", "checkpoint_", "thread_id"))
         }
         for task in sorted(tasks, key=lambda task: task.send is None):
-            if task.node.callee and not task.done:
+            if task.node.callee:
                 payload = {"id": task.id, "name": task.name, "input": task.given()}
                 payload["triggers"] = task.triggers
                 if metadata := own | dict(task.node.metadata or {}):
@@ -45,24 +46,28 @@ def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
 def task_ended(task: Task) -> None:
     """Tell of a task's result or error."""
     run = task.run
+    wanted = ("tasks" in run.modes or "debug" in run.modes) and task.node.callee
+    if wanted and task.failure:
+        _emit_result(task, task.id, task.node.name, task.failure.error, {})
     if task.done:
         _emit_update(task)
-    if ("tasks" in run.modes or "debug" in run.modes) and task.node.callee:
-        asked = task.error.args[0] if isinstance(task.error, GraphInterrupt) else ()
-        payload = {
-            "id": task.id,
-            "name": task.name,
-            "error": task.error if task.failed else None,
-            "result": _shown_result(task) if task.done else {},
-            "interrupts": [_as_dict(question) for question in asked],
-        }
-        _emit_debug(run, "tasks", "task_result", run.step, payload)
+    if wanted:
+        task_id = derived_id(f"{task.id}|handler") if task.failure else task.id
+        result = _shown_result(task) if task.done else {}
+        _emit_result(task, task_id, task.name, task.error if task.failed else None, result)
+
+
+def _emit_result(task: Task, task_id: str, name: str, error: Any, result: Any) -> None:
+    asked = task.error.args[0] if isinstance(task.error, GraphInterrupt) and not error else ()
+    payload = {"id": task_id, "name": name, "error": error, "result": result}
+    payload["interrupts"] = [_as_dict(question) for question in asked]
+    _emit_debug(task.run, "tasks", "task_result", task.run.step, payload)
 
 
 def _shown_result(task: Task) -> dict[str, Any]:
     if task.acting.callee and task.acting.callee.as_writes:
         return {"__return__" if task.outer else END: task.writes[0][1]}
-    return task_result(task.writes)
+    return task_result(task.raw_writes or task.writes)
 
 
 def _emit_update(task: Task) -> None:

@@ -158,4 +158,5 @@ async def _pause(run: Run, tasks: Sequence[Task]) -> None:
     if finished:
         run.show(run.state.fold(finished, run.step, ends_step=False))
     if run.caller:
+        run.caller.unanswered = next(iter(interrupts), None)
         raise GraphInterrupt(tuple(interrupts))

@@ -16,8 +16,8 @@ def report_swallowed(task: Task) -> None:
     """Look at a node that has returned although one of its questions has no answer."""
     assert task.unanswered is not None
     text = (
-        f"node {task.name!r} called interrupt({task.unanswered.value!r:.60}) but caught the "
-        "exception that pauses the run, so it went on without an answer. Move the call out of the "
+        f"in node {task.name!r}, interrupt({task.unanswered.value!r:.60}) raised, but the node "
+        "caught the exception, so the run went on without an answer. Move the call out of the "
         "`try`, or put `except GraphBubbleUp: raise` before the other handlers."
     )
     report(task.run, "swallowed-interrupt", text.__str__, place=task.acting.place, node=task.name)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foldgraph._engine import events
-from foldgraph._engine.results import input_writes
+from foldgraph._engine.results import input_writes, validated_fields
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
@@ -44,11 +44,14 @@ def begin_empty(run: Run, given: Any) -> None:
 async def take_input(run: Run, given: Any, kept: Sequence[Task] = ()) -> list[Task]:
     """Schedule START with `given`. `kept` are finished tasks of a step that is being abandoned."""
     frontier = Frontier([run.plan.start], input=input_writes(run, given))
-    if kept:
-        run.state = run.state.fold(kept, run.step, ends_step=False)
+    if kept or run.state.channels:
+        run.state = run.state.fold(kept, run.step)
     if run.changes:
         run.changes = []
-    return await enter(run, frontier, kept)
+    tasks = await enter(run, frontier, kept)
+    if run.plan.layout.owners:
+        tasks[0].validated = validated_fields(run, given)
+    return tasks
 
 
 async def enter(run: Run, frontier: Frontier, kept: Sequence[Task] = ()) -> list[Task]:

@@ -16,7 +16,7 @@ from foldgraph._engine.task import Task
 from foldgraph._engine.thread import Thread
 from foldgraph._state.fold import State
 from foldgraph.checkpoint._storage.archive import Commit
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
 from foldgraph.checkpoint._storage.patch import Image
 from foldgraph.errors import UnstorableValueError
@@ -30,6 +30,7 @@ class Recorder:
         owns_thread: Whether this is the outermost graph that uses the thread.
         checkpoint: The checkpoint that the run is at, which may not be stored yet.
         base: The last checkpoint that is encoded, and stored or about to be.
+        loaded_state: The state that is exactly what `checkpoint` holds, until a node has seen it.
         newest_id: What the next checkpoint's id must sort after.
         orphans: Stored keys that the graph no longer has. They are carried along untouched.
         edit: What `Command(update=, goto=)` has added to the present step.
@@ -43,6 +44,7 @@ class Recorder:
         self.encoder = Encoder(run)
         self.checkpoint: Checkpoint | None = None
         self.base: Checkpoint | None = None
+        self.loaded_state: State | None = None
         self.newest_id = ""
         self.orphans: Image = {}
         self.edit: Outcome | None = None
@@ -107,7 +109,8 @@ class Recorder:
             self.base = checkpoint
         for task in tasks:
             task.stored = True
-        self.checkpoint, self.newest_id, self.edit = checkpoint, checkpoint.id, None
+        self.checkpoint, self.newest_id = checkpoint, checkpoint.id
+        self.edit = self.loaded_state = None
         if self.parts:
             self.parts, self._unsaved_parts = {}, []
 
@@ -223,11 +226,13 @@ class Recorder:
         else:
             actors = previous.actors if previous else ()
         extra: dict[str, Any] = {}
-        if frontier.joins or frontier.deferred or frontier.commanded or seed or run.remembers:
+        waits = frontier.joins or frontier.deferred or frontier.fired
+        if waits or frontier.commanded or seed or run.remembers:
             extra = {
                 "joins": {key: sorted(seen) for key, seen in frontier.joins.items()},
                 "deferred": sorted(frontier.deferred),
                 "commanded": list(frontier.commanded),
+                "fired": list(frontier.fired),
                 "seed": seed,
                 "ids": seed and previous and previous.extra.get("ids"),
                 "caller": self.call or (previous and previous.extra.get("caller")),
@@ -259,7 +264,13 @@ class Recorder:
             checkpoint.writers = [[None, "__input__", edited], *checkpoint.writers]
 
     def _image(self, state: State, frontier: Frontier, tasks: Sequence[Task]) -> Image:
-        image = self.encoder.state(state, tasks)
+        if state is self.loaded_state and frontier.input and self.checkpoint:
+            # New input follows the load at once, so nothing can have edited the values.
+            image = {
+                key: blob for key, blob in self.checkpoint.image.items() if key not in RESERVED
+            }
+        else:
+            image = self.encoder.state(state, tasks)
         if frontier.input or frontier.sends or self.run.changes or self.orphans:
             image |= self.encoder.frontier(frontier, tasks) | self.orphans
         return image

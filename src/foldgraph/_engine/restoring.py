@@ -160,6 +160,7 @@ def _frontier(run: Run, checkpoint: Checkpoint) -> Frontier:
         joins=dict(_joins(run, extra.get("joins", {}))),
         deferred=frozenset(_targets(run, extra.get("deferred", ()))),
         commanded=_targets(run, extra.get("commanded", ())),
+        fired=extra.get("fired", ()),
         input=_pairs(run, checkpoint, INPUT),
     )
 

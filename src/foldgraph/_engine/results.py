@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Collection, Iterable, Mapping
@@ -54,6 +55,35 @@ def take_result(task: Task, result: Any) -> None:
         else:
             writes += node_writes(task, part)
     task.writes, task.commanded = writes, commanded
+
+
+def finish_writes(task: Task, given: Any, result: Any) -> None:
+    """Note which writes need no validation, and fix what must be the same in every fold of them."""
+    run, layout = task.run, task.run.plan.layout
+    if layout.owners:
+        child = task.subgraph
+        known = {} if result is given else validated_fields(run, result)
+        if child and child.plan.layout.owners:
+            owners = {key: field.schema for key, field in child.plan.layout.fields.items()}
+            keys = [key for key in child.state.values if layout.is_validated_by(owners[key], key)]
+            known |= {key: child.state.values[key] for key in keys}
+        if child or result is given:
+            held = run.state.values
+            known |= {k: v for k, v in task.writes if k in held and same(v, held[k])}
+        task.validated = known
+    if layout.preparers and (task.node.guarded or not task.alone):
+        raw = task.writes
+        with contextlib.suppress(Exception):  # the fold will fail too, and explain it
+            task.writes = [(key, layout.prepared(key, value)) for key, value in raw]
+            task.raw_writes = raw
+
+
+def validated_fields(run: Run, instance: Any) -> dict[str, Any]:
+    """The fields of a Pydantic instance that have passed the validators of their keys."""
+    model, layout = type(instance), run.plan.layout
+    if not is_model(model):
+        return {}
+    return {key: value for key, value in instance if layout.is_validated_by(model, key)}
 
 
 def goto_targets(task: Task, command: Command[Any]) -> list[str | Send]:

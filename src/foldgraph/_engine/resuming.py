@@ -44,6 +44,8 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
     if not (given is None or isinstance(given, Command) or same_call):
         if is_head:
             report_dropped(run, tasks, "new input", busy=loaded.busy)
+        if not (recorder.edit or run.plan.renamed):
+            recorder.loaded_state = run.state
         return await take_input(run, given, [task for task in tasks if task.done and is_head])
     if gone := gone_nodes(run, tasks):
         raise ValueError(f"{describe_gone(run, gone)} New input starts the thread over from START.")

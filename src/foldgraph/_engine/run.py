@@ -125,6 +125,13 @@ class Run:
         return self.caller.run.root if self.caller else self
 
     @property
+    def visible_keys(self) -> str | Sequence[str] | None:
+        """What its chunks show: every key if it is streamed, else those that it returns."""
+        if self.output_keys is None and self.stream is None:
+            return self.plan.output.keys
+        return self.output_keys
+
+    @property
     def recursion_limit(self) -> int:
         limit = self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
         if not isinstance(limit, int | float) or limit < 1:
@@ -259,23 +266,18 @@ class Run:
 
     def show(self, state: State, *, even_unchanged: bool = False) -> None:
         """Let the caller and the "values" streams see `state`, if it changes what they see."""
-        wanted = self.output_keys
-        if wanted is None:
-            changed = not self.plan.output.key_set.isdisjoint(state.written)
+        keys = self.visible_keys if self.stream or self.output_keys else self.plan.output.key_set
+        for key in state.written:
+            if keys is None or (key == keys if type(keys) is str else key in keys):
+                break
         else:
-            changed = any(key in state.written for key in _names(wanted))
-        if changed or even_unchanged:
-            self.shown = state
+            if not even_unchanged:
+                return
+        self.shown = state
         if "values" in self.modes:
             for stream in self.streams:
-                if "values" in stream.modes and (
-                    even_unchanged or stream.shows(self, state.written)
-                ):
+                if "values" in stream.modes:
                     stream.put_values(self, state)
-
-
-def _names(keys: str | Sequence[str]) -> Sequence[str]:
-    return [keys] if isinstance(keys, str) else keys
 
 
 def without_task_ids(ns: str) -> str:

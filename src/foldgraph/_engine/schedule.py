@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ class Frontier:
         nodes: The nodes that are due, in fold order. Their `sends` follow them.
         joins: The sources that each unfinished join has seen.
         commanded: The nodes, and the positions in `sends`, that a `Command` chose.
+        fired: The joins whose target is among `nodes` because they were full.
         input: What START writes, when it is among `nodes`.
     """
 
@@ -30,6 +31,7 @@ class Frontier:
     joins: Mapping[str, frozenset[str]] = field(default_factory=dict)
     deferred: frozenset[str] = frozenset()
     commanded: Sequence[str | int] = ()
+    fired: Sequence[str] = ()
     input: Sequence[Write] = ()
 
 
@@ -64,17 +66,24 @@ def _advance(plan: Plan, frontier: Frontier, tasks: Sequence[Task]) -> Frontier:
             else:
                 sends.append(target)
     for key, sources in arrivals.items():
-        join = plan.joins[key]
         joins[key] = frozenset(sources.union(joins.get(key, ())))
-        if joins[key].issuperset(join.sources):
-            due.add(join.target)
-            # The join of a deferred node stays full, absorbing arrivals, until that node is due.
-            if not plan.nodes[join.target].defer:
-                del joins[key]
+    full = [key for key, seen in joins.items() if seen.issuperset(plan.joins[key].sources)]
+    due.update(plan.joins[key].target for key in full)
     deferred = frontier.deferred | {name for name in due if plan.nodes[name].defer}
     due -= deferred
-    if deferred and not due:
+    if not due:
         due, deferred = set(deferred), frozenset()
-        joins = {key: seen for key, seen in joins.items() if seen != set(plan.joins[key].sources)}
+    # The join of a deferred node stays full, absorbing arrivals, until that node is due.
+    fired = [key for key in full if plan.joins[key].target in due]
+    for key in fired:
+        del joins[key]
     nodes = [plan.nodes[name] for name in sorted(due)]
-    return Frontier(nodes, sends, joins, deferred, list(commanded))
+    return Frontier(nodes, sends, joins, deferred, list(commanded), fired)
+
+
+def rewound(plan: Plan, frontier: Frontier, ran: Collection[str]) -> Frontier:
+    """`frontier` before its joins fired and its deferred nodes were released, but for `ran`."""
+    joins = [plan.joins[key] for key in frontier.fired if key in plan.joins]
+    full = {join.key: frozenset(join.sources) for join in joins if join.target not in ran}
+    released = {node.name for node in frontier.nodes if node.defer and node.name not in ran}
+    return Frontier(joins={**frontier.joins, **full}, deferred=frontier.deferred | released)

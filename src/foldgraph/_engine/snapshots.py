@@ -94,7 +94,7 @@ def checkpoint_config(thread: str, checkpoint: Checkpoint, checkpoint_id: str | 
 def subgraph_config(task: Task) -> dict[str, Any] | None:
     """The config that names the namespace of the task's subgraph, if it has one."""
     recorder, callee = task.run.recorder, task.node.callee
-    graphs = callee.graphs() if callee else ()
+    graphs = [each for each in callee.graphs() if each.checkpointer is not False] if callee else ()
     if recorder is None or not graphs:
         return None
     ns = without_task_ids(task.ns) if graphs[0].checkpointer is True else task.ns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from foldgraph._state.fold import State, Write
@@ -34,7 +34,6 @@ class Stream:
     """Chunks for one reader, shaped as it asked, that wait until it takes them.
 
     Attributes:
-        keys: The keys that it shows of its own graph; a single name gives that key's value.
         held: Subgraphs' interrupts. They come out once the whole thread has paused, so that
             the reader can answer from inside its loop.
     """
@@ -42,13 +41,11 @@ class Stream:
     def __init__(
         self,
         modes: str | Sequence[str],
-        keys: str | Sequence[str] | None = None,
         subgraphs: bool = False,
         version: str = "v1",
     ) -> None:
         self.modes = check_modes(modes)
         self.names_mode = not isinstance(modes, str) and (isinstance(modes, list) or len(modes) > 1)
-        self.keys = keys
         self.subgraphs = subgraphs
         self.typed = version == "v2"
         self.chunks: deque[Any] = deque()
@@ -78,26 +75,22 @@ class Stream:
 
     def put_values(self, run: Run, state: State, interrupts: Sequence[Interrupt] = ()) -> None:
         """Add a "values" chunk."""
-        keys = self.keys if run is self.owner else None
-        data = pick(state, keys)
+        data = pick(state, run.visible_keys)
         if self.typed:
-            data = typed(run.plan.state, data) if keys is None else data
+            view = run.plan.state if run.stream else run.plan.output
+            data = typed(view, data) if run.output_keys is None else data
         elif interrupts:
             data = (data if isinstance(data, dict) else {}) | {INTERRUPT: tuple(interrupts)}
         self.put(run, "values", data, interrupts)
 
-    def shows(self, run: Run, written: Collection[str]) -> bool:
-        """Whether writing these keys changes what this reader sees."""
-        keys = self.keys if run is self.owner else None
-        if keys is None:
-            return bool(written)
-        return keys in written if isinstance(keys, str) else any(key in written for key in keys)
-
     def put_update(self, task: Task) -> None:
         """Add the "updates" chunk of a task that has finished."""
-        keys = self.keys if task.run is self.owner else None
         is_one_value = task.run.plan.layout.is_root or task.outer
-        data = {task.name: as_update(task.writes, ROOT if is_one_value else keys)}
+        data = {
+            task.name: as_update(
+                task.raw_writes or task.writes, ROOT if is_one_value else task.run.visible_keys
+            )
+        }
         if task.replayed:
             data["__metadata__"] = {"cached": True}
         self.put(task.run, "updates", data)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.configs import task_config
@@ -39,6 +40,8 @@ class Task:
         acting: The node whose result and edges count: `node`, or its error handler.
         commanded: The targets that its `Command`s chose.
         routed: The targets that its routers chose.
+        raw_writes: Its writes as it returned them, if `writes` are a prepared form of those.
+        validated: The values among its writes that have passed their Pydantic field already.
         prepared: Whether `writes` were given to it, so that only its routers have to run.
         folded: The state after its writes, if its routers needed that and it ran alone.
         replayed: Whether its result comes from a cache or an earlier attempt at the step.
@@ -57,6 +60,8 @@ class Task:
     writes: Sequence[Write] = ()
     commanded: Sequence[str | Send] = ()
     routed: Sequence[str | Send] = ()
+    raw_writes: Sequence[Write] | None = None
+    validated: Mapping[str, Any] = MappingProxyType({})
     prepared = False
     folded: State | None = None
     done = False
@@ -264,6 +269,8 @@ class Task:
 
 _OF_ONE_ATTEMPT = (
     "writes",
+    "raw_writes",
+    "validated",
     "commanded",
     "routed",
     "folded",

@@ -23,6 +23,7 @@ class Writer(Protocol):
     """A task, as the fold sees it."""
 
     writes: Sequence[Write]
+    validated: Mapping[str, Any]
     ran_subgraph: bool
     rejected: bool
     """Set by the fold on the writers of a key that it could not take."""
@@ -108,6 +109,7 @@ class State:
     def preview(self, writer: Writer, step: int) -> State:
         """The state after `writer` alone, leaving this state and its writes fit to fold again."""
         risky = self.layout.impure.intersection(key for key, _ in writer.writes)
+        risky |= self.layout.impure & self.channels.keys()
         if not risky:
             return self.fold([writer], step)
         spare = State(self.layout, self.values.copy(), self.channels.copy())
@@ -180,10 +182,16 @@ class State:
 
     def _validate(self, writers: Sequence[Writer], step: int) -> None:
         written = set(self.written)
+        trusted = {
+            key
+            for writer in writers
+            for key, value in writer.validated.items()
+            if self.values.get(key, MISSING) is value
+        }
         for validator, owned in self.layout.owners:
             if keys := owned & written:
                 try:
-                    changed = validator.check(self.values, keys)
+                    changed = validator.check(self.values, keys - trusted)
                 except Exception as error:
                     details = error.errors() if hasattr(error, "errors") else []
                     faulty = keys & {each["loc"][0] for each in details if each["loc"]} or keys

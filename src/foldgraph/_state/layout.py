@@ -16,7 +16,7 @@ from foldgraph.channels import (
     UntrackedValue,
 )
 from foldgraph.channels._reducer import is_pure
-from foldgraph.channels._value import ValueChannel
+from foldgraph.channels._value import ValueChannel, overwritten
 from foldgraph.channels.base import MISSING
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ class Layout:
         self.prototypes: dict[str, BaseChannel] = {}
         self.starts: dict[str, Callable[[], Any]] = {}
         self.aliases: dict[str, str] = {}
+        self.preparers: dict[str, Callable[[Any], Any]] = {}
         self.impure: set[str] = set()
         self.untracked: set[str] = set()
         self._validators: dict[Any, Validator] = {}
@@ -81,7 +82,7 @@ class Layout:
             self._add(name, field)
         owners: dict[Any, set[str]] = {}
         for name, field in self.fields.items():
-            if is_model(field.schema):
+            if is_model(field.schema) or hasattr(field.schema, "__pydantic_validator__"):
                 owners.setdefault(field.schema, set()).add(name)
         self.owners = [(self.validator(model), keys) for model, keys in owners.items()]
 
@@ -93,6 +94,8 @@ class Layout:
                 self.starts[name] = field.default or channel._start
             if field.reducer and not is_pure(field.reducer):
                 self.impure.add(name)
+            if prepare := getattr(field.reducer, "_prepare", None):
+                self.preparers[name] = prepare
         else:
             self.prototypes[name] = channel
             if type(channel).__module__.partition(".")[0] != "foldgraph":
@@ -107,11 +110,22 @@ class Layout:
 
     def validator(self, model: Any) -> Validator:
         """The validator of a Pydantic model."""
-        from foldgraph._state.validation import Validator
+        from foldgraph._state.validation import DataclassValidator, Validator
 
         if model not in self._validators:
-            self._validators[model] = Validator(model)
+            self._validators[model] = (Validator if is_model(model) else DataclassValidator)(model)
         return self._validators[model]
+
+    def prepared(self, key: str, write: Any) -> Any:
+        """`write` with what its reducer would make up, such as message ids, filled in."""
+        if key not in self.preparers or overwritten(write) is not MISSING:
+            return write
+        return self.preparers[key](write)
+
+    def is_validated_by(self, model: Any, key: str) -> bool:
+        """Whether a value of `key` in an instance of `model` has passed the key's validators."""
+        owner = self.fields[key].schema if key in self.fields else None
+        return is_model(model) and is_model(owner) and issubclass(model, owner)  # type: ignore[arg-type]
 
     def validated_as(self, schema: Any, keys: Collection[str]) -> set[str]:
         """Those of `keys` whose writes already pass the field validators of `schema`."""

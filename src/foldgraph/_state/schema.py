@@ -11,7 +11,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import UnionType
+from types import FrameType, UnionType
 from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
 
 import typing_extensions
@@ -60,8 +60,11 @@ def schema_class(schema: Any) -> Any:
     return origin if origin is not Annotated and isinstance(origin, type) else schema
 
 
-def read_fields(schema: Any) -> dict[str, Field]:
-    """The fields of `schema`. One that declares none is a single value, under `ROOT`."""
+def read_fields(schema: Any, *, may_be_empty: bool = False) -> dict[str, Field]:
+    """The fields of `schema`. One that declares none is a single value, under `ROOT`.
+
+    With `may_be_empty`, a TypedDict, dataclass or model without fields is just that.
+    """
     cls = schema_class(schema)
     if is_model(cls):
         fields = dict(_model_fields(cls))
@@ -78,6 +81,9 @@ def read_fields(schema: Any) -> dict[str, Field]:
             f"A schema is a class (a TypedDict, a dataclass, a Pydantic model or dict), not "
             f"{schema!r:.80}. To make one from a dict of keys, use Annotation.Root({{...}})."
         )
+    is_record = is_model(cls) or dataclasses.is_dataclass(cls) or hasattr(cls, "__total__")
+    if may_be_empty and is_record:
+        return fields
     return fields or {ROOT: _field(ROOT, schema, schema)}
 
 
@@ -87,8 +93,7 @@ def _hints(cls: type) -> dict[str, Any]:
     except NameError:
         # Postponed annotations of a class in a function may use that function's names.
         module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-        frame = user_frame()
-        names = {**frame.f_globals, **module, **frame.f_locals}
+        names = {**user_frame().f_globals, **module, **enclosing_names(cls)}
         try:
             hints = typing.get_type_hints(cls, localns=names, include_extras=True)
         except NameError as error:
@@ -100,9 +105,21 @@ def _hints(cls: type) -> dict[str, Any]:
     return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
 
 
+def enclosing_names(definition: Any) -> dict[str, Any]:
+    """The local names of the running functions that a class or function was defined in."""
+    names = dict(user_frame().f_locals)
+    frame: FrameType | None = user_frame()
+    while frame:
+        inside = getattr(definition, "__qualname__", "")
+        if inside.startswith(f"{frame.f_code.co_qualname}.<locals>."):
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    return names
+
+
 def _model_fields(model: Any) -> Iterator[tuple[str, Field]]:
     if not model.__pydantic_complete__:
-        model.model_rebuild(raise_errors=False, _types_namespace=dict(user_frame().f_locals))
+        model.model_rebuild(raise_errors=False, _types_namespace=enclosing_names(model))
     for name, info in model.model_fields.items():
         hint = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
         field = _field(name, model, hint)
@@ -174,12 +191,18 @@ def _unwrap(hint: Any) -> tuple[Any, list[Any]]:
         annotation, marks = _unwrap(arguments[arguments[0] is type(None)])
         if marks:
             return Union[annotation, None], marks  # noqa: UP007 - `|` fails on forward references
-    if type(hint).__name__ == "TypeAliasType":
-        return _unwrap(hint.__value__)
+    if type(origin or hint).__name__ == "TypeAliasType":
+        annotation, marks = _unwrap((origin or hint).__value__)
+        return (annotation, marks) if marks else (hint, [])
     return hint, []
 
 
 def _reducing(field: Field, reducer: Callable[..., Any]) -> BaseChannel:
+    if inspect.iscoroutinefunction(reducer):
+        raise ValueError(
+            f"The reducer of {field.name!r} in {schema_name(field.schema, field.name)} is async. "
+            "A reducer is a plain function; do the awaiting in a node."
+        )
     if not _takes_two(reducer):
         raise ValueError(
             f"Invalid reducer signature for {field.name!r} in "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -23,7 +24,9 @@ class Validator:
 
     def __init__(self, model: type[BaseModel]) -> None:
         class Trusting(model):  # type: ignore[misc,valid-type]
-            model_config = ConfigDict(populate_by_name=True, title=model.__name__)
+            model_config = ConfigDict(
+                populate_by_name=True, validate_by_name=True, title=model.__name__
+            )
 
             @field_validator("*", mode="wrap")
             @classmethod
@@ -56,8 +59,7 @@ class Validator:
         try:
             instance = self._validate(given, valid)
         except ValidationError as error:
-            # A required key may be filled later; the node that reads it too early will say so.
-            if any(each["type"] != "missing" or len(each["loc"]) > 1 for each in error.errors()):
+            if not _only_lacks_keys(error):
                 raise
         else:
             valid = {
@@ -76,3 +78,24 @@ class Validator:
             return instance
         finally:
             _VALID.reset(token)
+
+
+class DataclassValidator(Validator):
+    """A Pydantic dataclass validates whenever it is built, so its writes are stored as they came."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._names = tuple(field.name for field in dataclasses.fields(model) if field.init)
+
+    def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
+        try:
+            self.model(**{name: values[name] for name in self._names if name in values})
+        except ValidationError as error:
+            if not _only_lacks_keys(error):
+                raise
+        return {}
+
+
+def _only_lacks_keys(error: ValidationError) -> bool:
+    """A required key may be filled later; the node that reads it too early will say so."""
+    return all(each["type"] == "missing" and len(each["loc"]) == 1 for each in error.errors())

@@ -16,12 +16,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PURE_BUILTINS = (operator.add, operator.concat, operator.or_, operator.mul, min, max)
 
 
-def folds_with(fold_all: FoldAll) -> Callable[[Function], Function]:
-    """Declare that a reducer edits neither argument, and can take many writes in linear time."""
+def folds_with(
+    fold_all: FoldAll, prepare: Callable[[Any], Any] | None = None
+) -> Callable[[Function], Function]:
+    """Declare that a reducer edits neither argument, and can take many writes in linear time.
+
+    `prepare` fills in what the reducer would make up, for a write that is folded more than once.
+    """
 
     def mark(reducer: Function) -> Function:
         # The pair guards against functools.wraps, which copies attributes to other functions.
         vars(reducer)["_folds"] = (reducer, fold_all)
+        vars(reducer)["_prepare"] = prepare
         return reducer
 
     return mark

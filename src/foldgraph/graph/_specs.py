@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
 from foldgraph._engine.callee import Callee, Function, parameters
-from foldgraph._state.schema import ROOT, read_fields, schema_class
+from foldgraph._state.schema import ROOT, enclosing_names, read_fields, schema_class
 from foldgraph._wording import Place
 from foldgraph.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -119,6 +119,7 @@ def _resolved(hint: Any, function: Any) -> Any:
     module = sys.modules.get(getattr(function, "__module__", ""))
     names = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
     try:
-        return _resolved(eval(hint, names), function) if hint[:1] in "'\"" else eval(hint, names)
+        value = eval(hint, names, enclosing_names(function))
     except Exception:
         return None
+    return _resolved(value, function) if hint[:1] in "'\"" else value

@@ -82,7 +82,7 @@ def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
     return merged
 
 
-@folds_with(_add_messages)
+@folds_with(_add_messages, prepare=_as_messages)
 def add_messages(
     left: Messages | None = None,
     right: Messages | None = None,

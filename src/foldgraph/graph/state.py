@@ -148,7 +148,12 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             callee,
             self._add_view(input_schema or input or annotated_view(callee)) or self.state_schema,
             function_place(callee.target) or caller_place(),
-            _policies(retry_policy or retry, cache_policy, error_handler, timeout),
+            _policies(
+                retry if retry_policy is None else retry_policy,
+                cache_policy,
+                error_handler,
+                timeout,
+            ),
             dict(ends) if isinstance(ends, Mapping) else dict.fromkeys(ends),
             defer,
             metadata,
@@ -312,8 +317,10 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         return schema
 
     def _add_schema(self, schema: Any) -> None:
-        if schema not in self._declared:
-            fields = read_fields(schema)
+        if not isinstance(schema, Hashable) or schema not in self._declared:
+            fields = read_fields(
+                schema, may_be_empty=bool(self._fields) and ROOT not in self._fields
+            )
             if self._fields and (ROOT in fields) != (ROOT in self._fields):
                 raise ValueError(
                     f"{schema!r} and {self.state_schema!r} cannot be schemas of one graph: "

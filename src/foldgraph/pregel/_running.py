@@ -104,7 +104,6 @@ class Running(Core, Generic[InputT]):
         run = self._new_run(config, options, on_loop)
         stream = Stream(
             options.get("stream_mode") or self.stream_mode,
-            run.output_keys,
             options.get("subgraphs", False),
             options.get("version", "v1"),
         )
