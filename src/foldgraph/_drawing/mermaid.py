@@ -28,8 +28,10 @@ _RESERVED = re.compile(
 )
 
 _SYNTAX = re.compile(
-    # Everything but letters, digits, and a lone space or underscore between two of them.
-    r"(?<![^\W_])[ _]|[ _](?![^\W_])|(?<=direction) |[^\w ]"
+    r"[^\w =,?]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # outside a word, Markdown reads an underscore as emphasis
+    r"|(?<![^ ]) | $"  # spaces that would be trimmed
+    r"|(?<=direction) "  # "direction TB" is a statement even within quotes
 )
 
 
@@ -65,10 +67,10 @@ class _Ids(dict[str, str]):
         self._taken = set(self)
 
     def __missing__(self, id: str) -> str:
-        stem = re.sub(r"\W+", "_", id, flags=re.ASCII).strip("_")
-        number = len(self._taken)
-        while (fresh := f"n{number}_{stem}_") in self._taken:
-            number += 1
+        stem = re.sub(r"[\W_]+", "_", id, flags=re.ASCII).strip("_")
+        fresh, number = stem, len(self._taken)
+        while fresh in self._taken or not _is_plain(fresh):
+            fresh, number = f"n{number}_{stem}_", number + 1
         self._taken.add(fresh)
         self[id] = fresh
         return fresh

@@ -116,16 +116,19 @@ def _node_attributes(node: Node, look: Look) -> dict[str, Any]:
             "width": 0.7,
             "margin": "0.1,0.04",
         }
-    notes = "".join(
-        f'<br/><font point-size="9" color="{_MUTED}">{_text(_note(key, value))}</font>'
-        for key, value in (node.metadata or {}).items()
-    )
-    return {"label": f"<{_text(node.name)}{notes}>", "fillcolor": look.fill("default")}
+    label = _text(node.name)
+    if node.metadata:
+        notes = _text("\n".join(_note(key, value) for key, value in node.metadata.items()))
+        label = (
+            f'<table border="0" cellspacing="0" cellpadding="1"><tr><td>{label}</td></tr>'
+            f'<tr><td><font point-size="9" color="{_MUTED}">{notes}</font></td></tr></table>'
+        )
+    return {"label": f"<{label}>", "fillcolor": look.fill("default")}
 
 
 def _note(key: str, value: Any) -> str:
     if key == "__interrupt":
-        return f"pauses {value.replace(',', ' and ')}"
+        return f"pauses {str(value).replace(',', ' and ')}"
     return "deferred" if (key, value) == ("defer", True) else f"{key} = {value}"
 
 

@@ -48,10 +48,12 @@ def _metadata(compiled: Core, node: planned.Node) -> dict[str, Any] | None:
 
 def _edges(plan: planned.Plan) -> list[Edge]:
     """The edges that a run can follow, one for each pair of nodes."""
+    if plan.start.name != START:  # an @entrypoint
+        return [Edge(START, plan.start.name), Edge(plan.start.name, END, None, True)]
     reached, last_step = _walk(plan)
     found = [edge for node in reached.values() for edge in _leaving(node, reached)]
     edges: dict[tuple[str, str], Edge] = {}
-    for edge in sorted(found, key=lambda edge: (*edge[:2], not edge.conditional, edge.data or "")):
+    for edge in sorted(found, key=lambda edge: (*edge[:2], edge.conditional, edge.data or "")):
         edges.setdefault((edge.source, edge.target), edge)
     dead_ends = sorted(reached.keys() - {source for source, _ in edges})
     closing = [Edge(name, END, None, name == START) for name in dead_ends]
@@ -61,18 +63,23 @@ def _edges(plan: planned.Plan) -> list[Edge]:
 
 
 def _walk(plan: planned.Plan) -> tuple[dict[str, planned.Node], list[str]]:
-    """The nodes reached by taking every choice once, and those of the walk's last step."""
+    """The nodes reached by taking every choice once, and those at which that walk stops."""
     reached: dict[str, planned.Node] = {}
-    step, last = [START], [START]
-    while step:
-        last = step
+    step = newest = [START]
+    for _ in range(2 * len(plan.nodes) + 2):
         fresh = {name: plan.nodes.get(name, plan.start) for name in step if name not in reached}
-        if not fresh:
-            break
         reached.update(fresh)
-        targets = (edge.target for node in fresh.values() for edge in _leaving(node, reached))
-        step = [target for target in dict.fromkeys(targets) if target != END]
-    return reached, last
+        newest = list(fresh) or newest
+        following = {
+            edge.target
+            for name in step
+            for edge in _leaving(reached[name], reached)
+            if edge.target != END and (name in fresh or not edge.conditional)
+        }
+        if not following:
+            return reached, step
+        step = sorted(following)
+    return reached, newest  # a cycle of plain edges
 
 
 def _leaving(node: planned.Node, reached: dict[str, planned.Node]) -> Iterator[Edge]:
