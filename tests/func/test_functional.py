@@ -127,10 +127,8 @@ def test_parallel_questions_surface_together_and_each_gets_its_answer(by_id):
 
     asked = flow.invoke(0, THREAD)["__interrupt__"]
     assert [each.value for each in asked] == ["a", "b"]
-    if by_id:
-        answers = [{each.id: each.value.upper() for each in reversed(asked)}]
-    else:
-        answers = ["A", "B"]
+    at_once = {each.id: each.value.upper() for each in reversed(asked)}
+    answers = [at_once] if by_id else ["A", "B"]
     assert [flow.invoke(Command(resume=each), THREAD) for each in answers][-1] == ["A", "B"]
 
 

@@ -97,7 +97,7 @@ def test_a_reducer_that_edits_in_place_is_found():
         return current
 
     schema = TypedDict("schema", {"log": Annotated[list, extend]})  # noqa: UP013
-    with pytest.raises(StateWarning, match="the reducer of 'log' edited.*node 'a' wrote"):
+    with pytest.raises(StateWarning, match=r"the reducer of 'log' edited.*node 'a' wrote"):
         strict(lambda state: {"log": [1]}, schema).invoke({})
 
 

@@ -58,7 +58,7 @@ def task_ended(task: Task) -> None:
 
 
 def _emit_result(task: Task, task_id: str, name: str, error: Any, result: Any) -> None:
-    asked = task.error.args[0] if isinstance(task.error, GraphInterrupt) and not error else ()
+    asked = task.asked if isinstance(task.error, GraphInterrupt) and not error else ()
     payload = {"id": task_id, "name": name, "error": error, "result": result}
     payload["interrupts"] = [_as_dict(question) for question in asked]
     _emit_debug(task.run, "tasks", "task_result", task.run.step, payload)

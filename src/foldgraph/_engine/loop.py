@@ -146,8 +146,6 @@ async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Ta
 async def _pause(run: Run, tasks: Sequence[Task]) -> None:
     """Store the step as far as it got. The outermost graph returns; a subgraph raises."""
     paused = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
-    for task in paused:
-        task.asked = tuple(task.error.args[0])  # type: ignore[union-attr]
     interrupts: list[Interrupt] = [question for task in paused for question in task.asked]
     if run.recorder:
         await run.recorder.rest(tasks)

@@ -11,6 +11,7 @@ from foldgraph._engine.drivers import SyncDriver
 from foldgraph._engine.task import Task
 from foldgraph.errors import (
     GraphBubbleUp,
+    GraphInterrupt,
     LimitExceededError,
     NodeCancelledError,
     NodeError,
@@ -35,6 +36,8 @@ async def perform(task: Task, on_loop: bool) -> None:
     except Exception as error:
         if not isinstance(error, GraphBubbleUp):
             error.add_note(f"During task with name {task.name!r} and id {task.id!r}")
+        if isinstance(error, GraphInterrupt):
+            task.asked = tuple(error.args[0])
         task.error = error
     except BaseException as error:
         if not _cancelled_itself(error, on_loop):

@@ -58,11 +58,15 @@ def extended(plan: Plan, frontier: Frontier, targets: Sequence[str | Send]) -> F
     """`frontier` with more tasks, which a `Command` asked for."""
     names = {each for each in targets if isinstance(each, str)}
     sends = [*frontier.sends, *(each for each in targets if isinstance(each, Send))]
-    due = sorted(names | {node.name for node in frontier.nodes})
+    waiting = {name for name in names if name in plan.nodes and plan.nodes[name].defer}
+    if not (frontier.nodes or names - waiting):
+        waiting = set()
+    due = sorted(names - waiting | {node.name for node in frontier.nodes})
     return dataclasses.replace(
         frontier,
         nodes=[plan.node(name) or plan.gone(name) for name in due],
         sends=sends,
+        deferred=frontier.deferred | waiting.difference(due),
         commanded=[*frontier.commanded, *sorted(names), *range(len(frontier.sends), len(sends))],
     )
 

@@ -81,7 +81,7 @@ class Validator:
 
 
 class DataclassValidator(Validator):
-    """A Pydantic dataclass validates whenever it is built, so its writes are stored as they came."""
+    """A Pydantic dataclass validates whenever it is built, so writes are kept as they came."""
 
     def __init__(self, model: Any) -> None:
         self.model = model

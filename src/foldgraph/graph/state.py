@@ -317,7 +317,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         return schema
 
     def _add_schema(self, schema: Any) -> None:
-        if not isinstance(schema, Hashable) or schema not in self._declared:
+        if isinstance(schema, dict | list) or schema not in self._declared:
             fields = read_fields(
                 schema, may_be_empty=bool(self._fields) and ROOT not in self._fields
             )
