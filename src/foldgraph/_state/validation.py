@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
@@ -81,18 +82,27 @@ class Validator:
 
 
 class DataclassValidator(Validator):
-    """A Pydantic dataclass validates whenever it is built, so writes are kept as they came."""
+    """A Pydantic dataclass validates whenever it is built, as it is for each reader.
+
+    So a write is replaced by its validated form only if validating that changes nothing more.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self._names = tuple(field.name for field in dataclasses.fields(model) if field.init)
 
     def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
+        given = {name: values[name] for name in self._names if name in values}
         try:
-            self.model(**{name: values[name] for name in self._names if name in values})
+            instance = self.model(**given)
         except ValidationError as error:
             if not _only_lacks_keys(error):
                 raise
+            return {}
+        changed = {key: getattr(instance, key) for key in given if key in written}
+        with contextlib.suppress(Exception):
+            if self.model(**given | changed) == instance:
+                return changed
         return {}
 
 
