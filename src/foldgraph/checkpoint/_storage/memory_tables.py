@@ -88,6 +88,13 @@ class MemoryTables:
     def namespaces(self, thread: str) -> list[str]:
         return sorted(self._threads.get(thread, _ABSENT).rows)
 
+    def heads(self, thread: str | None) -> list[tuple[str, str, str]]:
+        return [
+            (rows[-1].id, each, ns)
+            for each in (self._threads if thread is None else [thread])
+            for ns, rows in self._threads.get(each, _ABSENT).rows.items()
+        ]
+
     def status(self, thread: str) -> tuple[int | None, bool]:
         stored = self._threads.get(thread, _ABSENT)
         return stored.revision, stored.busy

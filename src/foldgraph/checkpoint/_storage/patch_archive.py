@@ -53,6 +53,10 @@ class PatchArchive(Archive):
             self._heads.put(thread, rows[-1], commit.checkpoints[-1][0])
         return following
 
+    def forget(self, thread: str) -> None:
+        """Let go of what is cached of a deleted thread."""
+        self._heads.forget(thread)
+
     def _entries(self, reader: Reader, thread: str, rows: list[Row], is_head: bool) -> list[Entry]:
         """The entries of adjacent rows, newest first. Each image is built on the one before it."""
         newest, oldest = rows[0], rows[-1]
@@ -96,6 +100,11 @@ class _Heads:
             self._bytes += size
             while self._bytes > _CACHED_BYTES:
                 self._drop(next(iter(self._entries)))
+
+    def forget(self, thread: str) -> None:
+        with self._lock:
+            for key in [key for key in self._entries if key[0] == thread]:
+                self._drop(key)
 
     def _drop(self, key: tuple[str, str]) -> None:
         if entry := self._entries.pop(key, None):

@@ -54,6 +54,9 @@ class Reader(Protocol):
     def namespaces(self, thread: str) -> list[str]:
         """The thread's namespaces, sorted, so that each comes before those inside it."""
 
+    def heads(self, thread: str | None) -> list[tuple[str, str, str]]:
+        """The newest id, the thread and the name of each namespace, in one thread or in all."""
+
     def status(self, thread: str) -> tuple[int | None, bool]:
         """The thread's revision and whether it is busy."""
 

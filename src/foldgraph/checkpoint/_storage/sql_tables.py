@@ -137,6 +137,15 @@ class _SqlReader:
         query = "SELECT DISTINCT ns FROM foldgraph_checkpoints WHERE thread = ? ORDER BY ns"
         return [ns for (ns,) in self._execute(query, (thread,))]
 
+    def heads(self, thread: str | None) -> list[tuple[str, str, str]]:
+        query = "SELECT max(id), thread, ns FROM foldgraph_checkpoints {} GROUP BY thread, ns"
+        if thread is not None:
+            self.status(thread)  # raises for a thread that is waiting to be imported
+            return self._execute(query.format("WHERE thread = ?"), (thread,))
+        if self._beside_langgraph:
+            langgraph_tables.warn_of_unimported(self._session)
+        return self._execute(query.format(""))
+
     def status(self, thread: str) -> tuple[int | None, bool]:
         query = "SELECT revision, busy FROM foldgraph_threads WHERE thread = ?"
         found = self._execute(query, (thread,))

@@ -1,0 +1,1 @@
+"""LangGraph's saver contract: converting to and from its checkpoints, and using its savers."""

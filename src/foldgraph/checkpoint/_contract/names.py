@@ -1,0 +1,81 @@
+"""The channel names and the ids in LangGraph's checkpoints, as seen in what it stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Final
+
+from foldgraph.checkpoint._storage.checkpoint import INPUT, Checkpoint
+from foldgraph.checkpoint._storage.ids import as_uuid
+from foldgraph.checkpoint._storage.scheduled import Scheduled
+
+FORMAT: Final = 4
+TRIGGER: Final = "branch:to:"
+JOIN: Final = "join:"
+TASKS: Final = "__pregel_tasks"
+NO_WRITES: Final = "__no_writes__"
+RETURN: Final = "__return__"
+ROOT: Final = "__root__"
+
+NOTE: Final = "foldgraph"
+"""A key of the checkpoint dict, with JSON of what the contract has no place for."""
+
+
+def join_target(channel: str) -> str:
+    """The node that a `join:a+b:target` channel leads to."""
+    return channel.rpartition(":")[2]
+
+
+def is_full(channel: str, seen: Iterable[str]) -> bool:
+    """Whether a join has heard from all sources. Names may hold a "+", so lengths are compared."""
+    return len(channel) == len(f"{JOIN}{'+'.join(seen)}:{join_target(channel)}")
+
+
+def their_task_id(checkpoint: Checkpoint, task: Scheduled, channels: Iterable[str]) -> str | None:
+    """The id that LangGraph gives a task, if `channels` has every join that leads to its node."""
+    if isinstance(task.label, int):
+        cause = f"__pregel_push{task.label}"
+    else:
+        joins = {c for c in channels if c.startswith(JOIN) and join_target(c) == task.node}
+        edge = INPUT if task.node == INPUT else TRIGGER + task.node
+        cause = "".join(["__pregel_pull", edge, *sorted(joins)])
+    place = f"{_inside(checkpoint.ns, task.node)}{checkpoint.step + 1}{task.node}{cause}"
+    with suppress(ValueError):  # not a UUID, so not made by LangGraph
+        return as_uuid(_hash(bytes.fromhex(checkpoint.id.replace("-", "")) + place.encode()))
+    return None
+
+
+def label_in_path(task_path: str) -> str | int | None:
+    """The label of the task with this stored path, unless it is a call of a `@task`."""
+    kind, _, rest = task_path.partition(", ")
+    if kind == "~__pregel_pull":
+        return rest
+    position, _, rest = rest.partition(", ")
+    is_send = kind == "~__pregel_push" and position.isdecimal() and not rest.strip("0")
+    return int(position) if is_send else None
+
+
+def task_ns(checkpoint: Checkpoint, node: str, task_id: str) -> str:
+    """The namespace of a task, which is the same here and in LangGraph."""
+    return _inside(checkpoint.ns, f"{node}:{task_id}")
+
+
+def their_question_ids(ns: str, position: int) -> tuple[str, str]:
+    """What LangGraph calls a question of the task at `ns`. Older releases ignore `position`."""
+    return _hash(ns.encode()), _hash(f"{ns}|{position}".encode())
+
+
+def _inside(ns: str, part: str) -> str:
+    return f"{ns}|{part}" if ns else part
+
+
+def _hash(data: bytes) -> str:
+    try:
+        from xxhash import xxh3_128_hexdigest
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "Reading a thread that LangGraph wrote needs its hash function: run pip install xxhash",
+            name=error.name,
+        ) from None
+    return xxh3_128_hexdigest(data)
