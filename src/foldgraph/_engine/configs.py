@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 TASK_KEY: Final = "__foldgraph_task"
 """Under "configurable": the task that a config was made for. A graph given it runs inside that."""
 
+REVISION_KEY: Final = "__foldgraph_revision"
+"""Under "configurable": a run given this fails at once unless its thread is at that revision."""
+
 _REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
 _SHOWN_IN_METADATA = ("thread_id", "run_id", "assistant_id", "graph_id")
 _OF_THE_ENGINE = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -66,6 +69,8 @@ def resolve(
     """The config of a new run, and the task that it runs inside, if any."""
     caller: Task | None = CURRENT_TASK.get()
     ambient = ambient_langchain_config()
+    if caller and (caller.done or caller.error):
+        caller = ambient = None  # work that a node left running in the background
     if not (bound or given or ambient):
         return (caller.run.config_for_children(caller) if caller else merge()), caller
     own = merge(bound, given)

@@ -25,6 +25,8 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
     try:
         run.given = given
         tasks = await open_run(run, given)
+        if run.resuming and run.tracer:
+            await run.tracer.resumed(run)
         watch_from = run.step if run.plan.limits else run.last_step - WATCHED_STEPS
         while True:
             if run.step >= watch_from:
@@ -33,7 +35,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
             if not tasks:
                 break
             if run.pause_before and not run.resuming and _any_of(tasks, run.pause_before):
-                await _pause(run, tasks)
+                await _pause(run, tasks, "interrupt_before")
                 return
             if run.modes:
                 events.step_starting(run, tasks)
@@ -64,7 +66,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
             if run.bounds and run.bounds.limits.state_bytes:
                 run.bounds.check_size(state.stored(), tasks)
             if run.changes is not None:
-                run.changes = [*run.changes, *_own_writes(tasks)]
+                run.changes += _own_writes(tasks)
             if recorder:
                 await recorder.commit("loop", state, frontier, tasks)
             run.state, run.frontier = state, frontier
@@ -75,7 +77,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
             if recorder and run.modes:
                 events.checkpoint_made(run, tasks)
             if run.pause_after and _any_of(ran, run.pause_after):
-                await _pause(run, tasks)
+                await _pause(run, tasks, "interrupt_after")
                 return
         if recorder:
             await recorder.rest(())
@@ -135,7 +137,7 @@ async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Ta
         assert errors[0] is not None
         raise errors[0]
     if any(isinstance(task.error, GraphInterrupt) for task in troubled):
-        return await _pause(run, tasks)
+        return await _pause(run, tasks, "pending")
     upward = [task.error for task in tasks if isinstance(task.error, ParentCommand)]
     if len(upward) > 1:
         raise ParentCommand(*(command for error in upward for command in error.args))
@@ -143,14 +145,14 @@ async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Ta
     raise troubled[0].error
 
 
-async def _pause(run: Run, tasks: Sequence[Task]) -> None:
+async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
     """Store the step as far as it got. The outermost graph returns; a subgraph raises."""
     paused = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
     interrupts: list[Interrupt] = [question for task in paused for question in task.asked]
     if run.recorder:
         await run.recorder.rest(tasks)
         run.recorder.undo_unstored_edits()
-    run.interrupts = interrupts
+    run.interrupts, run.paused_by = interrupts, cause
     events.paused(run, paused)
     finished = [task for task in tasks if task.done and task.writes]
     if finished:

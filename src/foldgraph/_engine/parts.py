@@ -60,7 +60,9 @@ class Parts:
     def call(self, node: Node, arguments: Any) -> _ThreadFuture | _LoopFuture:
         """Start `node` on `arguments`, and give the future of its result."""
         caller, driver = self._caller, self._caller.run.driver
-        part = caller.part(node.name, (node.name, next(caller.part_calls)))
+        position = next(caller.part_calls)
+        part = caller.part(node.name, (node.name, position))
+        part.position = position
         part.node = part.acting = node
         part.send = Send(node.name, arguments)
         future: _ThreadFuture | _LoopFuture

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foldgraph._engine import events
+from foldgraph._engine.configs import REVISION_KEY
 from foldgraph._engine.findings import report
 from foldgraph._engine.opening import begin_empty, enter, take_input
 from foldgraph._engine.recorder import Recorder
@@ -16,7 +17,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import SHARED_DIGITS, Task
 from foldgraph._wording import caller_place, listed
-from foldgraph.checkpoint._storage.archive import Loaded
+from foldgraph.checkpoint._storage.archive import Loaded, conflict
 from foldgraph.errors import EmptyInputError, ThreadConflictError
 from foldgraph.types import Command, Interrupt, Send
 
@@ -58,6 +59,8 @@ async def load_into(run: Run, checkpoint_id: str | None) -> Loaded:
     assert recorder is not None
     loaded = await recorder.thread.load(run.driver, run.ns, checkpoint_id)
     if recorder.owns_thread:
+        if run.config["configurable"].get(REVISION_KEY, loaded.revision) != loaded.revision:
+            raise conflict(recorder.thread.id)
         recorder.thread.revision = loaded.revision
     recorder.newest_id = max(recorder.newest_id, loaded.head_id)
     return loaded

@@ -59,6 +59,7 @@ class Run:
     last_step = 0
     shown: State | None = None
     interrupts: Sequence[Interrupt] = ()
+    paused_by: str | None = None
     resuming = False
     cancelled = False
 

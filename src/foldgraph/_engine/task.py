@@ -102,6 +102,8 @@ class Task:
 
     @property
     def path(self) -> tuple[Any, ...]:
+        if self.outer and self.position is not None:
+            return "__pregel_push", self.outer.path, self.position, True
         if self.position is None:
             return "__pregel_pull", self.node.name
         return "__pregel_push", self.position, False

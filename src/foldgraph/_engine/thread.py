@@ -6,7 +6,6 @@ import threading
 from typing import TYPE_CHECKING
 
 from foldgraph._engine.drivers import Driver
-from foldgraph._engine.run import Abandoned
 from foldgraph.checkpoint._storage.archive import Archive, Commit, Loaded
 from foldgraph.checkpoint._storage.checkpoint import Clock
 
@@ -21,7 +20,7 @@ class Thread:
         busy: What this run's last commit told the thread.
         targets: The checkpoints to continue from, by namespace, when they are not the newest.
         answering: Whether the run was started by a `Command`.
-        closed: Set when the run has failed, against subgraphs still running on other threads.
+        closed: Set when the run is over. A subgraph that outlives it stores nothing more.
     """
 
     def __init__(self, archive: Archive, thread_id: str, durability: str) -> None:
@@ -74,6 +73,6 @@ class Thread:
     def _commit(self, commit: Commit) -> None:
         with self._lock:
             if self.closed:
-                raise Abandoned
+                return
             self.revision = self.archive.commit(self.id, self.revision, commit)
             self.busy = commit.busy
