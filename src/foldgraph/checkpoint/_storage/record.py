@@ -72,8 +72,19 @@ def from_rows(chain: Sequence[Row], base: Checkpoint | None = None) -> Checkpoin
             "row; to delete old checkpoints, use the saver's prune()."
         )
     records = [_unpack(each.record, each.id, each.base_id) for each in reversed(chain)]
-    image = replay(base.image if base else {}, [fields[0] for fields in records])
-    _, weight, written, parent_id, created, source, step, metadata, *schedule = records[-1]
+    checkpoint = _outline(row, records[-1])
+    checkpoint.image = replay(base.image if base else {}, [fields[0] for fields in records])
+    checkpoint.written = expand(records[-1][2], checkpoint.image)
+    return checkpoint
+
+
+def outline(row: Row) -> Checkpoint:
+    """A row's checkpoint without `image` and `written`, which need the rows that it builds on."""
+    return _outline(row, _unpack(row.record, row.id, row.base_id))
+
+
+def _outline(row: Row, fields: Sequence[Any]) -> Checkpoint:
+    _, weight, _, parent_id, created, source, step, metadata, *schedule = fields
     following, actors, writers, extra = schedule
     return Checkpoint(
         ns=row.ns,
@@ -83,11 +94,10 @@ def from_rows(chain: Sequence[Row], base: Checkpoint | None = None) -> Checkpoin
         source=source,
         step=step,
         metadata=metadata,
-        image=image,
+        image={},
         next=following,
         actors=actors,
         writers=writers,
-        written=expand(written, image),
         extra=extra,
         weight=weight,
     )
