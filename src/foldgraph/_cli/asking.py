@@ -1,0 +1,72 @@
+"""Showing a paused run's questions, and asking them at the terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+from foldgraph._cli.output import fold, say, to_json
+from foldgraph._cli.reading import parse_json
+from foldgraph._cli.showing import in_full
+from foldgraph.types import Command, Interrupt
+
+_YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
+
+
+def show_question(question: Interrupt, *, with_id: bool, err: bool) -> None:
+    """Print what a node asked, and what kind of answer it wants."""
+    say(
+        f"\nQuestion {question.id}" if with_id else "\nQuestion", color="yellow", bold=True, err=err
+    )
+    say(in_full(question.value), err=err)
+    if question.response_schema and _kind(question) not in ("boolean", "string"):
+        say(fold(f"The answer's schema: {to_json(question.response_schema)}", "  "), err=err)
+
+
+def ask(questions: Sequence[Interrupt]) -> Command[Any] | None:
+    """What continues the run: the answers, or `None` at a breakpoint. Ctrl-D is `EOFError`."""
+    if not questions:
+        _read_line("\nPaused at a breakpoint. Press Enter to go on: ")
+        return None
+    answers = {}
+    for question in questions:
+        show_question(question, with_id=False, err=True)
+        answers[question.id] = _answer_to(question)
+    return Command(resume=answers)
+
+
+def sample_answer(questions: Sequence[Interrupt]) -> str:
+    """JSON in the shape that `--resume` takes for these questions."""
+    samples = {each.id: True if _kind(each) == "boolean" else "ANSWER" for each in questions}
+    return to_json(samples if len(samples) > 1 else samples[questions[0].id])
+
+
+def _answer_to(question: Interrupt) -> Any:
+    kind = _kind(question)
+    hint = {"boolean": "y/n", "string": "text"}.get(kind, "JSON or text")
+    while True:
+        typed = _read_line(f"Answer ({hint}): ")
+        if kind == "boolean":
+            if typed.lower() in _YES_OR_NO:
+                return _YES_OR_NO[typed.lower()]
+        elif typed:
+            try:
+                return typed if kind == "string" else parse_json(typed)
+            except ValueError as error:
+                if not typed.startswith(("{", "[")):
+                    return typed
+                say(fold(f"That is not JSON: {error}. To send it as text, quote it."), err=True)
+
+
+def _kind(question: Interrupt) -> str:
+    return str((question.response_schema or {}).get("type"))
+
+
+def _read_line(prompt: str) -> str:
+    typer.echo(prompt, nl=False, err=True)
+    if not (line := sys.stdin.readline()):
+        raise EOFError
+    return line.strip()
