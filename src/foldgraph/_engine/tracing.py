@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from foldgraph._engine.plan import Router
+    from foldgraph._engine.run import Run
     from foldgraph._engine.task import Task
 
 
 class Tracer(Protocol):
-    """Wraps the pieces of one run. Each method awaits `work` once and gives its result."""
+    """Wraps the pieces of one run. A method that takes `work` awaits it once, for its result."""
 
     listening: bool
     """Whether anything is told of events. If so, they must come from the driver's own thread."""
@@ -30,3 +31,6 @@ class Tracer(Protocol):
         work: Callable[[], Awaitable[Any]],
     ) -> Awaitable[Any]:
         """Around one router."""
+
+    async def resumed(self, run: Run) -> None:
+        """Once a run has loaded the step that it continues from."""

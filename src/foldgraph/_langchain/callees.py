@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableParallel
+from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence
 from langchain_core.runnables.retry import RunnableRetry
 
 from foldgraph._engine.callee import Callee, Function
+from foldgraph._engine.drivers import finish
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.task import Task
 from foldgraph._langchain.callable import RunnableCallable
@@ -35,6 +36,11 @@ def runnable_callee(action: Any) -> Callee | None:
     return _AnyRunnable(action)
 
 
+def piece_count(callee: Callee | None) -> int:
+    """How many things a node calls in turn."""
+    return len(callee.steps) if isinstance(callee, _AnyRunnable) else int(callee is not None)
+
+
 class _Runnable(Callee):
     is_runnable = True
 
@@ -49,16 +55,40 @@ class _Runnable(Callee):
 
 
 class _AnyRunnable(_Runnable):
+    """Any Runnable. As a node, a sequence has no run of its own: its steps are the node's."""
+
     def __init__(self, runnable: Runnable[Any, Any]) -> None:
         super().__init__(runnable, runnable.get_name())
-        self.call = lambda given, task: self.target.invoke(given, task.config)
+        self.steps = runnable.steps if type(runnable) is RunnableSequence else [runnable]
+        self.call = lambda given, task: finish(self._invoke(given, task, False))
         self.acall = self._on_loop
+
+    def _pieces(self, task: Task) -> Iterator[tuple[Runnable[Any, Any], Any]]:
+        """What to run, each with its config."""
+        config = task.config
+        if len(self.steps) == 1 or task.acting.callee is not self:
+            yield self.target, config
+            return
+        for number, step in enumerate(self.steps, 1):
+            if _is_heard(task):
+                callbacks = config["callbacks"].copy()
+                callbacks.tags = [f"seq:step:{number}", *callbacks.inheritable_tags]
+                config = config | {"callbacks": callbacks}
+            yield step, config
+
+    async def _invoke(self, value: Any, task: Task, on_loop: bool) -> Any:
+        for step, config in self._pieces(task):
+            value = await step.ainvoke(value, config) if on_loop else step.invoke(value, config)
+        return value
 
     async def _on_loop(self, given: Any, task: Task) -> Any:
         if not (any(map(reads_chunks, handlers_of(task.config))) and self._streams_its_result):
-            return await self.target.ainvoke(given, task.config)
-        result = None
-        async for chunk in self.target.astream(given, task.config):
+            return await self._invoke(given, task, True)
+        (first, config), *others = self._pieces(task)
+        chunks, result = first.astream(given, config), None
+        for step, config in others:
+            chunks = step.atransform(chunks, config)
+        async for chunk in chunks:
             try:
                 result = chunk if result is None else result + chunk
             except TypeError:  # chunks that cannot be added each replace the last
@@ -88,10 +118,13 @@ class _Functions(_Runnable, Function):
 
 def _or_reported(plain: Callable[[Any, Task], Any], invoke: Any) -> Callable[[Any, Task], Any]:
     def call(given: Any, task: Task) -> Any:
-        tracer = task.run.tracer
-        return invoke(given, task.config) if tracer and tracer.listening else plain(given, task)
+        return invoke(given, task.config) if _is_heard(task) else plain(given, task)
 
     return call
+
+
+def _is_heard(task: Task) -> bool:
+    return bool(task.run.tracer and task.run.tracer.listening)
 
 
 def _returned_runnable(result: Any) -> Callee | None:

@@ -28,9 +28,8 @@ class MessageTap(OwnHandler):
 
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
-    def __init__(self, stream: Stream, owner: Run) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._owner = owner
         self._seen: set[str | None] = set()
         self._runs_by_task_ns: dict[str, Run] = {}
         self._model_calls: dict[uuid.UUID, tuple[Run, dict[str, Any]]] = {}
@@ -97,7 +96,7 @@ class MessageTap(OwnHandler):
         return run if ns else None
 
     def _shows(self, run: Run) -> bool:
-        return run is self._owner or self._stream.subgraphs or not run.path
+        return self._stream in run.streams
 
     def _send(self, message: BaseMessage, run: Run, metadata: dict[str, Any]) -> None:
         message.id = message.id or str(uuid.uuid4())

@@ -8,14 +8,17 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
-from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
+from langchain_core.callbacks import AsyncCallbackManager, AsyncRunManager, CallbackManager
+from langchain_core.callbacks.manager import ahandle_event, handle_event
 from langchain_core.runnables.config import _set_config_context, var_child_runnable_config
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 from langsmith.run_helpers import _set_tracing_context
 
 from foldgraph._langchain.handlers import reads_chunks
+from foldgraph.callbacks import GraphCallbackHandler
 from foldgraph.types import TracePolicy
 
 _logger = logging.getLogger("foldgraph")
@@ -33,7 +36,7 @@ class Report:
     async def start(
         cls,
         config: Mapping[str, Any],
-        name: str,
+        name: str | None,
         given: Any,
         on_loop: bool,
         *,
@@ -80,6 +83,15 @@ class Report:
         for handler in filter(reads_chunks, self._manager.handlers):
             async for _ in handler.tap_output_aiter(self._manager.run_id, chunks()):
                 pass
+
+    async def announce(self, method: str, event: Callable[[UUID], object]) -> None:
+        """Give each `GraphCallbackHandler` the event that is made from this run's id."""
+        manager = self._manager
+        handlers: list[Any] = [
+            each for each in manager.handlers if isinstance(each, GraphCallbackHandler)
+        ]
+        handle = ahandle_event if isinstance(manager, AsyncRunManager) else handle_event
+        await _settled(handle(handlers, method, None, event(manager.run_id)))
 
     async def end(self, output: Any) -> None:
         for audience, payload in _audiences(self._manager, output, self._policy.process_outputs):

@@ -7,7 +7,7 @@ import re
 from collections import UserDict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 from foldgraph._engine.configs import stored_metadata
 from foldgraph._engine.lazy import lazy
@@ -16,9 +16,11 @@ from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import pick
 from foldgraph._engine.task import Task
+from foldgraph._langchain.callees import piece_count
 from foldgraph._langchain.handlers import Pulse, handlers_of, is_anyone_listening, with_handlers
 from foldgraph._langchain.messages import INTEGRATION, MessageTap
 from foldgraph._langchain.reports import Report, ambient, make_ambient
+from foldgraph.callbacks import GraphInterruptEvent, GraphLifecycleStatus, GraphResumeEvent
 from foldgraph.constants import TAG_HIDDEN
 
 Work = Callable[[], Awaitable[Any]]
@@ -32,7 +34,7 @@ def traced_steps(run: Run, given: Any, name: str) -> AsyncGenerator[None, None]:
     if "messages" in run.modes:
         inherited = run.caller.run.streams if run.caller else ()
         own = [each for each in run.streams if "messages" in each.modes and each not in inherited]
-        run.config = with_handlers(run.config, [MessageTap(stream, run) for stream in own])
+        run.config = with_handlers(run.config, [MessageTap(stream) for stream in own])
     handlers = handlers_of(run.config)
     if is_anyone_listening(handlers):
         return _reported_steps(run, given, name, handlers)
@@ -69,6 +71,9 @@ class _Unheard:
         self, task: Task, router: Router, given: Any, on_loop: bool, work: Work
     ) -> Awaitable[Any]:
         return work()
+
+    async def resumed(self, run: Run) -> None:
+        pass
 
 
 _UNHEARD = _Unheard()
@@ -121,7 +126,7 @@ class _Reported(_Tapped):
         shown = _shown_input(task, given) if node.callee else self._input
         report = await Report.start(config, task.name, shown, on_loop, policy=node.trace)
         self._nodes[task] = report
-        vars(task)["config"] = report.below(config, None if task.outer else "seq:step:1")
+        vars(task)["config"] = report.below(config, "seq:step:1")
         _add_pulse(task)
         try:
             with ambient(task.config):
@@ -143,8 +148,8 @@ class _Reported(_Tapped):
     async def router(
         self, task: Task, router: Router, given: Any, on_loop: bool, work: Work
     ) -> Any:
-        # LangGraph numbers a node's pieces: its function (START has none), its writes, its routers.
-        place = (3 if task.acting.callee else 2) + task.acting.routers.index(router)
+        # LangGraph numbers a node's pieces from 1: what it calls, its writes, its routers.
+        place = piece_count(task.acting.callee) + 2 + task.acting.routers.index(router)
         config = self._nodes[task].below(task.config, f"seq:step:{place}")
 
         async def call() -> Any:
@@ -156,11 +161,15 @@ class _Reported(_Tapped):
         if router.callee.is_runnable:
             return await call()
         name = router.callee.name
-        if name is None or name == "<lambda>":
-            name = "Unnamed" if on_loop else "RunnableCallable"
+        if name == "<lambda>":  # LangGraph's names for it
+            name = None if on_loop else "RunnableCallable"
         report = await Report.start(config, name, given, on_loop)
         config = report.below(config)
         return await report.around(call)
+
+    async def resumed(self, run: Run) -> None:
+        place = run.checkpoint_id, run.path
+        await self._graph.announce("on_resume", lambda id: GraphResumeEvent(id, "pending", *place))
 
 
 async def _reported_steps(
@@ -168,7 +177,9 @@ async def _reported_steps(
 ) -> AsyncGenerator[None, None]:
     config, configurable = run.config, run.config["configurable"]
     metadata = INTEGRATION | {k: configurable[k] for k in _IDS_IN_METADATA if configurable.get(k)}
-    metadata |= config.get("metadata", {}) | ({"checkpoint_ns": run.ns} if run.ns else {})
+    if run.caller:
+        metadata["checkpoint_ns"] = run.caller.ns
+    metadata |= config.get("metadata", {})
     searchable = stored_metadata({"configurable": configurable})
     report = await Report.start(
         config | {"metadata": metadata},
@@ -183,6 +194,9 @@ async def _reported_steps(
         async with aclosing(steps(run, given)) as progress:
             async for _ in progress:
                 yield
+        if status := cast("GraphLifecycleStatus | None", run.paused_by):
+            pause = status, run.checkpoint_id, run.path, tuple(run.interrupts)
+            await report.announce("on_interrupt", lambda id: GraphInterruptEvent(id, *pause))
         yield  # the last chunks come before the run's end
     except BaseException as error:
         await report.fail(error)

@@ -11,6 +11,7 @@ from foldgraph._engine import configs
 from foldgraph._engine.callee import parameters
 from foldgraph._engine.run import DEFAULT_RECURSION_LIMIT
 from foldgraph._extras import needs_extra
+from foldgraph._state.schema import ROOT
 from foldgraph.pregel._core import Config, Core
 
 if TYPE_CHECKING:
@@ -110,20 +111,28 @@ class AsRunnable(Core, _Runnable):  # type: ignore[misc]
 
     def get_output_schema(self, config: Config | None = None) -> type[BaseModel]:
         """A Pydantic model of the output. No config changes it."""
-        from foldgraph.pregel._schemas import as_model
+        from foldgraph.pregel._schemas import as_model, as_partial_model
 
-        return as_model(self.OutputType, self.get_name("Output"))
+        plan, name = self._plan, self.get_name("Output")
+        if ROOT in plan.output.keys:
+            return as_model(self.OutputType, name)
+        fields = {key: plan.layout.fields[key] for key in plan.output.keys}
+        return as_partial_model(self.OutputType, fields, name)
 
     def get_input_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
         """The JSON schema of the input. No config changes it."""
         from foldgraph.pregel._schemas import as_json_schema
 
+        if self._plan.start.bound:
+            return self.get_input_schema().model_json_schema()
         return as_json_schema(self.InputType, self.get_name("Input"))
 
     def get_output_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
         """The JSON schema of the output. No config changes it."""
         from foldgraph.pregel._schemas import as_json_schema
 
+        if self._plan.start.bound:
+            return self.get_output_schema().model_json_schema()
         return as_json_schema(self.OutputType, self.get_name("Output"))
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
@@ -145,7 +154,7 @@ class AsRunnable(Core, _Runnable):  # type: ignore[misc]
         Takes the `include_...` and `exclude_...` filters of Runnable, and `astream`'s options.
         """
         if version not in ("v1", "v2") or "transformers" in options:
-            _refuse_events(f"astream_events(version={version!r}) with stream transformers")
+            _refuse_events(f"astream_events(version={version!r}) or transformers=")
         # Left out, the limit would become LangChain's own default of 25.
         limit = configs.resolve(self.config, config)[0].get("recursion_limit")
         config = {**(config or {}), "recursion_limit": limit or DEFAULT_RECURSION_LIMIT}
@@ -161,6 +170,6 @@ class AsRunnable(Core, _Runnable):  # type: ignore[misc]
 
 def _refuse_events(what: str) -> NoReturn:
     raise NotImplementedError(
-        f"foldgraph does not offer {what}, LangGraph's v3 protocol. Use "
+        f"foldgraph does not offer {what}: it lacks LangGraph's v3 protocol. Use "
         "astream_events(version='v2'), or stream(stream_mode=['messages', 'updates'])."
     )
