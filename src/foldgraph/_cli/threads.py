@@ -1,5 +1,187 @@
 """The commands that read and prune stored threads."""
 
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, Literal
+
 import typer
 
+from foldgraph._cli import reports
+from foldgraph._cli.output import fail, print_json, say
+from foldgraph._cli.values import Line, counted
+
 commands = typer.Typer()
+
+Db = Annotated[
+    str,
+    typer.Option(
+        "--db", metavar="DB", envvar="FOLDGRAPH_DB", help="A SQLite file or a PostgreSQL URL."
+    ),
+]
+Thread = Annotated[str, typer.Argument(metavar="THREAD", help="The thread's id.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with nothing left out.")]
+Full = Annotated[bool, typer.Option("--full", help="Print long values and lists whole.")]
+Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="Only the newest N.")]
+
+_CHECKPOINT = "A step number, a checkpoint's id, or a unique part of one."
+
+
+@contextlib.contextmanager
+def _one_line_errors() -> Iterator[None]:
+    """What goes wrong with a name or the database ends in one line."""
+    import sqlite3
+
+    from foldgraph.errors import CorruptDataError, ThreadConflictError
+
+    try:
+        yield
+    except (LookupError, ValueError, OSError, ImportError) as error:
+        fail(error)
+    except (CorruptDataError, ThreadConflictError) as error:
+        fail(error, 1)
+    except (sqlite3.Error, getattr(sys.modules.get("psycopg"), "Error", sqlite3.Error)) as error:
+        fail(f"cannot use the database: {error}")
+
+
+def _print(found: Any, as_json: bool, report: Callable[[], Iterable[Line]]) -> None:
+    if as_json:
+        print_json(found)
+        return
+    for line in report():
+        say(line.text, color=line.color, bold=line.bold)
+
+
+@commands.command()
+def threads(db: Db, limit: Limit = None, as_json: Json = False) -> None:
+    """List the stored threads, the most recently changed first."""
+    from foldgraph import analysis
+
+    with _one_line_errors():
+        found = analysis.threads(db, limit=limit)
+    _print(found, as_json, lambda: reports.threads(found))
+
+
+@commands.command()
+def history(thread: Thread, db: Db, limit: Limit = None, as_json: Json = False) -> None:
+    """List a thread's steps: who ran, and which keys they wrote."""
+    from foldgraph import analysis
+
+    with _one_line_errors():
+        found = analysis.history(db, thread, limit=limit)
+    _print(found, as_json, lambda: reports.history(found))
+
+
+@commands.command()
+def show(
+    thread: Thread,
+    db: Db,
+    at: Annotated[str | None, typer.Option("--at", metavar="CHECKPOINT", help=_CHECKPOINT)] = None,
+    full: Full = False,
+    as_json: Json = False,
+) -> None:
+    """Show a thread's state, with its pending questions and errors."""
+    from foldgraph import analysis
+
+    with _one_line_errors():
+        found = analysis.show(db, thread, at)
+    _print(found, as_json, lambda: reports.show(thread, found, full))
+
+
+# Step -1 is an argument, though it looks like an option.
+@commands.command(context_settings={"ignore_unknown_options": True})
+def diff(
+    thread: Thread,
+    a: Annotated[str, typer.Argument(metavar="A", help=_CHECKPOINT)],
+    db: Db,
+    b: Annotated[str | None, typer.Argument(metavar="[B]", help="By default the newest.")] = None,
+    full: Full = False,
+    as_json: Json = False,
+) -> None:
+    """Show what differs between two checkpoints of a thread."""
+    from foldgraph import analysis
+
+    with _one_line_errors():
+        found = analysis.diff(db, thread, a, b)
+    _print(found, as_json, lambda: reports.diff(found, full))
+
+
+@commands.command()
+def why(
+    thread: Thread,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A key of the state.")],
+    db: Db,
+    item: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Only the item with this id, dict key or part of a text."
+        ),
+    ] = None,
+    index: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Only the item now at this position of the list."),
+    ] = None,
+    full: Full = False,
+    as_json: Json = False,
+) -> None:
+    """List every change of a key: the step, the node that made it, and what changed."""
+    from foldgraph import analysis
+
+    if item is not None and index is not None:
+        fail("give --item or --index, not both.")
+    with _one_line_errors():
+        found = analysis.why(db, thread, key, item=index if item is None else item)
+    _print(found, as_json, lambda: reports.why(found, full))
+
+
+@commands.command()
+def size(thread: Thread, db: Db, as_json: Json = False) -> None:
+    """Show the bytes of each key, and their growth."""
+    from foldgraph import analysis
+
+    with _one_line_errors():
+        found = analysis.size(db, thread)
+    _print(found, as_json, lambda: reports.size(found))
+
+
+@commands.command()
+def prune(
+    db: Db,
+    chosen: Annotated[
+        list[str] | None, typer.Argument(metavar="[THREAD]...", help="By default, all threads.")
+    ] = None,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete the threads, and not just their history.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Delete old checkpoints, keeping what each thread needs to continue. Asks first."""
+    from foldgraph import analysis
+
+    if delete and not chosen:
+        fail("--delete needs the ids of the threads to delete.")
+    strategy: Literal["keep_latest", "delete"] = "delete" if delete else "keep_latest"
+    with _one_line_errors():
+        ids = chosen or [each.id for each in analysis.threads(db)]
+        plan = analysis.prune(db, ids, strategy=strategy, dry_run=True)
+    plan = [each for each in plan if each.deleted]
+    for line in reports.prune(plan):
+        say(line.text, color=line.color, bold=line.bold, err=as_json)
+    if plan and not dry_run:
+        if not (yes or _confirmed()):
+            fail("nothing was deleted. Answer y, or pass --yes.", 1)
+        with _one_line_errors():
+            plan = analysis.prune(db, [each.thread for each in plan], strategy=strategy)
+        say(f"Deleted {counted(sum(each.deleted for each in plan), 'checkpoint')}.", err=as_json)
+    if as_json:
+        print_json(plan)
+
+
+def _confirmed() -> bool:
+    try:
+        return typer.confirm("Delete them?", err=True)
+    except typer.Abort:  # there is no input to read
+        say(err=True)
+        return False

@@ -93,14 +93,10 @@ def _declarations(group: Group, ids: _Ids, with_styles: bool) -> Iterator[str]:
 
 
 def _shape(node: Node) -> str:
+    label = _quoted(_text("\n".join([node.name, *node.notes()])))
     if node.name in (START, END):
-        style = {START: ":::first", END: ":::last"}.get(node.id, "")
-        return f"([<p>{node.name}</p>]){style}"
-    label = _text(node.name)
-    if node.metadata:
-        notes = "\n".join(f"{key} = {value}" for key, value in node.metadata.items())
-        label += f"<hr/><small><em>{_text(notes)}</em></small>"
-    return f"({_quoted(label)})"
+        return f"([{label}])" + {START: ":::first", END: ":::last"}.get(node.id, "")
+    return f"({label})"
 
 
 def _edge(edge: Edge, ids: _Ids, words_per_line: int) -> str:

@@ -24,6 +24,16 @@ class Node(NamedTuple):
         """This node under another id or name."""
         return self._replace(id=id or self.id, name=name or self.name)
 
+    def notes(self) -> list[str]:
+        """Its metadata as lines to put under its name."""
+        return [_note(key, value) for key, value in (self.metadata or {}).items()]
+
+
+def _note(key: str, value: Any) -> str:
+    if key == "__interrupt":
+        return f"pauses {str(value).replace(',', ' and ')}"
+    return "deferred" if key == "defer" and value is True else f"{key} = {value}"
+
 
 class Edge(NamedTuple):
     """An edge of a drawing. `data` is its label."""

@@ -118,18 +118,12 @@ def _node_attributes(node: Node, look: Look) -> dict[str, Any]:
         }
     label = _text(node.name)
     if node.metadata:
-        notes = _text("\n".join(_note(key, value) for key, value in node.metadata.items()))
+        notes = _text("\n".join(node.notes()))
         label = (
             f'<table border="0" cellspacing="0" cellpadding="1"><tr><td>{label}</td></tr>'
             f'<tr><td><font point-size="9" color="{_MUTED}">{notes}</font></td></tr></table>'
         )
     return {"label": f"<{label}>", "fillcolor": look.fill("default")}
-
-
-def _note(key: str, value: Any) -> str:
-    if key == "__interrupt":
-        return f"pauses {str(value).replace(',', ' and ')}"
-    return "deferred" if (key, value) == ("defer", True) else f"{key} = {value}"
 
 
 def _add_edges(canvas: Any, graph: Graph, ids: dict[str, str], look: Look) -> None:

@@ -1,0 +1,125 @@
+"""Describing checkpoints: where each stands in its thread, and how far its next step got."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from foldgraph._codec import decode_plain
+from foldgraph.analysis._results import Failure, Question, Status, Step, Write
+from foldgraph.analysis._stored import Address, StoredThread
+from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.outcome import EDIT
+from foldgraph.checkpoint._storage.scheduled import scheduled
+
+COMMAND = "__input__"
+"""The writer of what `Command(update=)` brought."""
+
+
+@dataclass
+class Progress:
+    """What became of the tasks that follow a checkpoint."""
+
+    scheduled: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
+    asked: list[Question] = field(default_factory=list)
+    waiting: list[Question] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    held: list[Write] = field(default_factory=list)
+
+    def status(self, busy: bool) -> Status:
+        """The thread's status, if this is its newest checkpoint."""
+        if not self.scheduled:
+            return "done"
+        if busy:
+            return "running"
+        return "failed" if self.failures else "paused"
+
+
+def progress(checkpoint: Checkpoint, outcomes: Mapping[str, bytes], busy: bool) -> Progress:
+    """The progress that the outcomes of a full checkpoint record."""
+    found = Progress()
+    edit = outcomes.get(EDIT)
+    for task, (label, node) in scheduled(checkpoint, edit).items():
+        outcome = decode_plain(outcomes[task]) if task in outcomes else {}
+        asked = [Question(node, one["id"], one["value"]) for one in outcome.get("interrupts", ())]
+        found.scheduled.append(node)
+        found.asked += asked
+        if "by" in outcome:
+            send = label if isinstance(label, int) else None
+            found.held += [Write(node, *pair, send=send) for pair in outcome.get("writes", ())]
+            continue
+        found.unfinished.append(node)
+        answered = outcome.get("answers", ()) if busy else ()
+        found.waiting += [question for question in asked if question.id not in answered]
+        if "error" in outcome:
+            found.failures.append(Failure(node, outcome["error"]))
+    if edit:
+        found.held += [Write(COMMAND, *pair) for pair in decode_plain(edit).get("writes", ())]
+    return found
+
+
+def subgraph_path(ns: str) -> list[str]:
+    """The nodes in a namespace, without the task ids and the numbers of repeated calls."""
+    parts = ns.split("|") if ns else []
+    return [part.partition(":")[0] for at, part in enumerate(parts) if not (at and part.isdigit())]
+
+
+class Timeline:
+    """How a thread's checkpoints relate: which fork, which are current, who called whom."""
+
+    def __init__(self, thread: StoredThread) -> None:
+        self.thread = thread
+        self._by_namespace: dict[str, list[Checkpoint]] = {}
+        self._forks: set[Address] = set()
+        for each in thread.outlines.values():
+            earlier = self._by_namespace.setdefault(each.ns, [])
+            if earlier and thread.parent(each) not in (None, earlier[-1]):
+                self._forks.add((each.ns, each.id))
+            earlier.append(each)
+        self._current: set[Address] = set()
+        for ns, head in sorted(thread.heads.items()):
+            if all((each.ns, each.id) in self._current for each in self._around(head)):
+                self._current.update((ns, each.id) for each in thread.line(head))
+
+    def caller(self, checkpoint: Checkpoint) -> Checkpoint | None:
+        """The checkpoint that the enclosing graph was at when a subgraph made this one."""
+        around = self._around(checkpoint)
+        return around[0] if around and around[0].id < checkpoint.id else None
+
+    def _around(self, checkpoint: Checkpoint) -> list[Checkpoint]:
+        """The enclosing graph's checkpoints just before and after a subgraph's."""
+        ns = checkpoint.ns
+        while ns:
+            ns = ns.rpartition("|")[0]
+            if subgraph_path(ns) != subgraph_path(checkpoint.ns) and ns in self._by_namespace:
+                outer = self._by_namespace[ns]
+                at = bisect(outer, checkpoint.id, key=lambda each: each.id)
+                return outer[max(at - 1, 0) : at + 1]
+        return []
+
+    def is_current(self, checkpoint: Checkpoint) -> bool:
+        return (checkpoint.ns, checkpoint.id) in self._current
+
+    def step(self, checkpoint: Checkpoint) -> Step:
+        """The public description of an outline."""
+        outcomes = self.thread.outcomes(checkpoint)
+        after = progress(self.thread.full(checkpoint), outcomes, False) if outcomes else Progress()
+        wrote: dict[str, list[str]] = {}
+        for _, node, keys in checkpoint.writers:
+            wrote[node] = list(dict.fromkeys([*wrote.get(node, ()), *keys]))
+        return Step(
+            id=checkpoint.id,
+            parent_id=checkpoint.parent_id,
+            number=checkpoint.step,
+            source=checkpoint.source,
+            created_at=checkpoint.created_at,
+            namespace=checkpoint.ns,
+            subgraph=subgraph_path(checkpoint.ns),
+            wrote=wrote,
+            forked=(checkpoint.ns, checkpoint.id) in self._forks,
+            current=self.is_current(checkpoint),
+            questions=after.asked,
+            failures=after.failures,
+        )

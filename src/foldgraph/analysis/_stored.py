@@ -1,0 +1,167 @@
+"""One thread's rows, read once, and the checkpoints that they stand for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from foldgraph._wording import listed, nearest
+from foldgraph.checkpoint._opening import open_saver
+from foldgraph.checkpoint._saver import Saver
+from foldgraph.checkpoint._sql_saver import SqlSaver
+from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph.checkpoint._storage.record import from_rows, from_task_row, outline
+from foldgraph.checkpoint._storage.rows import Row, TaskRow
+from foldgraph.checkpoint.memory import InMemorySaver
+
+Source: TypeAlias = Saver | str | os.PathLike[str]
+Address: TypeAlias = tuple[str, str]
+"""A namespace and a checkpoint id."""
+
+_EVERY_ROW = 2**62
+_IMAGES_KEPT = 8
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[Saver]:
+    """The saver that `source` is or names. Nothing is created."""
+    if isinstance(source, str | os.PathLike):
+        with open_saver(source, create=False) as saver:
+            yield saver
+    elif not isinstance(source, Saver):
+        raise TypeError(
+            f"Expected one of foldgraph's savers, a SQLite path or a PostgreSQL URL, not "
+            f"{type(source).__name__}. `foldgraph import` brings threads over from LangGraph's."
+        )
+    elif isinstance(source, SqlSaver) and not source._sql_tables.exist():
+        yield InMemorySaver()  # it has no threads yet, and reading it would create its tables
+    else:
+        yield source
+
+
+def hint(name: str, known: Sequence[str]) -> str:
+    """The end of a sentence about an unknown name: the nearest one, or else those there are."""
+    near = next((each for each in known if name and each.startswith(name)), None)
+    if near := near or nearest(name, known):
+        return f"; did you mean {near!r}?"
+    return f". Known: {listed(known, 4)}." if known else "."
+
+
+def read_thread(source: Source, thread: object) -> StoredThread:
+    """A thread as it is now."""
+    with opened(source) as saver:
+        return StoredThread(saver, str(thread))
+
+
+class StoredThread:
+    """The rows are as small as the changes they hold; a state is built only when asked for.
+
+    Attributes:
+        outlines: Every checkpoint without its values, oldest first, across namespaces.
+        heads: The newest of each namespace.
+    """
+
+    def __init__(self, saver: Saver, thread: str) -> None:
+        self.id = thread
+        rows: list[Row] = []
+        self._tasks: dict[Address, list[TaskRow]] = {}
+        with saver._archive.tables.reading() as reader:
+            _, self.busy = reader.status(thread)
+            for ns in reader.namespaces(thread):
+                rows += (page := reader.before(thread, ns, None, _EVERY_ROW))
+                for task in reader.tasks(thread, ns, page[-1].id, page[0].id):
+                    self._tasks.setdefault((ns, task.checkpoint_id), []).append(task)
+        if not rows:
+            known = [each.id for each in saver._threads()]
+            raise LookupError(f"There is no thread {thread!r}{hint(thread, known)}")
+        rows.sort(key=lambda row: row.id)
+        self._rows = {(row.ns, row.id): row for row in rows}
+        self.outlines = {address: outline(row) for address, row in self._rows.items()}
+        self.heads = {each.ns: each for each in self.outlines.values()}
+        self._built: dict[Address, Checkpoint] = {}
+
+    @property
+    def head(self) -> Checkpoint:
+        """The newest checkpoint of the outermost graph."""
+        return self.heads[min(self.heads)]
+
+    @property
+    def stored_bytes(self) -> int:
+        tasks = (task.record or b"" for each in self._tasks.values() for task in each)
+        return sum(len(row.record) for row in self._rows.values()) + sum(map(len, tasks))
+
+    def copy(self) -> Saver:
+        """A saver in memory that holds this thread alone."""
+        saver = InMemorySaver()
+        tasks = [task for each in self._tasks.values() for task in each]
+        saver._archive.tables.write(self.id, None, self.busy, list(self._rows.values()), tasks)
+        return saver
+
+    def parent(self, checkpoint: Checkpoint) -> Checkpoint | None:
+        """The outline of its parent, if that is stored."""
+        return self.outlines.get((checkpoint.ns, checkpoint.parent_id or ""))
+
+    def line(self, checkpoint: Checkpoint) -> Iterator[Checkpoint]:
+        """A checkpoint and its ancestors, newest first."""
+        yield checkpoint
+        while (parent := self.parent(checkpoint)) and parent.id < checkpoint.id:
+            yield (checkpoint := parent)
+
+    def full(self, checkpoint: Checkpoint) -> Checkpoint:
+        """An outline with its values. Going through them oldest first takes one patch each."""
+        address = (checkpoint.ns, checkpoint.id)
+        built = self._built.pop(address, None)
+        if built is None:
+            chain = [self._rows[address]]
+            while (at := _base(chain[-1])) in self._rows and at not in self._built:
+                if at[1] >= chain[-1].id:
+                    break
+                chain.append(self._rows[at])
+            if base := self._built.pop(at, None):
+                self._built[at] = base
+            built = from_rows(chain, base)
+        self._built[address] = built
+        if len(self._built) > _IMAGES_KEPT:
+            del self._built[next(iter(self._built))]
+        return built
+
+    def outcomes(self, checkpoint: Checkpoint) -> dict[str, bytes]:
+        """The encoded outcomes of the tasks that follow a checkpoint, by task id."""
+        rows = self._tasks.get((checkpoint.ns, checkpoint.id), ())
+        return {row.task_id: from_task_row(row, self.full(checkpoint)) for row in rows}
+
+    def find(self, reference: int | str | None) -> Checkpoint:
+        """The checkpoint with this step number, id or part of an id; `None` gives the newest."""
+        if reference is None:
+            return self.head
+        text = str(reference)
+        is_number = re.fullmatch(r"-?[0-9]{1,9}", text)
+        found = self._numbered(int(text)) if is_number else []
+        # A few digits that are no step's number are a slip, even if some id happens to hold them.
+        if not found and isinstance(reference, str) and (len(text) > 5 or not is_number):
+            found = [each for each in self.outlines.values() if text in each.id]
+            found = [each for each in found if each.id == text] or found
+        if len(found) == 1:
+            return found[0]
+        if found:
+            ids = listed((each.id for each in found), 3)
+            raise LookupError(f"{text!r} fits {len(found)} checkpoints: {ids}. Give one's id.")
+        first = min(each.step for each in self.line(self.head))
+        raise LookupError(
+            f"Thread {self.id!r} has no step or checkpoint {text!r}. "
+            f"Its steps go from {first} to {self.head.step}."
+        )
+
+    def _numbered(self, step: int) -> list[Checkpoint]:
+        """The outermost graph's checkpoints of a step, preferring the newest branch."""
+        for line in (self.line(self.head), self.outlines.values()):
+            if found := [each for each in line if each.step == step and each.ns == self.head.ns]:
+                return found
+        return []
+
+
+def _base(row: Row) -> Address:
+    return row.base_ns or "", row.base_id or ""

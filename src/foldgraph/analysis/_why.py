@@ -1,0 +1,165 @@
+"""Every change of one key, and who made it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from foldgraph._codec import decode_plain
+from foldgraph.analysis._blame import attributed, writes_of
+from foldgraph.analysis._edits import id_of, key_edits
+from foldgraph.analysis._encoded import content
+from foldgraph.analysis._results import Cause, Change, Edit
+from foldgraph.analysis._steps import COMMAND, Timeline
+from foldgraph.analysis._stored import Source, StoredThread, hint, read_thread
+from foldgraph.checkpoint._storage.checkpoint import RESERVED, Checkpoint
+from foldgraph.constants import START
+
+
+def why(source: Source, thread: str, key: str, *, item: str | int | None = None) -> list[Change]:
+    """Every change of a key, oldest first, in subgraphs and abandoned forks too.
+
+    Args:
+        source: A saver, a SQLite path or a PostgreSQL URL.
+        thread: The thread's id.
+        key: The key of the state.
+        item: Keeps only the edits of one list item or dict entry. A string is its id, dict key
+            or value, or else a part of its id or text. An int is its position in the
+            newest list.
+    """
+    stored = read_thread(source, thread)
+    timeline = Timeline(stored)
+    changes, known = [], set[str]()
+    for each in stored.outlines.values():
+        checkpoint = stored.full(each)
+        known.update(checkpoint.image)
+        if change := _change(timeline, checkpoint, key):
+            changes.append(change)
+    if key not in (known := known - RESERVED):
+        raise LookupError(f"Thread {stored.id!r} has no key {key!r}{hint(key, sorted(known))}")
+    return changes if item is None else _about(changes, stored, key, item)
+
+
+def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | None:
+    thread = timeline.thread
+    parent = thread.parent(checkpoint)
+    old, new = parent and thread.full(parent).image.get(key), checkpoint.image.get(key)
+    if old == new:
+        return None
+    writers = list(dict.fromkeys(node for _, node, keys in checkpoint.writers if key in keys))
+    cause = _cause(checkpoint, parent, writers, old, new)
+    if checkpoint.ns and (parent is None or parent.parent_id is None) and cause != "unknown":
+        # A subgraph starts from what it is passed. Only what its caller lacks is news.
+        caller = timeline.caller(checkpoint)
+        passed = caller and thread.full(caller).image.get(key)
+        if passed and (START in writers or cause == "default"):
+            edits = [] if cause == "default" else key_edits(key, passed, new)
+            edits = [edit for edit in edits if edit.kind != "removed"]
+            return _described(timeline, checkpoint, key, cause, writers, edits)
+    return _described(timeline, checkpoint, key, cause, writers, key_edits(key, old, new))
+
+
+def _described(
+    timeline: Timeline,
+    checkpoint: Checkpoint,
+    key: str,
+    cause: Cause,
+    writers: list[str],
+    edits: list[Edit],
+) -> Change | None:
+    if not edits:
+        return None
+    if cause == "unknown":
+        writers = []
+    elif writers:
+        edits = attributed(edits, checkpoint, key)
+    elif cause == "in-place":
+        ran = tuple(dict.fromkeys(node for _, node, _ in checkpoint.writers))
+        edits = [replace(edit, by=ran) for edit in edits]
+    shared = writers and any(len(edit.by) > 1 for edit in edits)
+    writes = writes_of(checkpoint, key) if shared else []
+    return Change(timeline.step(checkpoint), cause, writers, edits, writes)
+
+
+def _cause(
+    checkpoint: Checkpoint,
+    parent: Checkpoint | None,
+    writers: list[str],
+    old: bytes | None,
+    new: bytes | None,
+) -> Cause:
+    ran = {node for _, node, _ in checkpoint.writers}
+    whole_run = [None, START] in (
+        list(each[:2]) for each in checkpoint.writers
+    )  # durability="exit"
+    if parent is None and checkpoint.step > 0 and not whole_run:
+        return "unknown"
+    if writers:
+        if checkpoint.source == "update" or writers == [COMMAND]:
+            return "edit"
+        return "node" if writers != [START] else "caller" if checkpoint.ns else "input"
+    if old is None and (parent is None or ran or checkpoint.source == "input"):
+        return "default"
+    if new is None:
+        return "cleared"
+    return "in-place" if ran else "unknown"
+
+
+def _about(changes: list[Change], thread: StoredThread, key: str, item: str | int) -> list[Change]:
+    """The changes with only the edits of one item."""
+    edits = [edit for change in changes for edit in change.edits]
+    if isinstance(item, int):
+        found = _at_position(edits, thread, key, item)
+    else:
+        found = [edit for edit in edits if item in _names(edit)] or [
+            edit for edit in edits if any(item in text for text in _searched(edit))
+        ]
+    if not found:
+        raise LookupError(f"No change of {key!r} concerns {item!r}. Try an id, or part of a text.")
+    # An item with an id is followed through the edits in which it read differently.
+    ids, chosen = {edit.id for edit in found} - {None}, set(map(id, found))
+    narrowed = (
+        replace(change, edits=[e for e in change.edits if e.id in ids or id(e) in chosen])
+        for change in changes
+    )
+    return [change for change in narrowed if change.edits]
+
+
+def _at_position(edits: list[Edit], thread: StoredThread, key: str, position: int) -> list[Edit]:
+    blob = thread.full(thread.head).image.get(key)
+    held = content(blob) if blob else None
+    items = held.entries() if held and held.kind == "list" else []
+    if not -len(items) <= position < len(items):
+        raise LookupError(f"{key!r} has no position {position}: it holds {len(items)} list items.")
+    item = decode_plain(items[position])
+    if id_of(item) is not None:
+        return [edit for edit in edits if edit.id == id_of(item)]
+    return [edit for edit in edits if len(edit.path) > 1 and item in _versions(edit)]
+
+
+def _versions(edit: Edit) -> list[Any]:
+    return {"replaced": [edit.before, edit.after], "removed": [edit.before], "reordered": []}.get(
+        edit.kind, [edit.after]
+    )
+
+
+def _names(edit: Edit) -> list[str]:
+    """What an item is known by exactly: its dict keys, its id, or a plain value itself."""
+    keys = [name for name in edit.path[1:] if isinstance(name, str)]
+    return keys + [str(each) for each in (edit.id, *_versions(edit)) if isinstance(each, str | int)]
+
+
+def _searched(edit: Edit) -> Iterator[str]:
+    yield from _names(edit)
+    yield from _texts(_versions(edit))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [each for name, each in value.items() if name != "__class__"]
+    if isinstance(value, list):
+        for each in value:
+            yield from _texts(each)
+    elif value is not None:
+        yield str(value)
