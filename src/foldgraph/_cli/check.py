@@ -1,5 +1,101 @@
 """`foldgraph check`."""
 
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from foldgraph._cli.output import WIDTH, console, fail, fold, print_json, safe, say, shorten
+from foldgraph._cli.target import Target, load_target
+
+if TYPE_CHECKING:
+    from foldgraph.check import Finding, KeyUse, Report
+
 commands = typer.Typer()
+
+_MOST_NAMES = 6
+
+
+@commands.command()
+def check(
+    target: Target,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on advice too.")] = False,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave out the findings of this name. Repeatable."),
+    ] = None,
+) -> None:
+    """Find state mistakes without running a node. Exits with 1 on an error."""
+    graph = load_target(target)
+    try:
+        report = graph.check(ignore=ignore or ())
+    except ValueError as error:
+        fail(error)
+    passed = report.ok and not (strict and report.advice)
+    if as_json:
+        print_json({"ok": passed, **dataclasses.asdict(report)})
+    else:
+        _show(report)
+    raise typer.Exit(0 if passed else 1)
+
+
+def _show(report: Report) -> None:
+    for subgraph, keys in itertools.groupby(report.keys, lambda key: key.subgraph):
+        if subgraph:
+            say(fold(f"Subgraph {subgraph}"), bold=True)
+        _show_keys(list(keys))
+        say()
+    for verb, nodes in (("read", report.unknown_readers), ("write", report.unknown_writers)):
+        if nodes:
+            say(fold(_names(nodes), f"May {verb} other keys too: ", "  "))
+    if report.unknown_readers or report.unknown_writers:
+        say()
+    for finding in report.findings:
+        _show_finding(finding)
+    errors, advice = len(report.errors), len(report.advice)
+    counts = [f"{errors} error{'s' * (errors > 1)}"] * bool(errors)
+    counts += [f"{advice} piece{'s' * (advice > 1)} of advice"] * bool(advice)
+    color = "red" if errors else "yellow" if advice else "green"
+    say(f"Found {' and '.join(counts)}." if counts else "No mistakes found.", color=color)
+
+
+def _show_keys(keys: list[KeyUse]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for title in ("key", "type", "reducer", "read by", "written by"):
+        table.add_column(title, overflow="fold")
+    for key in keys:
+        cells = (key.key, key.type, key.reducer, _names(key.readers), _names(key.writers))
+        table.add_row(*(safe(cell or "-") for cell in cells))
+    out = console()
+    for line in out.render_lines(table, out.options.update(width=max(out.width, WIDTH)), pad=False):
+        say("".join(segment.text for segment in line).rstrip())
+
+
+def _names(names: Sequence[str]) -> str:
+    shown = ["START" if name == "__start__" else name for name in names]
+    if len(shown) > _MOST_NAMES:
+        shown[_MOST_NAMES - 1 :] = [f"{len(shown) - _MOST_NAMES + 1} more"]
+    return ", ".join(shown)
+
+
+def _show_finding(finding: Finding) -> None:
+    import linecache
+
+    here = os.getcwd() + os.sep
+    where = f"{finding.file.removeprefix(here)}:{finding.line}"
+    within = f" in subgraph {finding.subgraph}" if finding.subgraph else ""
+    color = "red" if finding.severity == "error" else "yellow"
+    say(safe(f"{where}: {finding.severity} [{finding.name}]{within}"), color=color, bold=True)
+    if source := linecache.getline(finding.file, finding.line).strip():
+        say(f"  | {shorten(source, WIDTH - 4)}")
+    say(fold(finding.message, "  "))
+    say()

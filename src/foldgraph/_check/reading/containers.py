@@ -1,0 +1,263 @@
+"""Making, reading and editing dicts, lists and the state, and noting what touches the state."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from foldgraph._check.reading import hints
+from foldgraph._check.reading.trace import Access, Edit, Read, Trace
+from foldgraph._check.reading.values import (
+    ANYTHING,
+    UNKNOWN,
+    Arguments,
+    Bound,
+    Closure,
+    Commanding,
+    Entry,
+    Item,
+    Known,
+    Method,
+    Part,
+    Record,
+    Series,
+    Value,
+    either,
+    plain,
+)
+from foldgraph._wording import Place
+
+
+class Containers(ABC):
+    """The lowest layer of a reader, which knows no syntax.
+
+    Attributes:
+        place: The line being read.
+        branched: When the innermost condition began. To edit something older is conditional.
+        looped: When the innermost loop began. To add to something older may happen many times.
+        breaking: Whether that loop has a `break`, and so may add only once.
+        catching: Whether a missing key would be caught by name.
+        handling: Whether an exception is being handled.
+    """
+
+    def __init__(self, key_types: Mapping[str, Any], place: Place) -> None:
+        self.key_types = key_types
+        self.place = place
+        self.trace = Trace()
+        self.clock = 1
+        self.branched = self.looped = 0
+        self.breaking = self.catching = self.handling = False
+
+    @abstractmethod
+    def call(self, function: Value, arguments: Arguments) -> Value:
+        """The result of a call."""
+
+    def now(self) -> int:
+        """A moment later than all before it."""
+        self.clock += 1
+        return self.clock
+
+    @contextmanager
+    def setting(self, **attributes: object) -> Iterator[None]:
+        """Change some of the reader's attributes for a while."""
+        before = {name: getattr(self, name) for name in attributes}
+        vars(self).update(attributes)
+        yield
+        vars(self).update(before)
+
+    def record(self) -> Record:
+        """A new, empty dict."""
+        return Record(self.now(), fallback=self.handling)
+
+    def series_of(self, value: Value) -> Value:
+        """A new list of any number of `value`."""
+        return (Series(self.now(), [Item(value, sure=False, many=True)]),)
+
+    def get(self, owner: Value, key: Value, access: Access = "item") -> Value:
+        """`owner[key]`. For a key that `owner` surely lacks, no alternative at all."""
+        return either(self._get(atom, plain(key), access) for atom in owner)
+
+    def _get(self, owner: object, keys: list[Known] | None, access: Access) -> Value:
+        only = keys[0].key if keys and len(keys) == 1 else None
+        if isinstance(owner, Part):
+            return (Part(owner.key, hints.inner(owner.annotation, only)),)
+        if isinstance(owner, Series):
+            if (
+                type(only) is int
+                and owner.is_exact
+                and -len(owner.items) <= only < len(owner.items)
+            ):
+                return self._current(owner, owner.items[only].value)
+            return self._current(owner, self.elements((owner,)))
+        if not isinstance(owner, Record):
+            return UNKNOWN
+        if keys is None:
+            self.read_whole(owner)
+            found = [entry.value for entry in owner.entries.values()]
+        else:
+            several = len(keys) > 1 and access == "get"
+            found = [self._entry(owner, key, access, key.doubtful or several) for key in keys]
+        if owner.open or (owner.has_state and keys is None):
+            found.append(UNKNOWN)
+        return self._current(owner, either(found))
+
+    def _current(self, owner: Record | Series, value: Value) -> Value:
+        # A loop is read once, so an earlier round may have stored what is not seen yet.
+        return either([value, UNKNOWN]) if 0 < owner.born < self.looped else value
+
+    def _entry(self, owner: Record, key: Known, access: Access, guarded: bool) -> Value:
+        name, entry = key.key, owner.entries.get(key.key)
+        if not (owner.has_state and isinstance(name, str)):
+            return entry.value if entry else ()
+        for edit in self.trace.edits:
+            edit.read_back |= edit.key == name
+        if entry and entry.sure:
+            return entry.value
+        guarded = guarded or self.catching or owner.open or entry is not None
+        misspelt = (access == "attribute") != (owner.shape is not None)
+        self.trace.reads.append(Read(name, self.place, access, guarded, misspelt))
+        own = (Part(name, self.key_types.get(name, Any)),) if owner.shares else UNKNOWN
+        return either([own, entry.value]) if entry else own
+
+    def read_whole(self, owner: Record) -> None:
+        """Note that any key of `owner` may be read."""
+        if owner.has_state:
+            self.trace.reads_more = True
+            for edit in self.trace.edits:
+                edit.passed_on = True
+
+    def elements(self, value: Value) -> Value:
+        """What iterating over `value` gives."""
+        return either(self._elements(atom) for atom in value)
+
+    def _elements(self, atom: object) -> Value:
+        if isinstance(atom, Series):
+            return either(item.value for item in atom.items)
+        if isinstance(atom, Part) and hints.class_of(atom.annotation) is not dict:
+            return (Part(atom.key, hints.inner(atom.annotation)),)
+        if isinstance(atom, Record):
+            self.read_whole(atom)
+            keys = tuple(Known(key, e.place, e.doubtful) for key, e in atom.entries.items())
+            return (*keys, ANYTHING) if atom.open or atom.lent or atom.has_state else keys
+        return UNKNOWN
+
+    def put(self, owner: Value, key: Value, value: Value, *, augmented: bool = False) -> None:
+        """`owner[key] = value`."""
+        self.edit_inside(owner)
+        keys = plain(key)
+        for atom in owner:
+            if isinstance(atom, Record) and keys:
+                for each in keys:
+                    entry = Entry(value, self.place, len(keys) == 1, each.doubtful)
+                    self._store(atom, each.key, entry, augmented)
+            elif isinstance(atom, Series):
+                self.reorder(atom)
+                atom.items.append(Item(value, sure=False))
+            else:
+                self.escape(value)
+                if isinstance(atom, Record):
+                    atom.open = True
+
+    def _store(self, owner: Record, key: Hashable, entry: Entry, augmented: bool = False) -> None:
+        if owner.is_given and isinstance(key, str) and not entry.doubtful:
+            self.trace.edits.append(Edit(key, self.place, "augmented" if augmented else "assigned"))
+        if not entry.sure or owner.born < self.branched:
+            old = owner.entries.get(key)
+            value = either([old.value, entry.value]) if old else entry.value
+            entry = dataclasses.replace(entry, value=value, sure=bool(old and old.sure))
+        owner.entries[key] = entry
+
+    def merge(self, target: Record, source: Value) -> None:
+        """`target.update(source)`."""
+        for atom in source:
+            if isinstance(atom, Record):
+                for key, entry in list(atom.entries.items()):
+                    everywhere = all(
+                        isinstance(each, Record) and key in each.entries for each in source
+                    )
+                    sure = entry.sure and everywhere
+                    self._store(target, key, dataclasses.replace(entry, sure=sure))
+                target.open |= atom.open
+                target.lent |= atom.lent
+                if atom.has_state:
+                    target.has_state, target.shares = True, atom.shares
+            elif not (isinstance(atom, Known) and atom.value is None):
+                self.escape((atom,))
+                target.open = True
+
+    def remove(self, owner: Value, key: Value) -> None:
+        """`del owner[key]`."""
+        self.edit_inside(owner)
+        keys = plain(key)
+        for atom in owner:
+            if isinstance(atom, Series):
+                self.reorder(atom)
+            elif isinstance(atom, Record):
+                for name in [each.key for each in keys] if keys else list(atom.entries):
+                    entry = atom.entries.pop(name, None)
+                    if entry and not (keys and len(keys) == 1 and atom.born > self.branched):
+                        atom.entries[name] = dataclasses.replace(entry, sure=False, doubtful=True)
+                atom.lent |= atom.has_state
+
+    def reorder(self, series: Series) -> None:
+        """Note that items of `series` may have moved or gone."""
+        series.items = [Item(item.value, sure=False) for item in series.items]
+
+    def append(self, series: Series, item: Item) -> None:
+        """Add an item, as surely and as often as this line runs."""
+        sure = item.sure and series.born > self.branched
+        repeated = series.born < self.looped and not self.breaking
+        series.items.append(Item(item.value, sure, item.many or repeated))
+
+    def extend(self, series: Series, source: Value) -> None:
+        """Add the items of `source`."""
+        for atom in source:
+            if isinstance(atom, Series):
+                for item in list(atom.items):
+                    self.append(series, Item(item.value, item.sure and len(source) == 1, item.many))
+            else:
+                self.append(series, Item(self._elements(atom), sure=False, many=True))
+
+    def edit_inside(self, owner: Value) -> None:
+        """Note an edit of `owner`, if that is a part of the state and cannot be a copy of one."""
+        if any(atom is ANYTHING or (isinstance(atom, Series) and _is_copy(atom)) for atom in owner):
+            return
+        for atom in owner:
+            if isinstance(atom, Part) and not hints.is_resource(atom.annotation):
+                self.trace.edits.append(Edit(atom.key, self.place, "inside"))
+
+    def escape(self, value: Value, *, edited: bool = True, lent: bool = False) -> None:
+        """Note that `value` goes to code that is not read, which may call or look at all of it.
+
+        Unknown code may have `edited` it in any way. A library that it is `lent` to seldom does.
+        """
+        pending, seen = list(value), set()
+        while pending:
+            atom = pending.pop()
+            if atom in seen:
+                continue
+            seen.add(atom)
+            if isinstance(atom, Record):
+                self.read_whole(atom)
+                atom.open |= edited
+                atom.lent |= lent
+                pending += either(entry.value for entry in atom.entries.values())
+            elif isinstance(atom, Series):
+                pending += self._elements(atom)
+                if edited:
+                    self.reorder(atom)
+                    atom.items.append(Item(UNKNOWN, sure=False))
+            elif isinstance(atom, Commanding):
+                pending += [*atom.update, *atom.goto]
+            elif isinstance(atom, Method):
+                self.escape(atom.owner)
+            elif isinstance(atom, Closure | Bound):
+                with self.setting(branched=self.now(), looped=self.clock):
+                    pending += self.call((atom,), Arguments(more=True))
+
+
+def _is_copy(series: Series) -> bool:
+    return any(item.many for item in series.items)

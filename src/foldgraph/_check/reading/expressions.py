@@ -1,0 +1,319 @@
+"""The value of an expression."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+
+from foldgraph._check.reading import live
+from foldgraph._check.reading.calls import Calls
+from foldgraph._check.reading.scope import Names
+from foldgraph._check.reading.source import Definition
+from foldgraph._check.reading.values import (
+    ANYTHING,
+    TRUE_OR_FALSE,
+    UNKNOWN,
+    Arguments,
+    Closure,
+    Item,
+    Known,
+    Part,
+    Record,
+    Series,
+    Value,
+    either,
+    plain,
+    truth,
+)
+from foldgraph._wording import Place
+
+_MOST_ALTERNATIVES = 32
+
+
+class Expressions(Calls):
+    """The layer of a reader that evaluates expressions."""
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None:
+        """Bind `target` to `value`."""
+
+    def at(self, node: ast.expr | ast.stmt) -> Place:
+        """Move to the line of `node`."""
+        self.place = Place(self.scope.file.name, node.lineno)
+        return self.place
+
+    def value(self, node: ast.expr) -> Value:
+        """All that `node` may evaluate to."""
+        return self._value(node) or UNKNOWN
+
+    def _value(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Constant():
+                return (Known(node.value, self.at(node)),)
+            case ast.Name():
+                return self.scope.look_up(node.id, self.at(node))
+            case ast.Attribute():
+                return self._attribute_of(node)
+            case ast.Call():
+                function, arguments = self.value(node.func), self._arguments(node)
+                self.at(node)
+                return self.call(function, arguments)
+            case ast.Subscript():
+                return self._subscript(node)
+            case ast.Dict():
+                return self._dict(node)
+            case ast.List() | ast.Tuple() | ast.Set():
+                return (self._series(node.elts),)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
+                series = Series(self.now())
+                self._each(node.generators, lambda: self.append(series, Item(self.value(node.elt))))
+                return (series,)
+            case ast.DictComp():
+                made = (self.record(),)
+                self._each(
+                    node.generators,
+                    lambda: self.put(made, self.value(node.key), self.value(node.value)),
+                )
+                return made
+            case ast.IfExp():
+                return self._conditional(node)
+            case ast.BoolOp():
+                return self._short_circuit(node.values, stops_at=isinstance(node.op, ast.Or))
+            case ast.UnaryOp(op=ast.Not()):
+                return _negated(self.value(node.operand))
+            case ast.Compare(ops=[operation], comparators=[right]):
+                return self.compare(self.value(node.left), operation, self.value(right))
+            case ast.BinOp():
+                return self.combine(self.value(node.left), node.op, self.value(node.right))
+            case ast.JoinedStr():
+                return self._text([self.value(each) for each in node.values])
+            case ast.FormattedValue(conversion=-1, format_spec=None) | ast.Await():
+                return self.value(node.value)
+            case ast.NamedExpr():
+                self.assign(node.target, self.value(node.value))
+                return self.scope.names[node.target.id]
+            case ast.Lambda():
+                return self.closure(node)
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.escape(self.value(child), edited=False)
+        return UNKNOWN
+
+    def closure(self, node: Definition) -> Value:
+        """The function that a nested `def` or `lambda` makes."""
+        signature = node.args
+        positional = reversed([*signature.posonlyargs, *signature.args])
+        given = [
+            *zip(positional, reversed(signature.defaults), strict=False),
+            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+        ]
+        defaults = {each.arg: self.value(default) for each, default in given if default}
+        return (Closure(node, self.scope, defaults),)
+
+    def _attribute_of(self, node: ast.Attribute) -> Value:
+        match node.value:
+            case ast.Call(func=ast.Name(id="super"), args=[]):
+                return self._inherited(node.attr)
+        owner = self.value(node.value)
+        self.at(node)
+        found = self.attribute(owner, node.attr)
+        existing = any(isinstance(atom, Known) for atom in owner)
+        return self.scope.settled(node.attr, found) if existing else found
+
+    def _inherited(self, name: str) -> Value:
+        cls, instance = self.scope.existing("__class__"), next(iter(self.scope.names.values()), ())
+        match instance:
+            case (Known(value=thing),) if cls in (order := type(thing).__mro__):
+                for base in order[order.index(cls) + 1 :]:
+                    if name in vars(base):
+                        return live.member(vars(base)[name], instance, type(thing), self.place)
+        return UNKNOWN
+
+    def _subscript(self, node: ast.Subscript) -> Value:
+        owner, key = self.value(node.value), self.value(node.slice)
+        self.at(node)
+        if isinstance(node.slice, ast.Slice):
+            # How many are left is not known, so a slice of `Send`s is no fan-out.
+            rest = Series(self.now(), [Item(self.elements(owner), sure=False)])
+            return (rest, ANYTHING)
+        return either(self._item(atom, key) for atom in owner)
+
+    def _item(self, owner: object, key: Value) -> Value:
+        if isinstance(owner, Record) and live.static(owner.shape, "__getitem__") is not live.ABSENT:
+            method = live.lift(live.static(owner.shape, "__getitem__"), self.place)
+            return self.call(method, Arguments([(owner,), key]))
+        if isinstance(owner, Known) and owner.value is None:
+            return ()
+        return self.get((owner,), key)
+
+    def _arguments(self, node: ast.Call) -> Arguments:
+        arguments = Arguments()
+        for item in self._series(node.args).items:
+            arguments.more |= item.many or not item.sure
+            if arguments.more:
+                self.escape(item.value)
+            else:
+                arguments.positional.append(item.value)
+        for keyword in node.keywords:
+            match keyword.arg, self.value(keyword.value):
+                case str(name), value:
+                    arguments.named[name] = value
+                case _, (Record(has_state=False, open=False, lent=False) as spread,) if all(
+                    entry.sure for entry in spread.entries.values()
+                ):
+                    arguments.named |= {str(key): e.value for key, e in spread.entries.items()}
+                case _, value:
+                    self.escape(value, edited=False)
+                    arguments.more = True
+        return arguments
+
+    def _series(self, nodes: Sequence[ast.expr]) -> Series:
+        series = Series(self.now())
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                self.extend(series, self.value(node.value))
+            else:
+                series.items.append(Item(self.value(node)))
+        return series
+
+    def _dict(self, node: ast.Dict) -> Value:
+        record = self.record()
+        for key, item in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self.merge(record, self.value(item))
+            else:
+                name, value = self.value(key), self.value(item)
+                self.at(key)
+                self.put((record,), name, value)
+        return (record,)
+
+    def _each(self, loops: Sequence[ast.comprehension], produce: Callable[[], None]) -> None:
+        before = dict(self.scope.names)
+        with self.setting(branched=self.now(), looped=self.clock):
+            for loop in loops:
+                self.assign(loop.target, self.elements(self.value(loop.iter)) or UNKNOWN)
+                for test in loop.ifs:
+                    self.scope.names = self.split(test)[0] or self.scope.names
+            produce()
+        self.scope.names = self.scope.names | before
+
+    def split(self, test: ast.expr) -> tuple[Names | None, Names | None]:
+        """The variables where `test` holds and where it fails; `None` for what cannot happen."""
+        verdict = truth(self.value(test))
+        names, inside = self.scope.names, list(ast.walk(test))
+        used = {each.id for each in inside if isinstance(each, ast.Name)}
+        if verdict is not None:
+            self.trace.assumed |= not all(map(self.scope.is_own, used)) or any(
+                isinstance(each, ast.Attribute | ast.Subscript | ast.Call) for each in inside
+            )
+            return (names, None) if verdict else (None, names)
+        sides = {True: dict(names), False: dict(names)}
+        for name in sorted(used & names.keys()):
+            if len(names[name]) > 1 and any(isinstance(atom, Known) for atom in names[name]):
+                tried = [self._try(test, name, atom) for atom in names[name]]
+                for side, narrowed in sides.items():
+                    kept = tuple(atom for atom, outcome in tried if outcome in (side, None))
+                    narrowed[name] = kept or UNKNOWN
+        return sides[True], sides[False]
+
+    def _try(self, test: ast.expr, name: str, atom: object) -> tuple[object, bool | None]:
+        """How `test` goes if `name` is `atom`. A constant that it may filter out is doubtful."""
+        if not isinstance(atom, Known):
+            return atom, None
+        names, doubted, outcome = self.scope.names, dataclasses.replace(atom, doubtful=True), None
+        if len(names[name]) <= _MOST_ALTERNATIVES:
+            self.scope.names = names | {name: (doubted,)}
+            outcome = truth(self.value(test))
+            self.scope.names = names
+        return doubted if outcome is None else atom, outcome
+
+    def _conditional(self, node: ast.IfExp) -> Value:
+        sides, results = self.split(node.test), []
+        before = self.scope.names
+        with self.setting(branched=self.branched if None in sides else self.now()):
+            for names, branch in zip(sides, (node.body, node.orelse), strict=True):
+                if names is not None:
+                    self.scope.names = names
+                    results.append(self.value(branch))
+        self.scope.names = before
+        return either(results)
+
+    def _short_circuit(self, nodes: Sequence[ast.expr], stops_at: bool) -> Value:
+        first = self.value(nodes[0])
+        if len(nodes) == 1 or truth(first) is stops_at:
+            return first
+        kept = tuple(atom for atom in first if truth((atom,)) in (stops_at, None))
+        with self.setting(branched=self.now() if kept else self.branched):
+            rest = self._short_circuit(nodes[1:], stops_at)
+        return either([kept, rest])
+
+    def compare(self, left: Value, operation: ast.cmpop, right: Value) -> Value:
+        """The result of one comparison."""
+        if isinstance(operation, ast.In | ast.NotIn):
+            self.probe(right, left)
+            match right:
+                case (Series(is_exact=True) as series,) if not 0 < series.born < self.looped:
+                    answers = {truth(_equal(left, item.value)) for item in series.items}
+                    found = True in answers
+                    holds = (Known(found),) if found or None not in answers else TRUE_OR_FALSE
+                case _:
+                    holds = TRUE_OR_FALSE
+        elif isinstance(operation, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+            holds = _equal(left, right)
+        else:
+            return TRUE_OR_FALSE
+        return (
+            _negated(holds) if isinstance(operation, ast.NotIn | ast.NotEq | ast.IsNot) else holds
+        )
+
+    def combine(self, left: Value, operation: ast.operator, right: Value) -> Value:
+        """The result of a binary operator."""
+        if isinstance(operation, ast.BitOr) and any(isinstance(a, Record) for a in left + right):
+            record = self.record()
+            self.merge(record, left)
+            self.merge(record, right)
+            return (record,)
+        if isinstance(operation, ast.Add) and any(isinstance(a, Series) for a in left + right):
+            series = Series(self.now())
+            self.extend(series, left)
+            self.extend(series, right)
+            return (series,)
+        if isinstance(operation, ast.Add):
+            return self._text([left, right])
+        self.escape(left + right, edited=False)
+        return UNKNOWN
+
+    def _text(self, pieces: list[Value]) -> Value:
+        choices, count = [], 1
+        for piece in pieces:
+            known = plain(piece) or []
+            count *= len(known) * all(type(each.value) is str for each in known)
+            choices.append(known)
+        if not 0 < count <= _MOST_ALTERNATIVES:
+            self.escape(either(pieces), edited=False)
+            return UNKNOWN
+        return tuple(
+            Known("".join(k.value for k in parts), self.place, any(k.doubtful for k in parts))
+            for parts in itertools.product(*choices)
+        )
+
+
+def _negated(value: Value) -> Value:
+    verdict = truth(value)
+    return TRUE_OR_FALSE if verdict is None else (Known(not verdict),)
+
+
+def _equal(left: Value, right: Value) -> Value:
+    answers = {_same(one, other) for one in left for other in right}
+    return TRUE_OR_FALSE if len(answers) != 1 or None in answers else (Known(answers.pop()),)
+
+
+def _same(one: object, other: object) -> bool | None:
+    if isinstance(one, Known) and isinstance(other, Known) and one.is_plain and other.is_plain:
+        return bool(one.value == other.value)
+    if isinstance(other, Known) and other.value is None and one is not ANYTHING:
+        return None if isinstance(one, Part) else False
+    return None
