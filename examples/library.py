@@ -132,7 +132,7 @@ def _passages(name: str, text: str) -> Iterator[Passage]:
             begun = []
         if is_heading:
             heading, opens = terms(paragraph), True
-        else:
+        elif "::=" not in paragraph:  # a grammar rule makes a poor quotation
             first_line = first_line if begun else line
             begun.append("".join(filter(str.isprintable, " ".join(paragraph.split()))))
 

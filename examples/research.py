@@ -3,7 +3,7 @@
 Two retrievers search side by side, a merge node fuses their rankings, and a bounded loop
 searches again for whatever the evidence does not cover. It needs no model, key or network.
 
-    python examples/research.py "When is the else clause of a loop executed?" [FOLDER]
+    python examples/research.py "What does the nonlocal statement do?" [FOLDER]
     foldgraph run examples/research.py:graph --input '{"question": "What is a lambda?"}'
 """
 
@@ -110,7 +110,7 @@ builder.add_edge("write", END)
 graph = builder.compile()
 
 if __name__ == "__main__":
-    question, *folder = sys.argv[1:] or ["When is the else clause of a loop executed?"]
+    question, *folder = sys.argv[1:] or ["When are default parameter values evaluated?"]
     try:
         result = graph.invoke({"question": question, "folder": folder[0] if folder else ""})
     except (OSError, ValueError) as error:

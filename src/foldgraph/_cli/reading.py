@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
 from collections import Counter
 from typing import Any, NoReturn
@@ -49,7 +50,12 @@ def parse_json(text: str | bytes) -> Any:
     """Strict JSON within the limit of nesting; otherwise `ValueError`."""
     too_deep = ValueError(f"it is nested more than {DEEPEST} levels deep")
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_not_a_number)
+        value = json.loads(
+            text,
+            object_pairs_hook=_without_repeats,
+            parse_constant=_not_a_number,
+            parse_float=_finite,
+        )
     except RecursionError:
         raise too_deep from None
     level = [value]
@@ -90,3 +96,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _not_a_number(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
+
+
+def _finite(digits: str) -> float:
+    if math.isinf(number := float(digits)):
+        raise ValueError(f"{digits:.40} is too large for a float")
+    return number

@@ -81,7 +81,10 @@ class Session:
             from foldgraph.checkpoint._opening import open_saver
 
             try:
-                graph.checkpointer = cleanup.enter_context(open_saver(self.db, create=is_new))
+                graph.checkpointer = saver = cleanup.enter_context(
+                    open_saver(self.db, create=is_new)
+                )
+                saver.setup()
             except Exception as error:
                 notes = getattr(error, "__notes__", ())
                 fail(" ".join([f"cannot open --db: {str(error).rstrip('.')}.", *notes]))

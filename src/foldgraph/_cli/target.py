@@ -170,7 +170,8 @@ def _no_such_name(module: ModuleType, where: str, name: str) -> str:
     graphs = [key for key, value in vars(module).items() if isinstance(value, Pregel | StateGraph)]
     choice = f"Its graphs: {listed(graphs)}." if graphs else "It has no graph at its top level."
     if not name:
-        return f"name the graph, as in {where}:{graphs[-1] if graphs else 'graph'}. {choice}"
+        likely = graphs[-1] if graphs and "graph" not in graphs else "graph"
+        return f"name the graph, as in {where}:{likely}. {choice}"
     return f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}"
 
 

@@ -1,0 +1,34 @@
+"""Programs that use only the core pay for no optional package."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+OPTIONAL = {
+    *("langchain", "langchain_core", "langgraph", "langsmith", "pydantic", "numpy"),
+    *("psycopg", "psycopg_pool", "pygraphviz"),
+}
+COMMAND_LINE = {"typer", "rich", "dotenv"}
+
+
+def packages_imported(folder, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    names = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "foldgraph" in names
+    return names
+
+
+@pytest.mark.parametrize("example", ["research", "approval"])
+def test_a_core_program_imports_no_optional_package(example, tmp_path):
+    assert not packages_imported(tmp_path, EXAMPLES / f"{example}.py") & (OPTIONAL | COMMAND_LINE)
+
+
+def test_the_command_imports_no_optional_package(tmp_path):
+    run = ["run", f"{EXAMPLES / 'router.py'}:graph", "--db", "t.db", "--input", '{"ticket": ""}']
+    assert not packages_imported(tmp_path, "-m", "foldgraph", *run) & OPTIONAL
