@@ -1,0 +1,289 @@
+import itertools
+import operator
+from typing import Annotated, TypedDict
+
+import pydantic
+import pytest
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from foldgraph.graph import END, START, StateGraph
+from foldgraph.types import Overwrite
+from tests.support import chain, parallel, raises, single, write
+
+
+class Order(BaseModel):
+    quantity: int = 0
+    note: str = ""
+
+
+class Once(BaseModel):
+    """Neither validator can take its own result."""
+
+    tags: Annotated[list[str], BeforeValidator(lambda text: text.split(","))] = []
+    cents: Annotated[int, AfterValidator(lambda euros: euros * 100)] = 0
+    note: str = ""
+
+
+def test_nodes_and_the_caller_get_validated_values(api):
+    graph = chain(Order, a=write(quantity="3"), b=lambda state: {"note": repr(state.quantity)})
+    assert api.invoke(graph, {"quantity": "1"}) == {"quantity": 3, "note": "3"}
+
+
+def test_the_last_write_is_validated_and_blamed_on_its_node(api):
+    graph = parallel(Order, good=write(note="fine"), bad=write(quantity="lots"))
+    with raises(ValidationError, "Order", "what 'bad' wrote to 'quantity'"):
+        api.invoke(graph, {})
+
+
+def test_bad_input_is_blamed_on_the_input_before_any_node_runs():
+    seen = []
+    with raises(ValidationError, "the input", "quantity"):
+        single(Order, seen.append).compile().invoke({"quantity": "lots"})
+    assert seen == []
+
+
+def test_nested_dicts_become_models():
+    class State(BaseModel):
+        orders: Annotated[list[Order], operator.add] = []
+
+    graph = single(State, write(orders=[{"quantity": "2"}])).compile()
+    assert graph.invoke({"orders": [{}]}) == {"orders": [Order(), Order(quantity=2)]}
+
+
+@pytest.mark.parametrize(
+    ("field", "config"),
+    [
+        (Field(alias="orderId"), {}),
+        (Field(validation_alias="orderId"), {}),
+        (Field(validation_alias=AliasChoices("id", "orderId")), {}),
+        (Field(), {"alias_generator": to_camel}),
+        (Field(alias="orderId"), {"extra": "forbid", "strict": True}),
+        (Field(alias="orderId"), {"validate_by_name": False, "validate_by_alias": True}),
+    ],
+)
+@pytest.mark.parametrize("spelling", ["orderId", "order_id"])
+def test_a_field_is_written_by_its_name_or_its_alias(field, config, spelling):
+    class State(BaseModel):
+        model_config = ConfigDict(**config)
+        order_id: str = field
+
+    graph = single(State, lambda state: {spelling: state.order_id + "!"}).compile()
+    assert graph.invoke({spelling: "7"}) == {"order_id": "7!"}
+
+
+def test_a_field_validator_sees_each_write_once(api):
+    graph = chain(Once, a=write(note="a"), b=write(cents=2), c=lambda s: {"note": s.tags[1]})
+    graph.add_conditional_edges("b", lambda state: END)
+    assert api.invoke(graph, {"tags": "x,y"}) == {"tags": ["x", "y"], "cents": 200, "note": "y"}
+
+
+def test_an_instance_as_input_is_not_validated_again():
+    out = single(Once, write()).compile().invoke(Once(tags="x,y", cents=2))
+    assert out == {"tags": ["x", "y"], "cents": 200, "note": ""}
+
+
+def test_returning_the_state_does_not_validate_its_values_again():
+    def edit(state):
+        state.note = "edited"
+        return state
+
+    out = single(Once, edit).compile().invoke({"tags": "x,y", "cents": 2})
+    assert out == {"tags": ["x", "y"], "cents": 200, "note": "edited"}
+
+
+@pytest.mark.parametrize("merge", ["state", "changes"])
+def test_values_cross_a_subgraph_without_being_validated_again(merge):
+    child = single(Once, write(cents=2)).compile()
+    out = single(Once, child, merge=merge).compile().invoke({"tags": "x,y"})
+    assert (out["tags"], out["cents"]) == (["x", "y"], 200)
+
+
+def test_a_model_validator_judges_a_whole_step():
+    class Span(BaseModel):
+        low: int = 0
+        high: int = 1
+
+        @model_validator(mode="after")
+        def ordered(self):
+            assert self.low < self.high, "low must be under high"
+            return self
+
+    together = parallel(Span, a=write(low=5), b=write(high=9))
+    assert together.compile().invoke({}) == {"low": 5, "high": 9}
+    with raises(ValidationError, "low must be under high", "'a'"):
+        single(Span, write(low=5)).compile().invoke({})
+
+
+@pytest.mark.parametrize("mode", ["before", "after"])
+def test_what_a_model_validator_derives_reaches_the_caller(mode):
+    def derive(data):
+        if mode == "before":
+            return data | {"length": len(data["text"])}
+        data.length = len(data.text)
+        return data
+
+    class State(BaseModel):
+        text: str
+        length: int = 0
+        derived = model_validator(mode=mode)(staticmethod(derive) if mode == "before" else derive)
+
+    out = single(State, lambda state: {"text": "x" * 2 * state.length}).compile()
+    assert out.invoke({"text": "ab"}) == {"text": "xxxx", "length": 4}
+
+
+def test_a_model_validator_that_edits_a_field_shows_nodes_what_the_caller_gets():
+    class State(BaseModel):
+        text: str
+        seen: str = ""
+
+        @model_validator(mode="after")
+        def normalise(self):
+            self.text = self.text.strip()
+            return self
+
+    out = single(State, lambda state: {"seen": state.text}).compile().invoke({"text": " a "})
+    assert out == {"text": "a", "seen": "a"}
+
+
+def test_a_default_factory_runs_once_per_run():
+    numbers = itertools.count()
+
+    class State(BaseModel):
+        ticket: int = Field(default_factory=lambda: next(numbers))
+        log: Annotated[list, operator.add] = []
+
+    def note(state):
+        return {"log": [state.ticket]}
+
+    graph = chain(State, a=note, b=note).compile()
+    first, second = graph.invoke({}), graph.invoke({})
+    assert first["log"] == [first["ticket"]] * 2
+    assert second["ticket"] == first["ticket"] + 1
+
+
+def test_a_default_factory_may_read_other_fields():
+    class State(BaseModel):
+        name: str
+        title: str = Field(default_factory=lambda data: data["name"].title())
+
+    graph = single(State, lambda state: {"name": state.title}).compile()
+    assert graph.invoke({"name": "ada"})["name"] == "Ada"
+
+
+def test_a_reducer_starts_from_the_default_which_runs_do_not_share():
+    class State(BaseModel):
+        credits: Annotated[int, operator.add] = 100
+        log: Annotated[list, operator.iadd] = ["start"]
+
+    graph = single(State, write(credits=-30, log=["a"])).compile()
+    for given in ({}, {}, State()):
+        assert graph.invoke(given) == {"credits": 70, "log": ["start", "a"]}
+
+
+def test_constraints_apply_to_what_the_reducer_makes():
+    class State(BaseModel):
+        credits: Annotated[int, Field(ge=0), operator.add] = 100
+
+    assert single(State, write(credits=-30)).compile().invoke({}) == {"credits": 70}
+    assert single(State, write(credits=Overwrite("5"))).compile().invoke({}) == {"credits": 5}
+    with raises(ValidationError, "credits", "'a'"):
+        single(State, write(credits=-130)).compile().invoke({})
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"frozen": True},
+        {"extra": "forbid"},
+        {"extra": "allow"},
+        {"strict": True},
+        {"validate_assignment": True},
+        {"validate_default": True},
+        {"revalidate_instances": "always"},
+        {"defer_build": True},
+    ],
+    ids=str,
+)
+def test_model_settings_work_beside_private_keys(config):
+    class State(BaseModel):
+        model_config = ConfigDict(**config)
+        quantity: int = 0
+
+    class Private(TypedDict):
+        extra: int
+
+    def finish(state: Private):
+        return {"quantity": state["extra"]}
+
+    graph = chain(State, a=lambda state: {"extra": state.quantity + 1}, finish=finish)
+    assert graph.compile().invoke({"quantity": 1}) == {"quantity": 2}
+
+
+def test_a_required_key_may_be_filled_before_anyone_reads_it():
+    class Question(BaseModel):
+        question: str
+
+    class State(Question):
+        answer: int
+
+    def respond(state: Question):
+        return {"answer": "42"}
+
+    graph = chain(State, respond=respond, check=lambda state: {"answer": state.answer + 1})
+    assert graph.compile().invoke({"question": "q"}) == {"question": "q", "answer": 43}
+    with raises(ValidationError, "answer", "'early'"):
+        chain(State, early=write()).compile().invoke({"question": "q"})
+
+
+def test_private_attributes_methods_and_computed_fields_work_in_nodes():
+    class State(BaseModel):
+        text: str
+        _prefix: str = PrivateAttr(default=">")
+        _size: int = 0
+
+        def model_post_init(self, context):
+            self._size = len(self.text)
+
+        @pydantic.computed_field
+        def shown(self) -> str:
+            return f"{self._prefix}{self.text}{self._size}"
+
+    graph = single(State, lambda state: {"text": state.model_dump()["shown"]}).compile()
+    assert graph.invoke({"text": "ab"}) == {"text": ">ab2"}
+
+
+def test_an_input_model_validates_for_a_typed_dict_state():
+    class State(TypedDict):
+        quantity: int
+        note: str
+
+    builder = StateGraph(State, input_schema=Order).add_node("a", write()).add_edge(START, "a")
+    assert builder.compile().invoke({"quantity": "2"})["quantity"] == 2
+    with raises(ValidationError, "quantity"):
+        builder.compile().invoke({"quantity": "lots"})
+
+
+def test_a_pydantic_dataclass_is_validated_before_the_commit_too():
+    @pydantic.dataclasses.dataclass
+    class State:
+        quantity: int = 0
+
+    assert single(State, write(quantity="2")).compile().invoke({}) == {"quantity": 2}
+    with raises(ValidationError, "quantity"):
+        single(State, write(quantity="lots")).compile().invoke({})
+
+
+def test_version_two_returns_the_model():
+    out = single(Once, write(cents=2)).compile().invoke({"tags": "x"}, version="v2")
+    assert out.value == Once(tags="x", cents=2)

@@ -1,0 +1,484 @@
+"""Each row of docs/differences.md, shown on both engines.
+
+A test is a scenario, and its decorator holds what each engine makes of it: a result, or the class
+of an error. `Warned` adds the name of the `StateWarning` that foldgraph gives.
+"""
+
+import dataclasses
+import functools
+import importlib
+import operator
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, NamedTuple, TypedDict
+
+import pydantic
+import pytest
+
+from foldgraph.errors import StateWarning
+from foldgraph.graph import END, START
+from tests.support import PATIENCE, Log, flaky, grow, mark, write
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class Engine:
+    def __init__(self, package):
+        def load(module):
+            return importlib.import_module(f"{package}.{module}")
+
+        types = load("types")
+        self.StateGraph, self.Saver = (
+            load("graph").StateGraph,
+            load("checkpoint.memory").InMemorySaver,
+        )
+        self.Command, self.Send, self.Overwrite = types.Command, types.Send, types.Overwrite
+        self.interrupt = types.interrupt
+
+    def chain(self, schema, /, **nodes):
+        builder = self.StateGraph(schema).add_sequence(list(nodes.items()))
+        return builder.add_edge(START, next(iter(nodes)))
+
+    def parallel(self, schema, /, **nodes):
+        builder = self.StateGraph(schema)
+        for name, node in nodes.items():
+            builder.add_node(name, node).add_edge(START, name)
+        return builder
+
+    def ask(self, state):
+        return {"log": [self.interrupt("?")]}
+
+    def started(self, builder, **options):
+        """The graph, after a first run on `THREAD`."""
+        graph = builder.compile(self.Saver(), **options)
+        graph.invoke({"log": []}, THREAD)
+        return graph
+
+    def fold(self, hint, *writes):
+        nodes = {f"n{at}": write(key=value) for at, value in enumerate(writes)}
+        return self.chain(TypedDict("State", {"key": hint}), **nodes).compile().invoke({})["key"]
+
+
+class Raises(NamedTuple):
+    name: str
+
+
+class Warned(NamedTuple):
+    name: str
+    result: Any
+
+
+def outcome(scenario, *args):
+    try:
+        return scenario(*args)
+    except Exception as error:
+        return Raises(type(error).__name__)
+
+
+def differs(*, langgraph, foldgraph):
+    def decorate(scenario):
+        @pytest.mark.parametrize(
+            ("package", "expected"),
+            [("langgraph", langgraph), ("foldgraph", foldgraph)],
+            ids=["langgraph", "foldgraph"],
+        )
+        def test(package, expected):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                seen = outcome(scenario, Engine(package))
+            for name in {each.message.name for each in caught if each.category is StateWarning}:
+                seen = Warned(name, seen)
+            assert seen == expected
+
+        return test
+
+    return decorate
+
+
+def run(builder, given=None):
+    return builder.compile().invoke({"log": []} if given is None else given)
+
+
+# Reducers and schemas
+
+
+@differs(langgraph=["r", "e", "d", "blue"], foldgraph=["red", "blue"])
+def test_first_write_to_a_nullable_container(e):
+    return e.fold(Annotated[list | None, lambda old, new: [*old, new]], "red", "blue")
+
+
+@differs(langgraph="Overwrite", foldgraph="int")
+def test_overwrite_as_the_first_write(e):
+    return type(e.fold(Annotated[Any, operator.add], e.Overwrite(1))).__name__
+
+
+@differs(langgraph=[[2], [2]], foldgraph=[[1, 2], [1, 2]])
+def test_reducer_before_other_metadata_or_under_optional(e):
+    hints = Annotated[list, operator.add, "text"], Annotated[list, operator.add] | None
+    return [e.fold(hint, [1], [2]) for hint in hints]
+
+
+@differs(langgraph=[Raises("ValueError")] * 4, foldgraph=[-4, -7, -4, -11])
+def test_reducer_spellings(e):
+    def scaled(old, new, scale=1):
+        return old + new * scale
+
+    reducers = max, functools.partial(min), operator.itemgetter(-1), scaled
+    return [outcome(e.fold, Annotated[int, reducer], -7, -4) for reducer in reducers]
+
+
+@differs(langgraph=["a", "a"], foldgraph=["a"])
+def test_mutating_reducer_with_a_router(e):
+    class State(TypedDict):
+        log: Annotated[list, grow]
+
+    return run(e.chain(State, a=mark("a")).add_conditional_edges("a", lambda s: END))["log"]
+
+
+@differs(langgraph=Raises("ValueError"), foldgraph={"log": ["in", "a"]})
+def test_reducer_declared_by_a_later_schema(e):
+    class Plain(TypedDict):
+        log: list
+
+    def node(state: Log):
+        return {"log": ["a"]}
+
+    return run(e.chain(Plain, a=node), {"log": ["in"]})
+
+
+@differs(langgraph=[-30, -30, 70], foldgraph=[70, 70, 70])
+def test_default_of_a_reduced_field(e):
+    class Model(pydantic.BaseModel):
+        credits: Annotated[int, operator.add] = 100
+
+    @dataclasses.dataclass
+    class Data:
+        credits: Annotated[int, operator.add] = 100
+
+    cases = (Model, {}), (Data, {}), (Data, Data())
+    return [run(e.chain(schema, a=write(credits=-30)), given)["credits"] for schema, given in cases]
+
+
+@differs(langgraph={"seen": [1, 2]}, foldgraph={"ticket": 1, "seen": [1, 1]})
+def test_default_factory(e):
+    class State(pydantic.BaseModel):
+        ticket: int = pydantic.Field(default_factory=iter(range(1, 9)).__next__)
+        seen: Annotated[list, operator.add]
+
+    def note(state):
+        return {"seen": [state.ticket]}
+
+    return run(e.chain(State, a=note, b=note), {})
+
+
+@differs(langgraph=[{"n": "2"}, {"n": "x"}], foldgraph=[{"n": 2}, Raises("ValidationError")])
+def test_pydantic_validates_writes(e):
+    class State(pydantic.BaseModel):
+        n: int = 0
+
+    return [outcome(run, e.chain(State, a=write(n=value)), {}) for value in ("2", "x")]
+
+
+@differs(langgraph=Raises("ValidationError"), foldgraph={"order_id": "7"})
+def test_pydantic_alias(e):
+    class State(pydantic.BaseModel):
+        order_id: str = pydantic.Field(alias="orderId")
+
+    return run(e.chain(State, a=write()), {"orderId": "7"})
+
+
+@differs(langgraph=False, foldgraph=True)
+def test_conflict_names_the_nodes(e):
+    with pytest.raises(Exception, match="'key'") as caught:
+        run(e.parallel(TypedDict("State", {"key": int}), web=write(key=1), db=write(key=2)), {})
+    return "'db' and 'web'" in str(caught.value)
+
+
+@differs(langgraph={"log": []}, foldgraph=Warned("unknown-key", {"log": []}))
+def test_unknown_key(e):
+    return run(e.chain(Log, a=write(logg=[1])))
+
+
+# Control flow
+
+
+@differs(langgraph=[["query"]], foldgraph=[["log", "query"]])
+def test_router_without_annotation(e):
+    class Narrow(TypedDict):
+        query: str
+
+    def search(state: Narrow):
+        return {"query": "q"}
+
+    seen = []
+    run(e.chain(Log, a=search).add_conditional_edges("a", lambda s: seen.append(sorted(s)) or END))
+    return seen
+
+
+@differs(langgraph={"log": []}, foldgraph=Warned("unknown-target", {"log": []}))
+def test_unknown_target(e):
+    return run(e.chain(Log, a=lambda state: e.Command(goto="END")))
+
+
+@differs(langgraph=Raises("KeyError"), foldgraph={"log": ["a"]})
+def test_end_outside_the_path_map(e):
+    return run(e.chain(Log, a=mark("a")).add_conditional_edges("a", lambda s: END, ["a"]))
+
+
+@differs(langgraph=Raises("ValueError"), foldgraph={"log": ["a"]})
+def test_two_lambda_routers(e):
+    builder = e.chain(Log, a=mark("a")).add_conditional_edges("a", lambda s: END)
+    return run(builder.add_conditional_edges("a", lambda s: END))
+
+
+@differs(langgraph=Raises("ValueError"), foldgraph={"log": ["a", "b"]})
+def test_join_before_its_nodes(e):
+    return run(e.chain(Log, a=mark("a")).add_edge(["a"], "b").add_node("b", mark("b")))
+
+
+@differs(langgraph=["b", "c", "z"], foldgraph=Warned("half-filled-join", ["b", "c"]))
+def test_half_filled_join(e):
+    builder = e.StateGraph(Log).add_conditional_edges(START, lambda s: "c" if s["log"] else "b")
+    for name in "bcz":
+        builder.add_node(name, mark(name))
+    return e.started(builder.add_edge(["b", "c"], "z")).invoke({"log": []}, THREAD)["log"]
+
+
+@differs(langgraph={"log": []}, foldgraph=Raises("InvalidUpdateError"))
+def test_command_update_that_is_no_dict(e):
+    return run(e.chain(Log, a=lambda state: e.Command(update="text")))
+
+
+@differs(langgraph={"log": [1]}, foldgraph=Raises("InvalidUpdateError"))
+def test_command_for_another_graph(e):
+    return run(e.chain(Log, a=lambda state: e.Command(graph="other", update={"log": [1]})))
+
+
+@differs(langgraph={"a": 1}, foldgraph={"b": 2})
+def test_command_update_of_a_plain_dict(e):
+    return run(e.chain(dict, a=lambda state: e.Command(update={"b": 2})), {"a": 1})
+
+
+@differs(langgraph=Raises("TypeError"), foldgraph={"log": ["a"]})
+def test_error_parameter_without_annotation(e):
+    builder = e.StateGraph(Log).add_edge(START, "a")
+    builder.add_node("a", lambda s: 1 / 0, error_handler=lambda s, error: {"log": [error.node]})
+    return run(builder)
+
+
+@differs(langgraph=[{"log": []}, []], foldgraph=[Raises("TypeError"), Raises("ValueError")])
+def test_unknown_run_option_and_stream_mode(e):
+    graph = e.chain(Log, a=write()).compile()
+    return [
+        outcome(lambda: graph.invoke({"log": []}, recursion_limit=5)),
+        outcome(lambda: list(graph.stream({"log": []}, stream_mode="update"))),
+    ]
+
+
+# Subgraphs
+
+
+@differs(langgraph=[0, 0, "a"], foldgraph=Warned("state-echo", [0, 0, "a"]))
+def test_subgraph_repeats_the_parents_items(e):
+    return run(e.chain(Log, child=e.chain(Log, a=mark("a")).compile()), {"log": [0]})["log"]
+
+
+@differs(langgraph=Raises("InvalidUpdateError"), foldgraph={"topic": "t", "a": 1, "b": 1})
+def test_parallel_subgraphs_that_read_one_key(e):
+    class State(TypedDict):
+        topic: str
+        a: int
+        b: int
+
+    children = {key: e.chain(State, w=write(**{key: 1})).compile() for key in "ab"}
+    return run(e.parallel(State, **children), {"topic": "t"})
+
+
+@differs(langgraph=1, foldgraph=2)
+def test_several_parent_commands(e):
+    def up(state):
+        return e.Command(graph=e.Command.PARENT, update={"log": [1]})
+
+    return len(run(e.chain(Log, child=e.parallel(Log, a=up, b=up).compile()))["log"])
+
+
+# Interrupts
+
+
+@differs(langgraph=[Raises("UnboundLocalError"), []], foldgraph=[[None], [{}]])
+def test_none_and_an_empty_dict_as_answers(e):
+    def answer(value):
+        return e.started(e.chain(Log, a=e.ask)).invoke(e.Command(resume=value), THREAD)["log"]
+
+    return [outcome(answer, None), outcome(answer, {})]
+
+
+@differs(langgraph=Raises("ZeroDivisionError"), foldgraph={"log": [3]})
+def test_corrected_answer(e):
+    graph = e.started(e.chain(Log, a=lambda state: {"log": [6 // e.interrupt("?")]}))
+    outcome(graph.invoke, e.Command(resume=0), THREAD)
+    return graph.invoke(e.Command(resume=2), THREAD)
+
+
+@differs(langgraph=[], foldgraph=Warned("unused-answer", []))
+def test_answer_to_an_unknown_id(e):
+    graph = e.started(e.chain(Log, a=e.ask))
+    return graph.invoke(e.Command(resume={"0" * 32: "yes"}), THREAD)["log"]
+
+
+@differs(langgraph=["b", "a"], foldgraph=["a", "b"])
+def test_order_of_parallel_interrupts(e):
+    def late(state):
+        threading.Event().wait(0.1)
+        e.interrupt("a")
+
+    out = run(e.parallel(Log, a=late, b=lambda state: e.interrupt("b")))
+    return [question.value for question in out["__interrupt__"]]
+
+
+@differs(langgraph=["a"], foldgraph=Raises("EmptyInputError"))
+def test_answer_for_an_unknown_thread(e):
+    graph = e.chain(Log, a=mark("a")).compile(e.Saver())
+    return graph.invoke(e.Command(resume="yes"), THREAD)["log"]
+
+
+@differs(langgraph=[2, "a"], foldgraph=Warned("dropped-interrupt", ["a", 2, "a"]))
+def test_new_input_on_a_paused_thread(e):
+    return e.started(e.parallel(Log, a=mark("a"), b=e.ask)).invoke({"log": [2]}, THREAD)["log"]
+
+
+@differs(langgraph=["edit"], foldgraph=[])
+def test_command_update_on_a_paused_step_in_history(e):
+    graph = e.started(e.chain(Log, a=e.ask))
+    paused = graph.get_state(THREAD).config
+    graph.invoke(e.Command(update={"log": ["edit"]}), THREAD)
+    return graph.get_state(paused).values["log"]
+
+
+@differs(langgraph=False, foldgraph=True)
+def test_answering_an_old_checkpoint_forks(e):
+    graph = e.started(e.chain(Log, a=e.ask))
+    paused = graph.get_state(THREAD).config
+    graph.invoke(e.Command(resume="first"), THREAD)
+    graph.invoke(e.Command(resume="second"), paused)
+    return "fork" in [each.metadata["source"] for each in graph.get_state_history(THREAD)]
+
+
+# Threads
+
+
+@differs(langgraph=(), foldgraph=("b",))
+def test_edit_after_a_goto(e):
+    builder = e.chain(Log, a=lambda state: e.Command(goto="b")).add_node("b", mark("b"))
+    graph = e.started(builder, interrupt_before=["b"])
+    graph.update_state(THREAD, {"log": ["edit"]})
+    return graph.get_state(THREAD).next
+
+
+@differs(langgraph=["edit"], foldgraph=["a", "edit"])
+def test_edit_as_a_pending_node(e):
+    graph = e.started(e.parallel(Log, a=mark("a"), b=e.ask))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="b")
+    return graph.get_state(THREAD).values["log"]
+
+
+@differs(langgraph=("w", "w"), foldgraph=("z",))
+def test_edit_after_sends(e):
+    builder = e.chain(Log, a=mark("a")).add_sequence([("w", mark("w")), ("z", mark("z"))])
+    builder.add_conditional_edges("a", lambda state: [e.Send("w", 1), e.Send("w", 2)])
+    graph = e.started(builder, interrupt_before=["z"])
+    graph.update_state(THREAD, {"log": ["edit"]})
+    return graph.get_state(THREAD).next
+
+
+@differs(langgraph={"log": [1, "a"]}, foldgraph=Raises("EmptyInputError"))
+def test_unknown_checkpoint_id(e):
+    config = {
+        "configurable": {"thread_id": "t", "checkpoint_id": "1f0c0000-0000-6000-8000-" + "0" * 12}
+    }
+    return e.started(e.chain(Log, a=mark("a"))).invoke({"log": [1]}, config)
+
+
+@differs(langgraph=Raises("TypeError"), foldgraph={"log": ["a"]})
+def test_thread_after_rejected_input(e):
+    graph = e.started(e.chain(Log, a=mark("a")))
+    outcome(graph.invoke, {"log": "text"}, THREAD)
+    return graph.get_state(THREAD).values
+
+
+@differs(langgraph=["a"], foldgraph=["a", "b"])
+def test_resume_after_a_failed_router(e):
+    builder = e.chain(Log, a=mark("a")).add_node("b", mark("b"))
+    graph = builder.add_conditional_edges("a", flaky(lambda s: "b", OSError())).compile(e.Saver())
+    outcome(graph.invoke, {"log": []}, THREAD)
+    return graph.invoke(None, THREAD)["log"]
+
+
+@differs(langgraph=([1], []), foldgraph=([1], [1]))
+def test_edit_in_place_and_the_stored_state(e):
+    class State(TypedDict):
+        cart: list
+
+    graph = e.chain(State, a=lambda state: state["cart"].append(1)).compile(e.Saver())
+    out = graph.invoke({"cart": []}, THREAD, durability="sync")
+    return out["cart"], graph.get_state(THREAD).values["cart"]
+
+
+@differs(langgraph="async", foldgraph="sync")
+def test_default_durability(e):
+    started, overlapped = threading.Event(), []
+
+    class Slow(e.Saver):
+        def put(self, config, checkpoint, metadata, new_versions):
+            if metadata["step"] == 1:
+                overlapped.append(started.wait(0.2))
+            return super().put(config, checkpoint, metadata, new_versions)
+
+    e.chain(Log, a=write(), b=lambda s: started.set()).compile(Slow()).invoke({"log": []}, THREAD)
+    return {(True,): "async", (False,): "sync"}[tuple(overlapped)]
+
+
+def overlapping(e, node, first, second):
+    """The outcomes of two runs on one thread; the second happens while the first is in `node`."""
+    reached, released = threading.Event(), threading.Event()
+
+    def held(state):
+        result = node(state)
+        if not reached.is_set():
+            reached.set()
+            released.wait(PATIENCE)
+        return result
+
+    graph = e.chain(Log, a=held).compile(e.Saver())
+    if isinstance(first, e.Command):
+        graph.invoke({"log": []}, THREAD)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(outcome, graph.invoke, first, THREAD)
+        assert reached.wait(PATIENCE)
+        fast = outcome(graph.invoke, second, THREAD)
+        released.set()
+    return [each if isinstance(each, Raises) else "success" for each in (slow.result(), fast)]
+
+
+@differs(langgraph=["success"] * 2, foldgraph=[Raises("ThreadConflictError"), "success"])
+def test_overlapping_runs(e):
+    return overlapping(e, mark("a"), {"log": [1]}, {"log": [2]})
+
+
+@differs(langgraph=["success"] * 2, foldgraph=["success", Raises("ThreadConflictError")])
+def test_answer_while_another_run_is_working(e):
+    return overlapping(e, e.ask, e.Command(resume="yes"), e.Command(resume="yes"))
+
+
+@differs(langgraph={"new": 1}, foldgraph=Warned("stored-key-unknown", {"new": 1}))
+def test_stored_key_that_is_gone(e):
+    saver = e.started(e.chain(Log, a=mark("a"))).checkpointer
+    graph = e.chain(TypedDict("New", {"new": int}), a=write()).compile(saver)
+    return graph.invoke({"new": 1}, THREAD)
+
+
+@differs(langgraph={"log": []}, foldgraph=Raises("ValueError"))
+def test_paused_node_that_is_gone(e):
+    saver = e.started(e.chain(Log, old=e.ask)).checkpointer
+    return e.chain(Log, new=e.ask).compile(saver).invoke(e.Command(resume="yes"), THREAD)

@@ -1,0 +1,194 @@
+import pytest
+
+from foldgraph.errors import InvalidUpdateError, ThreadConflictError
+from foldgraph.graph import START, StateGraph
+from foldgraph.types import Command, Send, interrupt
+from tests.support import AT_ONCE, Conversation, Log, ask, chain, flaky, mark, raises, single
+
+
+def wrapped(builder, depth):
+    for _ in range(depth):
+        builder = single(Log, builder.compile())
+    return builder
+
+
+def innermost(thread):
+    state = thread.state(subgraphs=True)
+    while state.tasks and state.tasks[0].state:
+        state = state.tasks[0].state
+    return state
+
+
+def scope(state):
+    """The config of a snapshot's whole namespace."""
+    named = state.config["configurable"]
+    return {"configurable": {key: named[key] for key in ("thread_id", "checkpoint_ns")}}
+
+
+def interview(calls):
+    return chain(Log, one=mark("one", calls), two=mark("two", calls), ask=ask("?"))
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_paused_subgraph_is_shown_and_continues_from_its_checkpoint(thread_of, depth, durability):
+    calls = []
+    thread = thread_of(wrapped(interview(calls), depth))
+    asked = thread.invoke({}, durability=durability)["__interrupt__"]
+    inner = innermost(thread)
+    assert (inner.values, inner.next) == ({"log": ["one", "two"]}, ("ask",))
+    assert list(inner.interrupts) == list(thread.state().interrupts) == asked
+    assert thread.answer("yes", durability=durability) == {"log": ["one", "two", "yes"]}
+    assert calls == ["one", "two"]
+
+
+def test_the_calling_node_reruns_but_the_graphs_that_it_called_do_not(thread_of):
+    calls = []
+    first, second = single(Log, mark("first", calls)).compile(), interview(calls).compile()
+
+    def caller(state):
+        calls.append("caller")
+        return {"log": [*first.invoke({})["log"], *second.invoke({})["log"], interrupt("own")]}
+
+    thread = thread_of(single(Log, caller))
+    thread.invoke({})
+    thread.answer("inner")
+    assert thread.answer("outer") == {"log": ["first", "one", "two", "inner", "outer"]}
+    assert calls == ["caller", "first", "one", "two", "caller", "caller"]
+
+
+@pytest.mark.parametrize(
+    ("checkpointer", "sizes"), [(None, [0, 0]), (False, [0, 0]), (True, [0, 1])]
+)
+def test_only_a_subgraph_with_checkpointer_true_remembers(thread_of, checkpointer, sizes):
+    seen = []
+    child = single(Log, lambda state: seen.append(len(state["log"])) or {"log": [1]})
+    child = child.compile(checkpointer)
+    thread = thread_of(single(Log, lambda state: child.invoke({}) and None))
+    thread.invoke({})
+    thread.invoke({})
+    assert seen == sizes
+
+
+def test_a_subgraph_that_remembers_pauses_and_is_read_by_its_node_name(thread_of):
+    child = chain(Log, one=mark("one"), ask=ask("?")).compile(checkpointer=True)
+    thread = thread_of(single(Log, lambda state: child.invoke({}) and None))
+    for answer in "xy":
+        thread.invoke({})
+        thread.answer(answer)
+    inner = thread.state(at={"configurable": {"thread_id": "t", "checkpoint_ns": "a"}})
+    assert inner.values == {"log": ["one", "x", "one", "y"]}
+
+
+def test_parallel_calls_of_a_subgraph_that_remembers_lose_nothing_silently(thread_of):
+    child = single(Log, lambda state: None).compile(checkpointer=True)
+    builder = StateGraph(Log).add_node("a", lambda n: child.invoke({"log": [n]}) and None)
+    thread = thread_of(
+        builder.add_conditional_edges(START, lambda s: [Send("a", n) for n in "xyz"])
+    )
+    try:
+        thread.invoke({})
+    except (InvalidUpdateError, ThreadConflictError, RuntimeError) as error:
+        assert "checkpointer=True" in str(error)
+    else:
+        inner = thread.state(at={"configurable": {"thread_id": "t", "checkpoint_ns": "a"}})
+        assert sorted(inner.values["log"]) == ["x", "y", "z"]
+
+
+def test_a_subgraph_that_stores_nothing_starts_over_to_take_its_answer(thread_of):
+    calls = []
+    thread = thread_of(single(Log, interview(calls).compile(checkpointer=False)))
+    thread.invoke({})
+    assert thread.answer("yes") == {"log": ["one", "two", "yes"]}
+    assert calls == ["one", "two"] * 2
+
+
+def test_checkpointer_true_is_refused_at_the_root():
+    with raises(RuntimeError, "InMemorySaver"):
+        single(Log, mark("a")).compile(True).invoke({}, {"configurable": {"thread_id": "t"}})
+
+
+def test_parallel_subgraphs_are_answered_one_at_a_time(thread_of):
+    calls = []
+    builder = StateGraph(Log).add_node("w", interview(calls).compile())
+    thread = thread_of(builder.add_conditional_edges(START, lambda s: [Send("w", {})] * 2))
+    first, second = thread.invoke({})["__interrupt__"]
+    assert thread.answer({second.id: 2})["__interrupt__"] == [first]
+    assert thread.answer(1) == {"log": ["one", "two", 1, "one", "two", 2]}
+    assert len(calls) == 4
+
+
+def test_a_failed_subgraph_continues_where_it_failed(thread_of):
+    calls = []
+    last = flaky(mark("b"), ConnectionError(), ValueError())
+    child = chain(Log, a=mark("a", calls), b=last).compile()
+    thread = thread_of(single(Log, child, retry_policy=AT_ONCE, merge="changes"))
+    with pytest.raises(ValueError):
+        thread.invoke({"log": ["in"]})
+    assert (thread.invoke(None), calls) == ({"log": ["in", "a", "b"]}, ["a"])
+
+
+def test_a_breakpoint_in_a_subgraph_pauses_the_thread(thread_of):
+    child = chain(Log, a=mark("a"), b=mark("b")).compile(interrupt_before=["b"])
+    thread = thread_of(single(Log, child))
+    assert thread.invoke({"log": []}) == {"log": []}
+    assert (innermost(thread).next, thread.invoke(None)) == (("b",), {"log": ["a", "b"]})
+
+
+def test_a_parent_command_follows_an_answer(thread_of):
+    child = single(Log, lambda state: Command(graph=Command.PARENT, goto=interrupt("where?")))
+    thread = thread_of(single(Log, child.compile()).add_node("b", mark("b")))
+    thread.invoke({})
+    assert thread.answer("b") == {"log": ["b"]}
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_replay_inside_a_subgraph_redoes_only_what_followed(thread_of, depth, finished):
+    calls = []
+    thread = thread_of(wrapped(interview(calls), depth))
+    thread.invoke({})
+    point = thread.before("two", at=scope(innermost(thread)))
+    if finished:
+        thread.answer("first")
+    calls.clear()
+    assert "__interrupt__" in thread.invoke(None, at=point.config)
+    assert thread.answer("second") == {"log": ["one", "two", "second"]}
+    assert calls == ["two"]
+
+
+@pytest.mark.parametrize("checkpointer", [None, True])
+def test_a_replay_from_before_a_subgraph_runs_all_of_it(thread_of, checkpointer):
+    calls = []
+    thread = thread_of(single(Log, interview(calls).compile(checkpointer)))
+    thread.invoke({})
+    thread.answer("first")
+    thread.invoke(None, at=thread.before("a").config)
+    assert thread.answer("second") == {"log": ["one", "two", "second"]}
+    assert calls == ["one", "two"] * 2
+
+
+@pytest.mark.parametrize("merge", ["state", "changes"])
+@pytest.mark.parametrize("depth", [0, 1])
+def test_an_edit_inside_a_paused_subgraph_reaches_the_parent(thread_of, depth, merge):
+    thread = thread_of(wrapped(single(Log, interview([]).compile(), merge=merge), depth))
+    thread.invoke({})
+    thread.edit({"log": ["edit"]}, at=innermost(thread).config)
+    assert thread.answer("yes") == {"log": ["one", "two", "edit", "yes"]}
+
+
+def test_a_fork_inside_a_subgraph_runs_on_to_the_parents_end(thread_of):
+    thread = thread_of(chain(Log, child=interview([]).compile(), last=mark("last")))
+    thread.invoke({})
+    point = thread.before("two", at=scope(innermost(thread)))
+    thread.answer("first")
+    thread.invoke(None, at=thread.edit({"log": ["edit"]}, at=point.config))
+    assert thread.answer("second") == {"log": ["one", "edit", "two", "second", "last"]}
+
+
+def test_a_graph_with_its_own_thread_is_no_subgraph(thread_of, saver):
+    other = single(Log, ask("?")).compile(saver)
+    config = {"configurable": {"thread_id": "other"}}
+    thread = thread_of(single(Log, lambda state: {"log": list(other.invoke({}, config))}))
+    assert thread.invoke({}) == {"log": ["log", "__interrupt__"]}
+    assert Conversation(thread.api, other, "other").answer("yes") == {"log": ["yes"]}
