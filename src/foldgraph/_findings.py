@@ -16,6 +16,7 @@ FINDINGS = frozenset(
         "mutating-reducer",
         "never-written",
         "overwritten-list",
+        "shared-memory",
         "state-echo",
         "stored-key-unknown",
         "stored-node-unknown",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -139,6 +140,9 @@ class NodeCancelledError(Exception):
         )
         self.node = node
 
+    def __reduce__(self) -> Any:
+        return type(self), (self.node, str(self))
+
 
 class NodeTimeoutError(Exception):
     """An attempt of a node ran, or stayed idle, for longer than its `timeout`."""
@@ -161,4 +165,14 @@ class NodeTimeoutError(Exception):
         super().__init__(
             f"Node {node!r} exceeded its {kind} timeout of {self.timeout}s (elapsed: "
             f"{elapsed:.3f}s). Raise its timeout=, or give it a retry_policy= or error_handler=."
+        )
+
+    def __reduce__(self) -> Any:
+        return (
+            functools.partial(type(self), kind=self.kind),
+            (self.node, self.elapsed),
+            {
+                **vars(self),
+                "args": self.args,
+            },
         )

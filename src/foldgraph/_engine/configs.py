@@ -69,7 +69,7 @@ def resolve(
     """The config of a new run, and the task that it runs inside, if any."""
     caller: Task | None = CURRENT_TASK.get()
     ambient = ambient_langchain_config()
-    if caller and (caller.done or caller.error):
+    if caller and (caller.done or caller.error is not None):
         caller = ambient = None  # work that a node left running in the background
     if not (bound or given or ambient):
         return (caller.run.config_for_children(caller) if caller else merge()), caller
@@ -97,8 +97,8 @@ def task_config(task: Task) -> dict[str, Any]:
         "langgraph_path": task.path,
         "langgraph_checkpoint_ns": task.ns,
     }
-    if run.ns:
-        metadata["checkpoint_ns"] = run.ns
+    if run.caller:
+        metadata.setdefault("checkpoint_ns", task.top.ns)
     if task.node.metadata:
         metadata |= task.node.metadata
     config = {key: value for key, value in run.config.items() if key not in ("run_name", "run_id")}

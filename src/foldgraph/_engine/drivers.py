@@ -180,7 +180,8 @@ class SyncDriver(Driver):
 
     def start(self, work: Work, task: Task) -> None:
         def report(future: Future[None]) -> None:
-            task.error = task.error or (None if future.cancelled() else future.exception())
+            if task.error is None and not future.cancelled():
+                task.error = future.exception()
             ended.put(task)
 
         ended = self._ended
@@ -237,7 +238,8 @@ class AsyncDriver(Driver):
 
     def _report(self, started: asyncio.Task[None]) -> None:
         task = self._running.pop(started)
-        task.error = task.error or (None if started.cancelled() else started.exception())
+        if not started.cancelled() and started.exception() is not None:
+            task.error = started.exception()
         self._ended.append(task)
         self._release()
 

@@ -14,7 +14,8 @@ from foldgraph._engine.resuming import load_into, missing_checkpoint, report_dro
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier, advance, rewound
 from foldgraph._engine.task import Task
-from foldgraph._wording import did_you_mean, listed
+from foldgraph._wording import caller_place, did_you_mean, listed
+from foldgraph.checkpoint._storage.checkpoint import CHANGES
 from foldgraph.constants import END, START
 from foldgraph.errors import InvalidUpdateError
 from foldgraph.types import Command, Send, StateUpdate
@@ -33,6 +34,7 @@ async def edit_thread(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> 
     loaded = await load_into(run, checkpoint_id)
     if loaded.entry:
         is_head = loaded.entry.checkpoint.id == loaded.head_id
+        run.changes = [] if CHANGES in loaded.entry.checkpoint.image else None
         pending = restore(run, loaded.entry, is_head=is_head)
         pending = pending if is_head else run.make_tasks()
         vars(run)["parents"] = loaded.entry.checkpoint.full_metadata().get("parents", {})
@@ -67,21 +69,25 @@ async def _superstep(
     else:
         if not special:
             tasks = [await _acted(run, recorder, each, len(updates), pending) for each in updates]
-        unfinished = [task for task in pending if not task.done]
-        named = {task.node for task in tasks} if as_node or updates[0].task_id else set()
-        if special or any(task.node in named for task in unfinished):
+        named = {task.label for task in tasks} if as_node or updates[0].task_id else set()
+        others = [task for task in pending if task.label not in named]
+        if special or any(task.label in named and not task.done for task in pending):
             # The edit completes or clears the paused step, so what finished in it counts.
-            tasks = [*(task for task in pending if task.done and task.node not in named), *tasks]
+            tasks = [*(task for task in others if task.done), *tasks]
+            tasks.sort(key=lambda task: -1 if task.position is None else task.position)
         run.state = run.state.fold(tasks, run.step)
+        if run.changes is not None:
+            run.changes += [write for task in tasks for write in task.writes]
         ran = {task.node.name for task in tasks if named}
-        frontier = advance(
-            run.plan, frontier if special else rewound(run.plan, frontier, ran), tasks
-        )
+        before = frontier if special else rewound(run.plan, frontier, ran)
+        frontier = advance(run.plan, before, tasks)
         if not (special or named):
             frontier = _with_commanded(run, frontier)
         elif not special:
-            dropped = [task for task in unfinished if task.node not in (*named, *frontier.nodes)]
-            report_dropped(run, dropped, f"an edit as {as_node!r}", busy=False)
+            again = {node.name for node in frontier.nodes} | frontier.deferred
+            again |= {send.node for send in frontier.sends}
+            dropped = [task for task in others if task.node.name not in again]
+            report_dropped(run, dropped, f"an edit as {as_node!r}", caller_place(), busy=False)
     await recorder.commit(source, run.state, frontier, tasks, hold=True)
     run.frontier = frontier
 
@@ -102,14 +108,17 @@ async def _acted(
         )
     task = Task(run, node)
     task.prepared = True
-    stands_for = (t for t in pending if t.node is node and update.task_id in (None, t.id))
-    task.position = next((each.position for each in stands_for), None)
+    stands_for = [
+        each for each in pending if each.node is node and update.task_id in (None, each.id)
+    ]
+    if meant := min(stands_for, key=lambda each: each.done, default=None):
+        task.position, task.former_name = meant.position, meant.former_name
     if node is run.plan.start and not isinstance(update.values, Command):
         task.writes = input_writes(run, update.values, run.plan.everything)
     else:
         take_result(task, update.values)
     await run.driver.alone(perform, task)
-    if task.error:
+    if task.error is not None:
         raise task.error
     return task
 

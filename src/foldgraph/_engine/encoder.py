@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from foldgraph._codec import encode
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
-from foldgraph._state.fold import State, Write
+from foldgraph._state.fold import Write
 from foldgraph._wording import listed
 from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, SENDS
 from foldgraph.checkpoint._storage.outcome import Outcome
@@ -28,10 +28,10 @@ class Encoder:
         self.untracked = run.plan.layout.untracked
         self._texts: dict[str, tuple[str | bytes, bytes]] = {}
 
-    def state(self, state: State, tasks: Sequence[Task]) -> Image:
-        """The image of the keys. `tasks` made this state, and answer for what can't be stored."""
+    def state(self, values: Mapping[str, Any], tasks: Sequence[Task]) -> Image:
+        """The image of the keys. `tasks` made these values, and answer for what can't be stored."""
         image = {}
-        for key, value in state.stored().items():
+        for key, value in values.items():
             try:
                 if type(value) in (str, bytes) and len(value) > _LONG_TEXT:
                     image[key] = self._text(key, value)
@@ -56,7 +56,7 @@ class Encoder:
                 image[INPUT] = self._pairs(frontier.input)
             if frontier.sends:
                 image[SENDS] = encode(self._targets(frontier.sends), "Sends")
-            if self.run.changes:
+            if self.run.changes is not None:
                 image[CHANGES] = self._pairs(self.run.changes)
         except UnstorableValueError as error:
             raise _blamed(error, tasks) from None

@@ -58,7 +58,7 @@ def task_ended(task: Task) -> None:
 
 
 def _emit_result(task: Task, task_id: str, name: str, error: Any, result: Any) -> None:
-    asked = task.asked if isinstance(task.error, GraphInterrupt) and not error else ()
+    asked = task.asked if isinstance(task.error, GraphInterrupt) and error is None else ()
     payload = {"id": task_id, "name": name, "error": error, "result": result}
     payload["interrupts"] = [_as_dict(question) for question in asked]
     _emit_debug(task.run, "tasks", "task_result", task.run.step, payload)
@@ -83,6 +83,11 @@ def paused(run: Run, tasks: Sequence[Task]) -> None:
         run.stream.release()
     if not run.interrupts and run.caller is None:
         run.emit("updates", {INTERRUPT: ()})
+    questions_asked(run, tasks)
+
+
+def questions_asked(run: Run, tasks: Sequence[Task]) -> None:
+    """Tell of each task's questions."""
     for task in tasks:
         if task.asked:
             run.shown = run.state

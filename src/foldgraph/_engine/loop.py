@@ -119,7 +119,7 @@ async def _together(
             if run.recorder and driver.has_work:
                 await run.recorder.save_results(ended)
             for task in ended:
-                if task.error:
+                if task.error is not None:
                     troubled.append(task)
                     if task.failed:
                         driver.give_up()
@@ -133,10 +133,12 @@ async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Ta
     """End a step that cannot commit: with its first error, a pause, or a parent's commands."""
     errors = [task.error for task in troubled if task.failed]
     errors += [task.error for task in troubled if isinstance(task.error, GraphDrained)]
+    asking = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
     if errors:
+        events.questions_asked(run, asking)
         assert errors[0] is not None
         raise errors[0]
-    if any(isinstance(task.error, GraphInterrupt) for task in troubled):
+    if asking:
         return await _pause(run, tasks, "pending")
     upward = [task.error for task in tasks if isinstance(task.error, ParentCommand)]
     if len(upward) > 1:
@@ -155,7 +157,7 @@ async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
     run.interrupts, run.paused_by = interrupts, cause
     events.paused(run, paused)
     finished = [task for task in tasks if task.done and task.writes]
-    if finished:
+    if finished and run.caller is None:
         run.show(run.state.fold(finished, run.step, ends_step=False))
     if run.caller:
         run.caller.unanswered = next(iter(interrupts), None)

@@ -129,7 +129,7 @@ class Parts:
                 raise
         if future.done():
             return
-        if part.error:
+        if part.error is not None:
             future.set_exception(part.error)
         else:
             future.set_result(part.writes[0][1])

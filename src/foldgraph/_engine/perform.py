@@ -87,8 +87,7 @@ async def with_retries(task: Task, on_loop: bool) -> None:
 
 
 def _is_recoverable(task: Task, error: Exception) -> bool:
-    bounds = task.run.bounds
-    own_limit = isinstance(error, LimitExceededError) and bounds and bounds.is_late()
+    own_limit = isinstance(error, LimitExceededError) and task.run.overdue()
     return not (own_limit or isinstance(error, _NOT_THE_NODES_FAULT))
 
 
@@ -110,8 +109,8 @@ async def _back_off(task: Task, policy: RetryPolicy, failures: int, on_loop: boo
     # A thread cannot be cancelled, so it naps and looks up.
     while True:
         run.check_abandoned()
-        if run.bounds and run.bounds.is_late():
-            raise run.bounds.out_of_time([task])
+        if bounds := run.overdue():
+            raise bounds.out_of_time([task])
         if (left := until - time.monotonic()) <= 0:
             return
         await driver.sleep(min(left, _NAP))

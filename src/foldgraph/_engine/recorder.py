@@ -94,6 +94,9 @@ class Recorder:
                 checkpoint.parent_id = self.checkpoint.parent_id
                 checkpoint.writers = _merged([*self.checkpoint.writers, *checkpoint.writers])
             self._unencoded = (state, frontier)
+            # A reducer that mutates may spoil this state in a step that then fails.
+            risky = state.layout.impure.intersection(stored := state.stored())
+            checkpoint.image = self.encoder.state({key: stored[key] for key in risky}, tasks)
         else:
             self._encode(checkpoint, state, frontier, tasks)
             if hold:
@@ -164,7 +167,7 @@ class Recorder:
         assert checkpoint is not None
         if self._unencoded:
             state, frontier = self._unencoded
-            checkpoint.image = self._image(state, frontier, ())
+            checkpoint.image = self._image(state, frontier, ()) | checkpoint.image
             self._held.append((checkpoint, self.base))
             self.base, self._unencoded = checkpoint, None
         rows = [(checkpoint, task_id, outcome) for task_id, outcome in outcomes]
@@ -172,13 +175,13 @@ class Recorder:
 
     async def rest(self, tasks: Sequence[Task], error: BaseException | None = None) -> None:
         """Store all that is unstored, as the run ends, pauses or fails."""
-        if self.checkpoint is None or (error and self._is_rejected_input(tasks)):
+        if self.checkpoint is None or (error is not None and self._is_rejected_input(tasks)):
             return
         outcomes, self._unsaved_parts = self._unsaved_parts, []
         for task in tasks:
             if task.failed or task.rejected:
-                task.stored_error = repr(task.error or error)
-            elif task.stored or not (task.done or task.error):
+                task.stored_error = repr(error if task.error is None else task.error)
+            elif task.stored or (not task.done and task.error is None):
                 continue
             try:
                 outcomes.append((task.id, self._outcome(task)))
@@ -211,7 +214,7 @@ class Recorder:
         """Input that never reached the state leaves no trace, and a paused thread stays paused."""
         assert self.checkpoint is not None
         unstored = bool(self._held or self._unencoded)
-        reached_router = any(task.error and not task.rejected for task in tasks)
+        reached_router = any(task.error is not None and not task.rejected for task in tasks)
         return unstored and self.checkpoint.source == "input" and not reached_router
 
     def _next_checkpoint(
@@ -270,8 +273,8 @@ class Recorder:
                 key: blob for key, blob in self.checkpoint.image.items() if key not in RESERVED
             }
         else:
-            image = self.encoder.state(state, tasks)
-        if frontier.input or frontier.sends or self.run.changes or self.orphans:
+            image = self.encoder.state(state.stored(), tasks)
+        if frontier.input or frontier.sends or self.run.changes is not None or self.orphans:
             image |= self.encoder.frontier(frontier, tasks) | self.orphans
         return image
 

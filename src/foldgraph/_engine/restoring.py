@@ -34,6 +34,8 @@ def restore(run: Run, entry: Entry, *, is_head: bool) -> list[Task]:
     pending = recorder.edit
     if pending and not pending.by:
         values.update(known_writes(run, pending.writes))
+    for validator, owned in run.plan.layout.owners:
+        values |= validator.conformed(values, owned)
     run.state = State.restore(run.plan.layout, values)
     if pending:
         run.frontier = extended(run.plan, run.frontier, _targets(run, pending.commanded))

@@ -114,7 +114,7 @@ def _mapped(task: Task, router: Router, choice: Any) -> Any:
         return choice
     try:
         return router.targets[choice]
-    except KeyError as error:
+    except (KeyError, TypeError) as error:
         if isinstance(choice, str) and choice == END:
             return END
         known = [each for each in router.targets if isinstance(each, str)]
@@ -168,7 +168,10 @@ def node_writes(task: Task, update: Any, *, pairs_allowed: bool = False) -> list
     else:
         pairs = _pairs(run, update, f"Node {task.name!r} returned")
     writes, unknown = _sort_keys(run, pairs, layout.fields)
+    inner = task.subgraph.plan.layout if task.subgraph else layout
     for key in unknown:
+        if key in inner.fields or key in inner.managed:
+            continue  # a subgraph's own keys come up with its state, and rightly end here
         if task.prepared or task.node.callee is None:
             _report_key(run, key, "the update has", None, None)
         else:

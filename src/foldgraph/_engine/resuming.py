@@ -16,7 +16,7 @@ from foldgraph._engine.results import goto_targets, node_writes
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import SHARED_DIGITS, Task
-from foldgraph._wording import caller_place, listed
+from foldgraph._wording import Place, caller_place, listed
 from foldgraph.checkpoint._storage.archive import Loaded, conflict
 from foldgraph.errors import EmptyInputError, ThreadConflictError
 from foldgraph.types import Command, Interrupt, Send
@@ -38,13 +38,15 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
 
     checkpoint = loaded.entry.checkpoint
     is_head = checkpoint.id == loaded.head_id
+    if recorder.owns_thread and not is_head:
+        recorder.thread.rewound_to = checkpoint.id
     tasks = restore(run, loaded.entry, is_head=is_head)
     run.last_step = run.step + run.recursion_limit + 1
     serves = checkpoint.extra.get("caller")  # in an imported thread, the caller's checkpoint
     same_call = run.caller and (target or serves in (recorder.call, run.caller.run.seed))
     if not (given is None or isinstance(given, Command) or same_call):
         if is_head:
-            report_dropped(run, tasks, "new input", busy=loaded.busy)
+            _warn_once_input_is_taken(run, tasks, loaded.busy)
         if not (recorder.edit or run.plan.renamed):
             recorder.loaded_state = run.state
         return await take_input(run, given, [task for task in tasks if task.done and is_head])
@@ -81,10 +83,26 @@ def open_questions(task: Task, *, busy: bool) -> Sequence[Interrupt]:
     return [each for each in task.asked if not (busy and each.id in task.answers)]
 
 
-def report_dropped(run: Run, tasks: Sequence[Task], cause: str, *, busy: bool) -> None:
+def _warn_once_input_is_taken(run: Run, abandoned: Sequence[Task], busy: bool) -> None:
+    """Input that is rejected drops nothing. In strict mode, the warning rejects it."""
+    if not abandoned:
+        return
+    place = caller_place()
+
+    def warn(start: Task) -> None:
+        start.rejected = True
+        report_dropped(run, abandoned, "new input", place, busy=busy)
+        start.rejected = False
+
+    run.on_input_taken = warn
+
+
+def report_dropped(
+    run: Run, tasks: Sequence[Task], cause: str, place: Place, *, busy: bool
+) -> None:
     """Warn that `tasks`, which are being abandoned, had questions or had lost their nodes."""
     if gone := gone_nodes(run, tasks):
-        report(run, "stored-node-unknown", lambda: describe_gone(run, gone), node=gone[0])
+        report(run, "stored-node-unknown", lambda: describe_gone(run, gone), place=place)
     for task in tasks:
         for question in () if task.stored_error else open_questions(task, busy=busy):
             text = (
@@ -92,7 +110,7 @@ def report_dropped(run: Run, tasks: Sequence[Task], cause: str, *, busy: bool) -
                 f"{question.value!r:.60}. To answer it, pass Command(resume=...); to drop it on "
                 "purpose, first call update_state(config, None, as_node=END)."
             )
-            report(run, "dropped-interrupt", text.__str__, place=caller_place(), node=task.name)
+            report(run, "dropped-interrupt", text.__str__, place=place, node=task.name)
 
 
 async def _aim(run: Run, recorder: Recorder) -> None:
@@ -120,7 +138,27 @@ async def _load(run: Run, recorder: Recorder, target: str | None) -> Loaded | No
     loaded = await load_into(run, target)
     if target and loaded.entry is None:
         raise missing_checkpoint(run, target)
-    if loaded.entry is None and caller and run.remembers:
+    if caller and run.remembers and not target:
+        loaded = await _as_remembered(run, caller, recorder, loaded)
+    return loaded
+
+
+async def _as_remembered(run: Run, caller: Task, recorder: Recorder, loaded: Loaded) -> Loaded:
+    """What a subgraph remembers on the branch of the thread that its caller is on."""
+    thread = recorder.thread
+    earlier, thread.remembering[run.ns] = thread.remembering.get(run.ns), caller
+    if earlier and earlier is not caller and not earlier.done and earlier.error is None:
+        text = (
+            f"two tasks of node {caller.name!r} run its subgraph at once, and with "
+            "checkpointer=True they share one memory, which keeps only the last. Leave "
+            "checkpointer out for a subgraph that runs in parallel."
+        )
+        report(run, "shared-memory", text.__str__, place=caller.node.place, node=caller.name)
+    if thread.rewound_to and not earlier and loaded.head_id > thread.rewound_to:
+        arguments = (thread.id, run.ns, thread.rewound_to, 1)
+        entries = await run.driver.storing(thread.archive, thread.archive.page, *arguments)
+        return loaded._replace(entry=next(iter(entries), None))
+    if loaded.entry is None:
         for old, new in caller.run.plan.renamed.items():
             if new == caller.node.name and loaded.entry is None:
                 former = "|".join(old if part == new else part for part in run.path)
@@ -262,7 +300,7 @@ def _report_unused(run: Run, subject: str, waiting: dict[str, Task]) -> None:
     assert run.recorder is not None
     text = (
         f"{subject} was not used: thread {run.recorder.thread.id!r} is waiting on "
-        f"{listed(waiting) or 'no question'}. It may have been answered already; "
-        "get_state(config).interrupts lists what is pending."
+        f"{listed(waiting) or 'no question'}. It may have been answered already, or "
+        "dropped by an edit; then invoke(None, config) asks it again."
     )
     report(run, "unused-answer", text.__str__, once=False)

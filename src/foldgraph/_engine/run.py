@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.drivers import Driver
@@ -54,6 +54,7 @@ class Run:
     state: State
     frontier: Frontier
     given: Any = None
+    on_input_taken: Callable[[Task], None] | None = None
     echoes: tuple[Echo, ...] = ()
     step = 0
     last_step = 0
@@ -116,7 +117,7 @@ class Run:
         """Make `stream` the one that this run's own caller reads."""
         self.add_stream(stream)
         self.stream, stream.owner = stream, self
-        mid_task = not stream.modes.isdisjoint(("custom", "messages"))
+        mid_task = not stream.modes.isdisjoint(("custom", "messages", "tools"))
         self.live = mid_task or stream.subgraphs or self.plan.start.callee is not None
         if self.live:
             stream.wake = self.driver.wake
@@ -216,6 +217,9 @@ class Run:
         if self.echoes:
             echoes, self.echoes = self.echoes, ()
             report_echoes(echoes, state)
+        if self.on_input_taken:
+            notify, self.on_input_taken = self.on_input_taken, None
+            notify(tasks[0])
         return state
 
     def cancel(self) -> None:
@@ -231,6 +235,12 @@ class Run:
             run = run.caller.run
         raise Abandoned
 
+    def overdue(self) -> Bounds | None:
+        """The bounds of this run, or of one around it, whose time is up."""
+        if self.bounds and self.bounds.is_late():
+            return self.bounds
+        return self.caller.run.overdue() if self.caller else None
+
     def check_between_steps(self) -> None:
         """Stop if this run or one around it was told to, and show the callers that it lives."""
         run = self
@@ -242,6 +252,8 @@ class Run:
             caller = run.caller
             if caller is None:
                 return
+            if (bounds := caller.run.bounds) and bounds.is_late():
+                raise bounds.out_of_time([caller])
             if caller.last_sign_of_life or caller.outer:
                 caller.show_life()
             run = caller.run

@@ -12,6 +12,8 @@ from foldgraph.checkpoint._storage.checkpoint import Clock
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    from foldgraph._engine.task import Task
+
 
 class Thread:
     """Makes each commit on the revision of the one before, so that any other writer is noticed.
@@ -19,6 +21,8 @@ class Thread:
     Attributes:
         busy: What this run's last commit told the thread.
         targets: The checkpoints to continue from, by namespace, when they are not the newest.
+        rewound_to: The old checkpoint that the outermost graph went back to, if it did.
+        remembering: The last task to call each subgraph that remembers, by namespace.
         answering: Whether the run was started by a `Command`.
         closed: Set when the run is over. A subgraph that outlives it stores nothing more.
     """
@@ -31,6 +35,8 @@ class Thread:
         self.revision: int | None = None
         self.busy = False
         self.targets: dict[str, str] = {}
+        self.rewound_to: str | None = None
+        self.remembering: dict[str, Task] = {}
         self.answering = False
         self.closed = False
         self._lock = threading.RLock()

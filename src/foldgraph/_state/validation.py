@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
+from foldgraph._state.copying import same
 from foldgraph.channels.base import MISSING
 
 # The values that were validated earlier, by field. Validation adds those that pass.
@@ -71,6 +81,28 @@ class Validator:
         return {
             name: value for name, value in valid.items() if value is not given.get(name, MISSING)
         }
+
+    def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """The validated form of stored values that are not of their field's present type.
+
+        The model may have changed since they were stored, or LangGraph may have stored them.
+        """
+        stale = []
+        for key in self._types.keys() & keys & values.keys():
+            with contextlib.suppress(ValidationError):
+                if not same(self._types[key].validate_python(values[key]), values[key]):
+                    stale.append(key)
+        with contextlib.suppress(ValidationError):  # the thread must stay readable
+            return self.check(values, stale) if stale else {}
+        return {}
+
+    @functools.cached_property
+    def _types(self) -> dict[str, TypeAdapter[Any]]:
+        types: dict[str, TypeAdapter[Any]] = {}
+        for name, field in getattr(self.model, "model_fields", {}).items():
+            with contextlib.suppress(PydanticUserError):  # an arbitrary class
+                types[name] = TypeAdapter(field.annotation)
+        return types
 
     def _validate(self, given: dict[str, Any], valid: dict[str, Any]) -> BaseModel:
         token = _VALID.set(valid)

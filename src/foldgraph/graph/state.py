@@ -181,6 +181,8 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         for name in (*sources, end_key) if isinstance(sources, list | tuple) else (start_key,):
             if not isinstance(name, str):
                 raise TypeError(f"add_edge takes the names of nodes, not {name!r:.80}")
+        if not sources:
+            raise ValueError(f"The edge into {end_key!r} has an empty list of nodes to wait for")
         if END in sources:
             raise ValueError("END cannot be a start node: nothing runs after it")
         if end_key == START:

@@ -10,6 +10,7 @@ from foldgraph._engine.drivers import AsyncDriver, SyncDriver, finish, iterate
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream, run_output
 from foldgraph.pregel._core import Config, Core, RunOptions
+from foldgraph.runtime import RunControl
 from foldgraph.types import Command
 
 InputT = TypeVar("InputT")
@@ -120,7 +121,7 @@ class Running(Core, Generic[InputT]):
                     going, failure = False, error
                 while chunks:
                     yield chunks.popleft()
-        if failure:
+        if failure is not None:
             raise failure
 
     async def _batch(
@@ -136,6 +137,9 @@ class Running(Core, Generic[InputT]):
             raise ValueError(f"batch got {len(inputs)} inputs, but {len(each_config)} configs")
         jobs = [_Job(given, config) for given, config in zip(inputs, each_config, strict=True)]
 
+        stop = RunControl()  # runs on threads cannot be cancelled, but can be asked to stop
+        options = {**options, "control": options.get("control") or stop}
+
         async def work(job: Any, on_loop: bool) -> None:
             job.result = await self._invoke(job.given, job.config, options, on_loop)
 
@@ -144,16 +148,14 @@ class Running(Core, Generic[InputT]):
         )
         driver = (AsyncDriver if on_loop else SyncDriver)(most)
         try:
-            async with aclosing(driver.side_by_side(work, jobs)) as progress:
+            async with aclosing(driver.side_by_side(work, jobs, stop.request_drain)) as progress:
                 async for ended in progress:
-                    for job in ended:
-                        if job.error and not (
-                            return_exceptions and isinstance(job.error, Exception)
-                        ):
-                            raise job.error
+                    for error in (job.error for job in ended if job.error is not None):
+                        if not (return_exceptions and isinstance(error, Exception)):
+                            raise error
         finally:
             driver.close()
-        return [job.error or job.result for job in jobs]
+        return [job.result if job.error is None else job.error for job in jobs]
 
 
 class _Job:

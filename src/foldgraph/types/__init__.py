@@ -1,5 +1,21 @@
 """The values that programs hand to a graph and get back from it."""
 
+from foldgraph.types._chunks import (
+    CheckpointPayload,
+    CheckpointStreamPart,
+    CheckpointTask,
+    CustomStreamPart,
+    DebugPayload,
+    DebugStreamPart,
+    MessagesStreamPart,
+    StreamPart,
+    TaskPayload,
+    TaskResultPayload,
+    TasksStreamPart,
+    ToolsStreamPart,
+    UpdatesStreamPart,
+    ValuesStreamPart,
+)
 from foldgraph.types._control import Command, Interrupt, Overwrite, Send, interrupt
 from foldgraph.types._policies import (
     CachePolicy,
@@ -19,19 +35,25 @@ from foldgraph.types._results import (
     StateSnapshot,
     StateUpdate,
     StreamMode,
-    StreamPart,
     StreamWriter,
 )
 
 __all__ = [
     "All",
     "CachePolicy",
+    "CheckpointPayload",
+    "CheckpointStreamPart",
+    "CheckpointTask",
     "Checkpointer",
     "Command",
+    "CustomStreamPart",
+    "DebugPayload",
+    "DebugStreamPart",
     "Durability",
     "GraphOutput",
     "Interrupt",
     "Limits",
+    "MessagesStreamPart",
     "Overwrite",
     "PregelTask",
     "RetryPolicy",
@@ -41,8 +63,14 @@ __all__ = [
     "StreamMode",
     "StreamPart",
     "StreamWriter",
+    "TaskPayload",
+    "TaskResultPayload",
+    "TasksStreamPart",
     "TimeoutPolicy",
+    "ToolsStreamPart",
     "TracePolicy",
+    "UpdatesStreamPart",
+    "ValuesStreamPart",
     "default_retry_on",
     "interrupt",
     "omit_payload",

@@ -118,7 +118,7 @@ class Limits:
 
     Args:
         seconds: Time for the run. An async node is cancelled when it is up; a sync node cannot
-            be, so the run stops when that node returns.
+            be, so the run stops before the next step.
         visits: The most times that each named node may run. Each `Send` counts.
         state_bytes: The largest size of the state, as it would be stored.
     """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, NotRequired, Protocol, TypeAlias, TypedDict
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias
 
 from typing_extensions import TypeVar
 
@@ -15,7 +15,7 @@ Value = TypeVar("Value", default=Any)
 All: TypeAlias = Literal["*"]
 Durability: TypeAlias = Literal["sync", "async", "exit"]
 StreamMode: TypeAlias = Literal[
-    "values", "updates", "custom", "messages", "checkpoints", "tasks", "debug"
+    "values", "updates", "custom", "messages", "tools", "checkpoints", "tasks", "debug"
 ]
 StreamWriter: TypeAlias = Callable[[Any], None]
 
@@ -25,15 +25,6 @@ class _Saver(Protocol):
 
 
 Checkpointer: TypeAlias = _Saver | bool | None
-
-
-class StreamPart(TypedDict):
-    """A chunk of a stream under `version="v2"`. Only "values" chunks have `interrupts`."""
-
-    type: StreamMode
-    ns: tuple[str, ...]
-    data: Any
-    interrupts: NotRequired[tuple[Interrupt, ...]]
 
 
 @dataclass(frozen=True)
