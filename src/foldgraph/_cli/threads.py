@@ -36,10 +36,10 @@ def _one_line_errors() -> Iterator[None]:
 
     try:
         yield
-    except (LookupError, ValueError, OSError, ImportError) as error:
-        fail(error)
     except (CorruptDataError, ThreadConflictError) as error:
         fail(error, 1)
+    except (LookupError, ValueError, OSError, ImportError) as error:
+        fail(error)
     except (sqlite3.Error, getattr(sys.modules.get("psycopg"), "Error", sqlite3.Error)) as error:
         fail(f"cannot use the database: {error}")
 

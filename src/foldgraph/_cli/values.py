@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -147,6 +146,7 @@ def _edit_text(edit: Edit, full: bool) -> str:
         return f"{after} (its type or a hidden part changed)"
     if not full and len(before) + len(after) > WIDTH:
         # Start near the first difference, so that cutting the texts does not hide it.
-        same = max(len(os.path.commonprefix([before, after])) - 16, 0)
+        differing = (at for at, (a, b) in enumerate(zip(before, after, strict=False)) if a != b)
+        same = max(next(differing, min(len(before), len(after))) - 16, 0)
         before, after = (shorten("..." * bool(same) + each[same:], 70) for each in (before, after))
     return f"{before} -> {after}"

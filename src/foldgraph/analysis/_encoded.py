@@ -50,7 +50,7 @@ class Content(NamedTuple):
     def shared_start(self, other: Content) -> tuple[int, int]:
         """The bytes that both begin with, up to the end of an entry, and the entries in them."""
         if other.blob.startswith(self.body, other.start):
-            return len(self.body), self.count()
+            return len(self.body), self.length()
         limit = self.start + _common_length(other, self.body)
         size = count = 0
         for end in self._ends(self.start):
@@ -59,7 +59,7 @@ class Content(NamedTuple):
             size, count = end - self.start, count + 1
         return size, count
 
-    def count(self) -> int:
+    def length(self) -> int:
         """The number of items or entries."""
         header = self.blob[: _header_size(self.blob)]
         declared = int.from_bytes(header[1:]) if header[1:] else header[0] & 0x0F

@@ -29,7 +29,7 @@ class _Series:
             key=key,
             subgraph=list(subgraph),
             bytes=len(self.newest),
-            items=held.count() if held and held.kind != "text" else None,
+            items=held.length() if held and held.kind != "text" else None,
             peak=max(size for _, size in self.points),
             growth=(len(self.newest) - self.points[0][1]) / max(self.checkpoints - 1, 1),
             points=self.points,

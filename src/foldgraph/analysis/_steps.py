@@ -48,7 +48,9 @@ def progress(checkpoint: Checkpoint, outcomes: Mapping[str, bytes], busy: bool) 
         found.asked += asked
         if "by" in outcome:
             send = label if isinstance(label, int) else None
-            found.held += [Write(node, *pair, send=send) for pair in outcome.get("writes", ())]
+            found.held += [
+                Write(node, key, value, send) for key, value in outcome.get("writes", ())
+            ]
             continue
         found.unfinished.append(node)
         answered = outcome.get("answers", ()) if busy else ()

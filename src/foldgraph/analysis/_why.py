@@ -44,7 +44,8 @@ def why(source: Source, thread: str, key: str, *, item: str | int | None = None)
 def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | None:
     thread = timeline.thread
     parent = thread.parent(checkpoint)
-    old, new = parent and thread.full(parent).image.get(key), checkpoint.image.get(key)
+    old = thread.full(parent).image.get(key) if parent else None
+    new = checkpoint.image.get(key)
     if old == new:
         return None
     writers = list(dict.fromkeys(node for _, node, keys in checkpoint.writers if key in keys))
@@ -52,7 +53,7 @@ def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | No
     if checkpoint.ns and (parent is None or parent.parent_id is None) and cause != "unknown":
         # A subgraph starts from what it is passed. Only what its caller lacks is news.
         caller = timeline.caller(checkpoint)
-        passed = caller and thread.full(caller).image.get(key)
+        passed = thread.full(caller).image.get(key) if caller else None
         if passed and (START in writers or cause == "default"):
             edits = [] if cause == "default" else key_edits(key, passed, new)
             edits = [edit for edit in edits if edit.kind != "removed"]
