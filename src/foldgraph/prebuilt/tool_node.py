@@ -23,6 +23,7 @@ from foldgraph._engine.task import Task
 from foldgraph._extras import mark_as_tool_output
 from foldgraph._langchain import RunnableCallable
 from foldgraph.prebuilt._common import invoke, messages_in
+from foldgraph.prebuilt._direct import call_directly, can_call_directly, plain_function
 from foldgraph.prebuilt._injection import InjectedState, InjectedStore, Injections, ToolRuntime
 from foldgraph.prebuilt._parallel import perform_together
 from foldgraph.prebuilt._tool_errors import (
@@ -123,6 +124,7 @@ class ToolNode(RunnableCallable):
         made = [each if isinstance(each, BaseTool) else as_tool(each) for each in tools]
         self._tools = {tool.name: tool for tool in made}
         self._injections = {tool.name: Injections(tool) for tool in made}
+        self._plain = {tool.name: plain_function(tool) for tool in made}
         self._errors = ErrorPolicy(handle_tool_errors)
         # langgraph-supervisor reads these two by name when it copies a node.
         self._handle_tool_errors, self._messages_key = handle_tool_errors, messages_key
@@ -206,7 +208,8 @@ class ToolNode(RunnableCallable):
     async def _execute(
         self, key: str | None, config: Any, on_loop: bool, request: ToolCallRequest
     ) -> Any:
-        call, tool = request.tool_call, request.tool
+        call = request.tool_call
+        tool = request.tool or self._tools.get(call["name"])  # a wrapper may have mended the name
         if tool is None:
             names = {"requested_tool": call["name"], "available_tools": ", ".join(self._tools)}
             return _failure(call, INVALID_TOOL_NAME_ERROR_TEMPLATE.format_map(names))
@@ -219,7 +222,10 @@ class ToolNode(RunnableCallable):
         try:
             try:
                 filled = {**call, "args": args, "type": "tool_call"}
-                result = await invoke(tool, filled, config, on_loop)
+                if not on_loop and can_call_directly(tool, self._plain.get(tool.name), config):
+                    result = call_directly(tool, filled, config)
+                else:
+                    result = await invoke(tool, filled, config, on_loop)
             except ValidationError as error:
                 raise _invalid_call(call, error, injections, _task_of(config)) from error
             check_result(result, call, key)

@@ -1,0 +1,112 @@
+"""The import hook that answers for `langgraph` and the modules below it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from types import GenericAlias, ModuleType
+from typing import Any
+
+from foldgraph.compat._names import ADDED, NOT_OFFERED
+
+_SHARED = ("checkpoint", "store", "cache")
+"""The packages into which other distributions install savers and stores of their own."""
+
+
+class StandIn(ModuleType):
+    """A module of LangGraph: foldgraph's module at the same path, and the names that it lacks.
+
+    It is a module of its own, so that nothing is ever added to foldgraph's.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        path = _path_of(self.__name__)
+        ours = importlib.import_module(_our_name(path)) if _is_ours(path) else None
+        added, refused = ADDED.get(path, {}), NOT_OFFERED.get(path, {})
+        if name == "__all__":
+            return [*getattr(ours, name, ()), *added]
+        if ours and name != "__path__" and hasattr(ours, name):
+            value = getattr(ours, name)
+            below = isinstance(value, ModuleType) and _is_ours(f"{path}.{name}".lstrip("."))
+            return importlib.import_module(f"{self.__name__}.{name}") if below else value
+        if name in added:
+            return pkgutil.resolve_name(added[name])
+        if name in refused:
+            return _placeholder(name, refused[name])
+        raise AttributeError(f"module {self.__name__!r}, served by foldgraph, has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.__all__]
+
+
+class Finder(MetaPathFinder, Loader):
+    """Makes the stand-ins."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname.partition(".")[0] != "langgraph":
+            return None
+        own = _path_of(fullname)
+        if _is_ours(own) or any(f"{each}.".startswith(f"{own}.") for each in ADDED | NOT_OFFERED):
+            spec = ModuleSpec(fullname, self, origin="foldgraph.compat")
+            spec.submodule_search_locations = _installed_folders(own) if own in _SHARED else []
+            return spec
+        if foreign := PathFinder.find_spec(fullname, path or []):
+            return foreign
+        raise ModuleNotFoundError(
+            f"No module named {fullname!r}: foldgraph, which stands in for LangGraph here, has no "
+            "such module, and no other package provides it",
+            name=fullname,
+        )
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return StandIn(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if _is_ours(path := _path_of(module.__name__)):
+            importlib.import_module(_our_name(path))
+
+
+def _path_of(module: str) -> str:
+    return module.partition(".")[2]
+
+
+def _our_name(path: str) -> str:
+    return f"foldgraph.{path}" if path else "foldgraph"
+
+
+@functools.cache
+def _is_ours(path: str) -> bool:
+    """Whether foldgraph has a public module at `path`."""
+    if "._" in f".{path}":
+        return False
+    try:
+        return importlib.util.find_spec(_our_name(path)) is not None
+    except ModuleNotFoundError:  # there is no package above it
+        return False
+
+
+def _installed_folders(package: str) -> list[str]:
+    folders = (os.path.join(entry, "langgraph", package) for entry in sys.path)
+    return [folder for folder in folders if os.path.isdir(folder)]
+
+
+@functools.cache
+def _placeholder(name: str, advice: str) -> type:
+    """A class that can be imported, subclassed and used in annotations, but not called."""
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise NotImplementedError(f"foldgraph does not offer {name}. {advice}")
+
+    body: dict[str, Any] = dict.fromkeys(
+        ("__new__", "from_conn_string", "from_pycryptodome_aes"), refuse
+    )
+    return type(name, (), body | {"__class_getitem__": classmethod(GenericAlias)})

@@ -1,0 +1,120 @@
+"""The names of LangGraph that foldgraph's own modules lack, by module path below `langgraph`."""
+
+
+def _from(module: str, names: str) -> dict[str, str]:
+    return {name: f"foldgraph.{module}:{name}" for name in names.split()}
+
+
+def _supplied(names: str) -> dict[str, str]:
+    return _from("compat._supplement", names)
+
+
+_CONFIG = _supplied("ensure_config patch_configurable")
+_RUNNABLE = _from("_langchain", "RunnableCallable") | _supplied("RunnableLike")
+_RESERVED_KEYS = _supplied("ERROR INTERRUPT RESUME SCHEDULED TASKS")
+
+ADDED: dict[str, dict[str, str]] = {
+    "_internal._config": _CONFIG,
+    "_internal._constants": _RESERVED_KEYS | _supplied("CONF"),
+    "_internal._runnable": _RUNNABLE,
+    "_internal._typing": _supplied("DeprecatedKwargs") | _from("channels.base", "MISSING"),
+    "checkpoint.serde.types": _RESERVED_KEYS,
+    "constants": _supplied("CONF CONFIG_KEY_CHECKPOINTER TASKS"),
+    "errors": _supplied("ErrorCode TaskNotFound UnknownInterruptError create_error_message"),
+    "prebuilt.chat_agent_executor": {
+        "_should_bind_tools": "foldgraph.prebuilt._model_calls:needs_binding"
+    },
+    "pregel.main": _from("pregel", "Pregel"),
+    "pregel.protocol": {"PregelProtocol": "foldgraph.pregel:Pregel"},
+    "pregel.types": _from(
+        "types",
+        "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter "
+        "default_retry_on",
+    ),
+    "typing": _supplied("StateT_co StateT_contra"),
+    "utils.config": _CONFIG | _from("config", "get_config get_store"),
+    "utils.runnable": _RUNNABLE,
+    "version": _supplied("__version__"),
+    "warnings": _supplied(
+        "LangGraphDeprecationWarning LangGraphDeprecatedSinceV05 LangGraphDeprecatedSinceV10 "
+        "LangGraphDeprecatedSinceV11 LangGraphDeprecatedSinceV13"
+    ),
+}
+"""For each name, where its value is."""
+
+
+def _refused(advice: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), advice)
+
+
+_V3 = "It belongs to v3 event streams; use stream(stream_mode=...) or astream_events(version='v2')."
+_STREAMS = _refused(
+    _V3,
+    "AsyncGraphRunStream AsyncSubgraphRunStream CheckpointsTransformer CustomTransformer "
+    "DebugTransformer GraphRunStream LifecyclePayload LifecycleTransformer MessagesTransformer "
+    "ProtocolEvent StreamChannel StreamMux StreamTransformer SubgraphRunStream SubgraphStatus "
+    "SubgraphTransformer TasksTransformer TransformerFactory "
+    "UpdatesTransformer ValuesTransformer _TasksLifecycleBase",
+)
+_LOW_LEVEL = (
+    "It belongs to LangGraph's low-level engine; build the graph with StateGraph or @entrypoint."
+)
+_SAVERS = (
+    "Use InMemorySaver, SqliteSaver or PostgresSaver, whose storage grows only with what changes."
+)
+_SERIALIZERS = (
+    "foldgraph's savers have an encoding of their own. To encrypt it, encrypt the database."
+)
+
+
+NOT_OFFERED: dict[str, dict[str, str]] = {
+    "cache.redis": _refused("Use InMemoryCache or SqliteCache.", "RedisCache"),
+    "callbacks": _refused(
+        "Read a run's pauses from its result, or from the 'updates' stream.",
+        "GraphCallbackHandler GraphInterruptEvent GraphLifecycleEvent GraphLifecycleStatus "
+        "GraphResumeEvent get_async_graph_callback_manager_for_config "
+        "get_sync_graph_callback_manager_for_config",
+    ),
+    "channels": _refused(_LOW_LEVEL, "LastValueAfterFinish NamedBarrierValueAfterFinish"),
+    "channels.last_value": _refused(_LOW_LEVEL, "LastValueAfterFinish"),
+    "channels.named_barrier_value": _refused(_LOW_LEVEL, "NamedBarrierValueAfterFinish"),
+    "channels.transcript": _refused(_SAVERS, "TranscriptChannel"),
+    "checkpoint.memory": _refused(_SAVERS, "PersistentDict"),
+    "checkpoint.postgres": _refused(_SAVERS, "BasePostgresSaver Conn ShallowPostgresSaver"),
+    "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver Conn"),
+    "checkpoint.postgres.base": _refused(_SAVERS, "BasePostgresSaver"),
+    "checkpoint.postgres.shallow": _refused(
+        _SAVERS, "AsyncShallowPostgresSaver ShallowPostgresSaver"
+    ),
+    "checkpoint.serde.base": _refused(_SERIALIZERS, "CipherProtocol"),
+    "checkpoint.serde.encrypted": _refused(_SERIALIZERS, "EncryptedSerializer"),
+    "checkpoint.serde.event_hooks": _refused(
+        _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
+    ),
+    "errors": _refused(_LOW_LEVEL, "is_invalid_resume"),
+    "graph.message": _refused(_LOW_LEVEL, "input_message_id"),
+    "graph.ui": _refused(
+        "Send UI events with get_stream_writer(), and return those to keep as a key of the state.",
+        "AnyUIMessage RemoveUIMessage UIMessage delete_ui_message push_ui_message "
+        "ui_message_reducer",
+    ),
+    "managed.base": _refused(_LOW_LEVEL, "ManagedValue ManagedValueMapping ManagedValueSpec"),
+    "managed.is_last_step": _refused(_LOW_LEVEL, "RemainingStepsManager"),
+    "prebuilt": _refused(_V3, "ToolCallTransformer"),
+    "pregel": _refused(_LOW_LEVEL, "NodeBuilder"),
+    "pregel.main": _refused(_LOW_LEVEL, "NodeBuilder"),
+    "pregel.protocol": _refused(_LOW_LEVEL, "StreamProtocol"),
+    "pregel.remote": _refused(
+        "Call the server from a node, with langgraph_sdk.", "RemoteException RemoteGraph"
+    ),
+    "pregel.types": _refused(_LOW_LEVEL, "PregelExecutableTask"),
+    "runtime": _refused("It belongs to LangGraph's server.", "BaseUser"),
+    "stream": _STREAMS,
+    "stream._mux": _STREAMS,
+    "stream._types": _STREAMS,
+    "stream.run_stream": _STREAMS,
+    "stream.stream_channel": _STREAMS,
+    "stream.transformers": _STREAMS,
+    "types": _refused(_LOW_LEVEL, "PregelExecutableTask ensure_valid_checkpointer"),
+}
+"""For each name, what to do instead."""

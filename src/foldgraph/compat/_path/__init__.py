@@ -1,0 +1,1 @@
+"""The folder that `foldgraph exec` puts on PYTHONPATH, which child processes inherit."""

@@ -1,0 +1,89 @@
+"""Small things that packages written for LangGraph import, and that foldgraph has no use for."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, Final, TypedDict, TypeVar
+
+from foldgraph._current import CURRENT_TASK
+from foldgraph._engine.configs import merge
+from foldgraph._engine.run import DEFAULT_RECURSION_LIMIT
+from foldgraph._extras import ambient_langchain_config
+
+__version__: Final = "1.3.6"
+"""The release of LangGraph that foldgraph matches."""
+
+CONF: Final = "configurable"
+CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
+TASKS: Final = "__pregel_tasks"
+ERROR: Final = "__error__"
+INTERRUPT: Final = "__interrupt__"
+RESUME: Final = "__resume__"
+SCHEDULED: Final = "__scheduled__"
+
+StateT_co = TypeVar("StateT_co", covariant=True)
+StateT_contra = TypeVar("StateT_contra", contravariant=True)
+RunnableLike = Callable[..., Any] | Any
+
+
+class DeprecatedKwargs(TypedDict):
+    """Annotates `**kwargs` that take only older names of arguments."""
+
+
+class ErrorCode(Enum):
+    """The names of LangGraph's troubleshooting pages."""
+
+    GRAPH_RECURSION_LIMIT = "GRAPH_RECURSION_LIMIT"
+    INVALID_CONCURRENT_GRAPH_UPDATE = "INVALID_CONCURRENT_GRAPH_UPDATE"
+    INVALID_GRAPH_NODE_RETURN_VALUE = "INVALID_GRAPH_NODE_RETURN_VALUE"
+    MULTIPLE_SUBGRAPHS = "MULTIPLE_SUBGRAPHS"
+    INVALID_CHAT_HISTORY = "INVALID_CHAT_HISTORY"
+
+
+def create_error_message(*, message: str, error_code: ErrorCode) -> str:
+    """`message`, followed by the name of its kind."""
+    return f"{message} [{error_code.value}]"
+
+
+class TaskNotFound(Exception):
+    """Never raised here."""
+
+
+class UnknownInterruptError(Exception):
+    """Never raised here: an answer that nothing waits for is an "unused-answer" warning."""
+
+
+class LangGraphDeprecationWarning(DeprecationWarning):
+    """Never issued here. Programs name it, and its subclasses, in warning filters."""
+
+
+class LangGraphDeprecatedSinceV05(LangGraphDeprecationWarning):
+    pass
+
+
+class LangGraphDeprecatedSinceV10(LangGraphDeprecationWarning):
+    pass
+
+
+class LangGraphDeprecatedSinceV11(LangGraphDeprecationWarning):
+    pass
+
+
+class LangGraphDeprecatedSinceV13(LangGraphDeprecationWarning):
+    pass
+
+
+def ensure_config(*configs: Any) -> dict[str, Any]:
+    """The surrounding config with `configs` on top, and a default for each missing entry."""
+    defaults: dict[str, Any] = {"tags": [], "metadata": {}, "callbacks": None}
+    return defaults | {"recursion_limit": DEFAULT_RECURSION_LIMIT} | merge(_surrounding(), *configs)
+
+
+def _surrounding() -> Any:
+    task = CURRENT_TASK.get()
+    return ambient_langchain_config() or (task and task.config)
+
+
+def patch_configurable(config: Any, patch: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `config` with `patch` added to its "configurable"."""
+    config = config or {}
+    return {**config, CONF: {**config.get(CONF, {}), **patch}}
