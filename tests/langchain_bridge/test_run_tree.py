@@ -6,7 +6,11 @@ import uuid
 from unittest.mock import MagicMock
 
 import pytest
-from langchain_core.callbacks import adispatch_custom_event, get_usage_metadata_callback
+from langchain_core.callbacks import (
+    BaseCallbackManager,
+    adispatch_custom_event,
+    get_usage_metadata_callback,
+)
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -217,6 +221,18 @@ def test_handlers_from_context_managers_are_heard():
     with collect_runs() as collector:
         graph.invoke({})
     assert [run.name for run in collector.traced_runs] == ["LangGraph"]
+
+
+def test_a_handler_that_instrumentation_adds_to_every_manager_is_heard(monkeypatch):
+    recorder, original = Recorder(), BaseCallbackManager.__init__
+
+    def instrumented(manager, *args, **kwargs):
+        original(manager, *args, **kwargs)
+        manager.add_handler(recorder, inherit=True)
+
+    monkeypatch.setattr(BaseCallbackManager, "__init__", instrumented)
+    Engine("foldgraph").chain(a=mark("a")).compile().invoke({})
+    assert paths(recorder.events) == ["/LangGraph", "/LangGraph/a"]
 
 
 def test_usage_is_counted_across_nodes():

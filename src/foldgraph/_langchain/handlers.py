@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, manager
 from langchain_core.globals import get_debug
 from langchain_core.tracers.context import _configure_hooks, _tracing_v2_is_enabled
 from langchain_core.utils.env import env_var_is_set
@@ -63,6 +63,9 @@ def is_anyone_listening(handlers: Sequence[Any]) -> bool:
     for variable, _, _, switch in _configure_hooks:
         if variable.get() is not None or (switch and env_var_is_set(switch)):
             return True
+    # Instrumentation libraries add their handler by wrapping one of these two.
+    if manager.CallbackManager([]).handlers or hasattr(manager._configure, "__wrapped__"):
+        return True
     return bool(get_debug() or _tracing_v2_is_enabled())
 
 

@@ -13,9 +13,9 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream
 from foldgraph._engine.task import Task
-from foldgraph._langchain.handlers import OwnHandler
+from foldgraph._langchain.taps import Tap
 from foldgraph._state.schema import is_model
-from foldgraph.constants import TAG_HIDDEN, TAG_NOSTREAM
+from foldgraph.constants import TAG_HIDDEN
 from foldgraph.types import Command
 
 T = TypeVar("T")
@@ -23,26 +23,25 @@ INTEGRATION = {"ls_integration": "langgraph"}
 """Metadata by which tracing tools know a graph's runs, and show them as such."""
 
 
-class MessageTap(OwnHandler):
-    """Feeds one reader. Models reach it as a callback handler, and tasks through their tracer."""
+class MessageTap(Tap):
+    """Sends each message once: as tokens if a model streams it, else whole."""
 
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        super().__init__(stream)
         self._seen: set[str | None] = set()
-        self._runs_by_task_ns: dict[str, Run] = {}
         self._model_calls: dict[uuid.UUID, tuple[Run, dict[str, Any]]] = {}
 
     def task_starting(self, task: Task, given: Any) -> None:
-        """Note where the task's models will report from, and which messages are not news."""
-        self._runs_by_task_ns[task.ns] = task.run
+        """Note which messages are not news."""
+        super().task_starting(task, given)
         if self._shows(task.run):
             self._seen.update(message.id for message in _messages_in(given) if message.id)
 
     def task_ended(self, task: Task, result: Any) -> None:
         """Send the new messages in a task's result."""
-        self._runs_by_task_ns.pop(task.ns, None)
+        super().task_ended(task, result)
         tags = task.config.get("tags", ())
         if task.acting.callee and self._shows(task.run) and TAG_HIDDEN not in tags:
             metadata = INTEGRATION | task.config["metadata"]
@@ -60,9 +59,8 @@ class MessageTap(OwnHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        metadata = dict(metadata or {})
-        run = self._run_at(metadata.get("langgraph_checkpoint_ns", ""))
-        if run and self._shows(run) and TAG_NOSTREAM not in (tags or ()):
+        if run := self._source(tags, metadata):
+            metadata = dict(metadata or {})
             if own_tags := [tag for tag in tags or () if not tag.startswith("seq:step")]:
                 metadata["tags"] = own_tags
             self._model_calls[run_id] = run, metadata
@@ -88,15 +86,6 @@ class MessageTap(OwnHandler):
         return output
 
     tap_output_iter = tap_output_aiter
-
-    def _run_at(self, ns: str) -> Run | None:
-        """The run of the task at `ns`, or of the nearest one around it."""
-        while ns and not (run := self._runs_by_task_ns.get(ns)):
-            ns = ns.rpartition("|")[0]
-        return run if ns else None
-
-    def _shows(self, run: Run) -> bool:
-        return self._stream in run.streams
 
     def _send(self, message: BaseMessage, run: Run, metadata: dict[str, Any]) -> None:
         message.id = message.id or str(uuid.uuid4())

@@ -20,26 +20,33 @@ from foldgraph._langchain.callees import piece_count
 from foldgraph._langchain.handlers import Pulse, handlers_of, is_anyone_listening, with_handlers
 from foldgraph._langchain.messages import INTEGRATION, MessageTap
 from foldgraph._langchain.reports import Report, ambient, make_ambient
+from foldgraph._langchain.taps import Tap, ToolTap
 from foldgraph.callbacks import GraphInterruptEvent, GraphLifecycleStatus, GraphResumeEvent
 from foldgraph.constants import TAG_HIDDEN
 
 Work = Callable[[], Awaitable[Any]]
 
+_TAPS = {"messages": MessageTap, "tools": ToolTap}
 _IDS_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
 _LOOKS_SECRET = re.compile("key|token|secret|password|auth", re.IGNORECASE)
 
 
 def traced_steps(run: Run, given: Any, name: str) -> AsyncGenerator[None, None]:
     """`steps`, with the run's config passed on to the models and tools that its nodes call."""
-    if "messages" in run.modes:
-        inherited = run.caller.run.streams if run.caller else ()
-        own = [each for each in run.streams if "messages" in each.modes and each not in inherited]
-        run.config = with_handlers(run.config, [MessageTap(stream) for stream in own])
+    if run.modes and (taps := _new_taps(run)):
+        run.config = with_handlers(run.config, taps)
     handlers = handlers_of(run.config)
     if is_anyone_listening(handlers):
         return _reported_steps(run, given, name, handlers)
     run.tracer = _Tapped(handlers) if handlers or run.config.get("tags") else _UNHEARD
     return steps(run, given)
+
+
+def _new_taps(run: Run) -> list[Tap]:
+    """The taps of the run's own readers. Those of the graphs around it are in its config."""
+    inherited = run.caller.run.streams if run.caller else ()
+    own = [stream for stream in run.streams if stream not in inherited]
+    return [tap(stream) for stream in own for mode, tap in _TAPS.items() if mode in stream.modes]
 
 
 class _ConfigOnDemand(UserDict[str, Any]):
@@ -83,7 +90,7 @@ class _Tapped(_Unheard):
     """The tracer when only the engine's own handlers listen: no chain runs are reported."""
 
     def __init__(self, handlers: Sequence[Any]) -> None:
-        self._taps = [handler for handler in handlers if isinstance(handler, MessageTap)]
+        self._taps = [handler for handler in handlers if isinstance(handler, Tap)]
 
     async def node(self, task: Task, given: Any, on_loop: bool, work: Work) -> Any:
         _add_pulse(task)
