@@ -65,6 +65,8 @@ def from_dict(
     if note:
         checkpoint.actors, checkpoint.writers, extra = note
         checkpoint.extra |= extra
+        # An entrypoint takes the input itself.
+        checkpoint.next = [node for node in checkpoint.next if node != INPUT] or checkpoint.next
     elif is_langgraphs(stored):
         checkpoint.actors = _last_actors(stored["versions_seen"])
         for task in scheduled(checkpoint).values():
@@ -92,6 +94,7 @@ def _take_channels(
     due: set[str] = set()
     deferred: set[str] = set()
     joins: dict[str, list[str]] = {}
+    fired: list[str] = []
 
     def is_new(node: str, channel: str) -> bool:
         last, now = seen.get(node, {}).get(channel), stored["channel_versions"].get(channel)
@@ -113,12 +116,14 @@ def _take_channels(
             full = names.is_full(channel, sources)
             if full and (not released or is_new(node, channel)):
                 (due if released else deferred).add(node)
-            if sources and not (full and released):
+            if full and released:
+                fired += [channel] if node in due else []
+            elif sources:
                 joins[channel] = sorted(sources)
         else:
-            checkpoint.image[channel] = encode(ours(value), channel)
+            checkpoint.image[names.our_key(channel)] = encode(ours(value), channel)
     checkpoint.next = sorted(due)
-    extra = {"joins": joins, "deferred": sorted(deferred - due)}
+    extra = {"joins": joins, "deferred": sorted(deferred - due), "fired": fired}
     checkpoint.extra = {name: value for name, value in extra.items() if value}
 
 

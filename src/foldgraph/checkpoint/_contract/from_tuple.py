@@ -69,10 +69,19 @@ def from_tuple(found: Any, *, is_head: bool, paths: Mapping[str, str] | None = N
         for task_id, task in tasks.items()
         if _has_result(by_task.get(task_id, ()))
     ]
-    if foreign and results and results[0][0].node == INPUT and checkpoint.next == [INPUT]:
-        # The input as given may have keys that the graph does not take.
-        checkpoint.image[INPUT] = encode(results[0][1], "the input")
     strays = len(by_task.keys() - tasks.keys()) if foreign else 0
+    if foreign and checkpoint.next == [INPUT]:
+        if results:
+            # The input as given may have keys that the graph does not take.
+            checkpoint.image[INPUT] = encode(results[0][1], "the input")
+        elif strays and is_head:
+            raise ValueError(
+                "LangGraph stopped this thread inside an @entrypoint, whose @task results "
+                "foldgraph cannot match to their calls. Finish that run with LangGraph first."
+            )
+        elif strays:  # an entrypoint's input is one value, even if it is a dict
+            given = [[names.ROOT, stored["channel_values"][INPUT]]]
+            checkpoint.image[INPUT] = encode(given, "the input")
     return Converted(checkpoint, outcomes, results, strays)
 
 
@@ -160,7 +169,8 @@ def _match_ids(
     tasks = scheduled(checkpoint, edit)
     silent, unknown = tasks.keys() - by_task.keys(), by_task.keys() - tasks.keys()
     # A question can only be that of the one task that has written nothing.
-    if len(silent) == len(unknown) == 1 and INTERRUPT in dict(by_task[min(unknown)]):
+    is_one = len(silent) == len(unknown) == 1 and checkpoint.next != [INPUT]
+    if is_one and INTERRUPT in dict(by_task[min(unknown)]):
         keep_id(checkpoint, tasks[min(silent)], min(unknown))
 
 
@@ -180,7 +190,7 @@ def _state_writes(writes: Sequence[Write]) -> list[list[Any]]:
     """The engine works out a finished task's joins again, from its node."""
     routing = (names.TRIGGER, names.JOIN, names.TASKS, names.NO_WRITES)
     return [
-        [channel, ours(value)]
+        [names.our_key(channel), ours(value)]
         for channel, value in writes
         if not (channel.startswith(routing) or _is_bookkeeping(channel))
     ]

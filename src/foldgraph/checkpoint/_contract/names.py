@@ -15,11 +15,16 @@ TRIGGER: Final = "branch:to:"
 JOIN: Final = "join:"
 TASKS: Final = "__pregel_tasks"
 NO_WRITES: Final = "__no_writes__"
-RETURN: Final = "__return__"
+END: Final = "__end__"
 ROOT: Final = "__root__"
 
 NOTE: Final = "foldgraph"
 """A key of the checkpoint dict, with JSON of what the contract has no place for."""
+
+
+def our_key(channel: str) -> str:
+    """The key of a state channel. Only an entrypoint's result has another name here."""
+    return ROOT if channel == END else channel
 
 
 def join_target(channel: str) -> str:

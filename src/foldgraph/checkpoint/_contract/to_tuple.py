@@ -71,11 +71,9 @@ def _channel_values(checkpoint: Checkpoint) -> dict[str, Any]:
         values[names.TASKS] = values.pop(SENDS)
     for node in checkpoint.extra.get("deferred", ()):
         values[names.TRIGGER + node] = [None, False]
-    for node in checkpoint.next:
-        if node == INPUT:
-            values[INPUT] = dict(values.get(INPUT, ()))
-        else:
-            values[names.TRIGGER + node] = None
+    if INPUT in values or INPUT in checkpoint.next:
+        values[INPUT] = dict(values.get(INPUT, ()))
+    values |= {names.TRIGGER + node: None for node in checkpoint.next if node != INPUT}
     for join, seen in checkpoint.extra.get("joins", {}).items():
         values[join] = [set(seen), False] if names.is_full(join, seen) else set(seen)
     return values

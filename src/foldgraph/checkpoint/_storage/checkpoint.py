@@ -42,7 +42,8 @@ class Checkpoint:
             the values were not kept.
         written: The values of those keys, as one encoded list.
         extra: What most checkpoints lack. `joins` (the sources that each join has seen),
-            `deferred` (nodes that wait for the end), `commanded` (the tasks that a `Command`
+            `deferred` (nodes that wait for the end), `fired` (the joins that made a node due),
+            `commanded` (the tasks that a `Command`
             scheduled), `seed` (what task ids derive from, if not `id`), `caller` (the call
             that a remembering subgraph is serving), `ids` (the ids that LangGraph gave its tasks,
             by those derived here) and `put` (what else a saver's `put` was given).

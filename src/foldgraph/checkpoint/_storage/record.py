@@ -128,7 +128,7 @@ def _unpack(record: bytes, row_id: str, other_id: str | None) -> Any:
     ids = f"{row_id}{other_id or ''}".encode()
     try:
         return msgpack.unpackb(unseal(ids + record)[len(ids) :])
-    except CorruptDataError:
+    except (CorruptDataError, TypeError):  # SQLite lets text into a column of bytes
         raise CorruptDataError(
             f"The stored record of checkpoint {row_id} is damaged: its checksum is wrong. "
             "Restore the database from a backup, or continue from an earlier checkpoint."

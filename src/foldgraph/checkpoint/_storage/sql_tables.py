@@ -30,14 +30,22 @@ _SCHEMA = (
 )
 _ROWS = """SELECT ns, id, base_ns, base_id, record FROM foldgraph_checkpoints
     WHERE thread = ? AND ns = ?"""
-_CHAIN = f"""WITH RECURSIVE chain AS (
+_BASE = "thread = ? AND base.ns = chain.base_ns AND base.id = chain.base_id"
+_JOIN_BASE = {
+    "sqlite": f"CROSS JOIN foldgraph_checkpoints AS base ON {_BASE}",
+    # Given a plain join and no statistics, PostgreSQL reads the whole thread for each link.
+    "postgres": f""", LATERAL (SELECT * FROM foldgraph_checkpoints AS base
+        WHERE {_BASE} LIMIT 1) AS base""",
+}
+_CHAIN = {
+    dialect: f"""WITH RECURSIVE chain AS (
         {_ROWS} AND id = ?
         UNION ALL
         SELECT base.ns, base.id, base.base_ns, base.base_id, base.record
-        FROM chain JOIN foldgraph_checkpoints AS base
-        ON base.thread = ? AND base.ns = chain.base_ns AND base.id = chain.base_id
-        WHERE chain.base_id < chain.id
+        FROM chain {join} WHERE chain.base_id < chain.id
     ) SELECT * FROM chain"""
+    for dialect, join in _JOIN_BASE.items()
+}
 _CREATE_THREAD = """INSERT INTO foldgraph_threads (revision, busy, thread) VALUES (?, ?, ?)
     ON CONFLICT DO NOTHING RETURNING 1"""
 _SWAP_REVISION = """UPDATE foldgraph_threads SET revision = ?, busy = ?
@@ -73,7 +81,7 @@ class SqlTables:
     def reading(self) -> Iterator[Reader]:
         self.setup()
         with self.database.snapshot() as session:
-            yield _SqlReader(session, bool(self._beside_langgraph))
+            yield _SqlReader(session, self.database.dialect, bool(self._beside_langgraph))
 
     def write(
         self,
@@ -120,7 +128,8 @@ def write_in(
 
 
 class _SqlReader:
-    def __init__(self, session: Session, beside_langgraph: bool) -> None:
+    def __init__(self, session: Session, dialect: str, beside_langgraph: bool) -> None:
+        self._chain = _CHAIN[dialect]
         self._session = session
         self._execute = session.execute
         self._beside_langgraph = beside_langgraph
@@ -167,7 +176,7 @@ class _SqlReader:
         return next(iter(self._rows(query, thread, ns, checkpoint_id)), None)
 
     def chain(self, thread: str, ns: str, checkpoint_id: str) -> list[Row]:
-        rows = self._rows(_CHAIN, thread, ns, checkpoint_id, thread)
+        rows = self._rows(self._chain, thread, ns, checkpoint_id, thread)
         return sorted(rows, key=lambda row: row.id, reverse=True)
 
     def tasks(self, thread: str, ns: str, first_id: str, last_id: str) -> list[TaskRow]:
