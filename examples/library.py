@@ -21,6 +21,7 @@ STOP_WORDS = """a about an and are as at be by can could do does for from happen
 _STOP = frozenset(STOP_WORDS.split())
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # colour codes too
 # Up to 700 characters, ending with a sentence or else a word if it can.
 _PIECE = re.compile(r"\S.{0,700}(?:$|\.(?= ))|\S.{0,700}(?= )|\S.{0,700}")
 
@@ -134,7 +135,7 @@ def _passages(name: str, text: str) -> Iterator[Passage]:
             heading, opens = terms(paragraph), True
         elif "::=" not in paragraph:  # a grammar rule makes a poor quotation
             first_line = first_line if begun else line
-            begun.append("".join(filter(str.isprintable, " ".join(paragraph.split()))))
+            begun.append(" ".join(_CONTROL.sub("", paragraph).split()))
 
 
 def _paragraphs(text: str) -> Iterator[tuple[int, str, bool]]:

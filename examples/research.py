@@ -92,7 +92,7 @@ def write(state: State) -> Answer:
     cited = [library.passages[number] for number in state["evidence"]]
     parts = [f"{passage.text} [{mark}]" for mark, passage in enumerate(cited, 1)]
     if unknown := library.unknown_words(state["question"]):
-        parts.insert(0, f"The documents never mention: {', '.join(unknown)}.")
+        parts.append(f"The documents never mention: {', '.join(unknown)}.")
     return {
         "answer": "\n\n".join(parts) or "The question has no word to search for.",
         "sources": [f"[{mark}] {passage.source}" for mark, passage in enumerate(cited, 1)],

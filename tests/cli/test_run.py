@@ -176,6 +176,19 @@ def test_a_warning_is_a_paragraph():
     assert "did you mean 'log'?" in " ".join(done.stderr.split())
 
 
+@pytest.mark.parametrize("name", ["main", "graph"])
+def test_a_warning_about_the_input_blames_no_line(name):
+    assert "[unknown-key]" in run(name, "--input", '{"n": 1, "m": 1}').stderr
+
+
+def test_a_reader_may_stop_early():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing) as closed:
+        done = subprocess.run([*COMMAND, "app.py:main"], stdout=closed, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
 def test_an_error_names_the_node_and_the_users_line():
     done = run("dividing", "--input", '{"n": 0}')
     assert done.returncode == 1

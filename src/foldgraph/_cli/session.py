@@ -65,6 +65,8 @@ class Session:
                 self._offer("To continue:", err=True)
                 return STOPPED
             except Exception as error:
+                if isinstance(error, BrokenPipeError) and not hasattr(error, "__notes__"):
+                    raise  # not a node's: our reader, such as `head`, has seen enough
                 show_error(error, whole=self.full)
                 if self._lent_saver and isinstance(error, UnstorableValueError):
                     say(

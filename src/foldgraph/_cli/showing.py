@@ -11,11 +11,13 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import typer
 from rich.cells import cell_len
 
 from foldgraph._cli.output import WIDTH, fold, safe, say, shorten, to_json, user_frames
 from foldgraph._engine.stream import Stream
 from foldgraph._state.schema import ROOT
+from foldgraph._wording import Place
 from foldgraph.channels import BinaryOperatorAggregate, Topic
 from foldgraph.errors import StateWarning
 from foldgraph.types import Interrupt, Overwrite
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
 
 _LINES_PER_WRITE = 2
 _MOST_FRAMES = 8
+_OUR_CALLERS = (
+    os.path.join(os.path.dirname(os.__file__), "asyncio", ""),
+    os.path.join(os.path.dirname(typer.__file__), ""),
+)
 _TASK_NOTE = re.compile(r"During task with name '(.*)' and id ")
 
 
@@ -51,11 +57,13 @@ class Steps(Stream):
         title = " > ".join([*path, task.name]) + (" (stored result)" if task.replayed else "")
         lines = []
         for key, value in task.writes:
+            if key == "__previous__":  # an entrypoint's copy of its result
+                continue
             field = run.plan.layout.fields.get(key)
             merges = field and isinstance(field.channel, BinaryOperatorAggregate | Topic)
             if isinstance(value, Overwrite):
                 merges, value = False, value.value
-            lead = f"       {'state' if key == ROOT else key} {'<-' if merges else '='} "
+            lead = f"       {'value' if key == ROOT else key} {'<-' if merges else '='} "
             lines.append(self._folded(lead, compact(value), rest=" " * 9))
         with self._printing:
             say(fold(safe(title), step), color="cyan", bold=True)
@@ -124,13 +132,15 @@ def readable_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         usual = warnings.showwarning
 
-        def show(message: Any, *details: Any, **more: Any) -> None:
-            if isinstance(message, StateWarning):
-                say(fold(f"warning: {message}", rest="  "), color="yellow", err=True)
-            else:
-                usual(message, *details, **more)
+        def show(message: Any, kind: Any, file: str, line: int, *more: Any) -> None:
+            if not isinstance(message, StateWarning):
+                return usual(message, kind, file, line, *more)
+            text = f"warning: {message}"
+            if file.startswith(_OUR_CALLERS):  # as for the input, which no line of code gave
+                text = text.replace(f", {Place(file, line)}]", "]")
+            return say(fold(text, rest="  "), color="yellow", err=True)
 
-        warnings.showwarning = show
+        warnings.showwarning = show  # type: ignore[assignment]
         yield
 
 
