@@ -259,4 +259,6 @@ def test_unsupported_arguments_raise():
         pytest.importorskip("foldgraph.checkpoint.postgres").PostgresSaver.from_conn_string(
             "unused", pipeline=True
         )
+    with pytest.raises(TypeError, match="factory"):
+        InMemorySaver(factory=dict)
     conn.close()

@@ -1,9 +1,12 @@
 """`foldgraph import`, on databases that LangGraph wrote."""
 
+import re
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from datetime import date
+from decimal import Decimal
 from typing import Annotated, TypedDict
 
 import pytest
@@ -11,6 +14,7 @@ from langchain_core.messages import AIMessage
 from langgraph import func
 from langgraph.checkpoint import postgres, sqlite
 from langgraph.store.sqlite import SqliteStore as TheirStore
+from pydantic import SecretStr
 from typer.testing import CliRunner
 
 from foldgraph._cli import app
@@ -184,6 +188,44 @@ def test_entrypoints_are_imported_between_runs_only(path):
         flow = entrypoint(checkpointer=saver)(total)
         assert flow.get_state(THREAD).values == 2 and len(story(flow)) == 2
         assert flow.invoke({"n": 3}, THREAD) == 5
+
+
+def test_task_calls_of_a_paused_node_are_reported(path):
+    pay, ask = func.task(lambda: "paid"), engine("langgraph").interrupt
+    builder = engine("langgraph").StateGraph(Log).set_entry_point("a")
+    builder.add_node("a", lambda state: {"log": [pay().result(), ask("ok?")]})
+    with their_saver(path) as theirs:
+        builder.compile(checkpointer=theirs).invoke({"log": []}, THREAD)
+    assert "that work runs again" in run_import(path)
+
+
+def test_values_arrive_as_langgraph_reads_them(path):
+    values = [
+        SecretStr("key"),
+        re.compile("a"),
+        {1},
+        Decimal("1.0"),
+        date(2020, 1, 2),
+        b"\0",
+        {1: 2},
+    ]
+    with their_saver(path) as theirs:
+        counter(theirs, "langgraph").invoke({"log": values}, THREAD)
+    run_import(path)
+    with open_saver(path, create=False) as saver:
+        assert counter(saver).get_state(THREAD).values == {"log": [*values, len(values)]}
+
+
+def test_what_cannot_be_read_faithfully_is_refused(path):
+    with their_saver(path) as theirs:
+        for name in ("old", "pickled", "sound"):
+            counter(theirs, "langgraph").invoke({"log": []}, thread(name))
+        old = theirs.get_tuple(thread("old"))
+        theirs.put(old.parent_config, {**old.checkpoint, "v": 3}, old.metadata, {})
+        theirs.conn.execute("UPDATE checkpoints SET type = 'pickle' WHERE thread_id = 'pickled'")
+        theirs.conn.commit()
+    told = run_import(path, code=1)
+    assert all(part in told for part in ("format 3", "'pickle'", "1 imported", "2 failed"))
 
 
 def deltas(saver=None, package="foldgraph"):

@@ -20,6 +20,7 @@ from foldgraph.errors import UnknownClassError
 
 _LIBRARIES = ("langchain_core", "langgraph", "pydantic", *sys.stdlib_module_names)
 _FACTORIES = {("re", "compile"): "Pattern"}
+_RECORD_MARKS = ("_fields", "model_fields", "__fields__", "get_secret_value")
 
 
 class CheckedSerializer:
@@ -95,5 +96,5 @@ def _is_record(cls: Any) -> bool:
     return isinstance(cls, type) and (
         dataclasses.is_dataclass(cls)
         or issubclass(cls, enum.Enum)
-        or any(hasattr(cls, mark) for mark in ("_fields", "model_fields", "__fields__"))
+        or any(hasattr(cls, mark) for mark in _RECORD_MARKS)
     )
