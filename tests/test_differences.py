@@ -1,4 +1,4 @@
-"""Each row of docs/differences.md, shown on both engines.
+"""Each row of docs/differences.md, in its order, shown on both engines.
 
 A test is a scenario, and its decorator holds what each engine makes of it: a result, or the class
 of an error. `Warned` adds the name of the `StateWarning` that foldgraph gives.
@@ -8,9 +8,11 @@ import dataclasses
 import functools
 import importlib
 import operator
+import re
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 import pydantic
@@ -100,6 +102,34 @@ def run(builder, given=None):
     return builder.compile().invoke({"log": []} if given is None else given)
 
 
+def overlapping(e, node, first, second):
+    """The outcomes of two runs on one thread; the second happens while the first is in `node`."""
+    reached, released = threading.Event(), threading.Event()
+
+    def held(state):
+        result = node(state)
+        if not reached.is_set():
+            reached.set()
+            released.wait(PATIENCE)
+        return result
+
+    graph = e.chain(Log, a=held).compile(e.Saver())
+    if isinstance(first, e.Command):
+        graph.invoke({"log": []}, THREAD)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(outcome, graph.invoke, first, THREAD)
+        assert reached.wait(PATIENCE)
+        fast = outcome(graph.invoke, second, THREAD)
+        released.set()
+    return [each if isinstance(each, Raises) else "success" for each in (slow.result(), fast)]
+
+
+def test_the_page_has_a_row_for_each_test():
+    page = (Path(__file__).parent.parent / "docs" / "differences.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (?!case \|).* \| .* \| .* \|$", page, re.MULTILINE)
+    assert len(rows) == Path(__file__).read_text(encoding="utf-8").count("\n@differs(")
+
+
 # Reducers and schemas
 
 
@@ -126,6 +156,16 @@ def test_reducer_spellings(e):
 
     reducers = max, functools.partial(min), operator.itemgetter(-1), scaled
     return [outcome(e.fold, Annotated[int, reducer], -7, -4) for reducer in reducers]
+
+
+@differs(langgraph="coroutine", foldgraph=Raises("ValueError"))
+def test_async_reducer(e):
+    async def merge(current, more):
+        return current + more
+
+    value = e.fold(Annotated[list, merge], [1])
+    value.close()
+    return type(value).__name__
 
 
 @differs(langgraph=["a", "a"], foldgraph=["a"])
@@ -237,6 +277,11 @@ def test_join_before_its_nodes(e):
     return run(e.chain(Log, a=mark("a")).add_edge(["a"], "b").add_node("b", mark("b")))
 
 
+@differs(langgraph={"log": ["a"]}, foldgraph=Raises("ValueError"))
+def test_join_without_sources(e):
+    return run(e.chain(Log, a=mark("a")).add_edge([], END))
+
+
 @differs(langgraph=["b", "c", "z"], foldgraph=Warned("half-filled-join", ["b", "c"]))
 def test_half_filled_join(e):
     builder = e.StateGraph(Log).add_conditional_edges(START, lambda s: "c" if s["log"] else "b")
@@ -303,6 +348,32 @@ def test_several_parent_commands(e):
     return len(run(e.chain(Log, child=e.parallel(Log, a=up, b=up).compile()))["log"])
 
 
+@differs(langgraph=2, foldgraph=Warned("shared-memory", 2))
+def test_parallel_calls_of_a_subgraph_that_remembers(e):
+    barrier = threading.Barrier(2, timeout=PATIENCE)
+    child = e.chain(Log, a=lambda state: {"log": [barrier.wait()]}).compile(checkpointer=True)
+    builder = e.StateGraph(Log).add_node("child", child)
+    builder.add_conditional_edges(START, lambda state: [e.Send("child", {"log": []})] * 2)
+    return len(e.started(builder).get_state(THREAD).values["log"])
+
+
+@differs(langgraph=1, foldgraph=2)
+def test_continuing_into_a_subgraph_that_remembers(e):
+    calls = []
+    child = e.chain(Log, a=lambda state: calls.append(1)).compile(checkpointer=True)
+    graph = e.chain(Log, child=child).compile(e.Saver(), interrupt_before=["child"])
+    for given in ({"log": []}, None) * 2:
+        graph.invoke(given, THREAD)
+    return len(calls)
+
+
+@differs(langgraph=[], foldgraph=["yes"])
+def test_answer_by_id_to_a_subgraph_that_stores_nothing(e):
+    graph = e.started(e.chain(Log, child=e.chain(Log, a=e.ask).compile(checkpointer=False)))
+    answer = {graph.get_state(THREAD).interrupts[0].id: "yes"}
+    return graph.invoke(e.Command(resume=answer), THREAD)["log"]
+
+
 # Interrupts
 
 
@@ -321,10 +392,23 @@ def test_corrected_answer(e):
     return graph.invoke(e.Command(resume=2), THREAD)
 
 
+@differs(langgraph=["yes", "yes"], foldgraph=[])
+def test_none_after_a_bare_answer(e):
+    graph = e.started(e.chain(Log, a=lambda s: {"log": [e.interrupt(1), e.interrupt(2)]}))
+    graph.invoke(e.Command(resume="yes"), THREAD)
+    return graph.invoke(None, THREAD)["log"]
+
+
 @differs(langgraph=[], foldgraph=Warned("unused-answer", []))
 def test_answer_to_an_unknown_id(e):
     graph = e.started(e.chain(Log, a=e.ask))
     return graph.invoke(e.Command(resume={"0" * 32: "yes"}), THREAD)["log"]
+
+
+@differs(langgraph=["a"], foldgraph=Raises("EmptyInputError"))
+def test_answer_for_an_unknown_thread(e):
+    graph = e.chain(Log, a=mark("a")).compile(e.Saver())
+    return graph.invoke(e.Command(resume="yes"), THREAD)["log"]
 
 
 @differs(langgraph=["b", "a"], foldgraph=["a", "b"])
@@ -337,10 +421,15 @@ def test_order_of_parallel_interrupts(e):
     return [question.value for question in out["__interrupt__"]]
 
 
-@differs(langgraph=["a"], foldgraph=Raises("EmptyInputError"))
-def test_answer_for_an_unknown_thread(e):
-    graph = e.chain(Log, a=mark("a")).compile(e.Saver())
-    return graph.invoke(e.Command(resume="yes"), THREAD)["log"]
+@differs(langgraph=["skipped"], foldgraph=Warned("swallowed-interrupt", ["skipped"]))
+def test_swallowed_interrupt(e):
+    def node(state):
+        try:
+            return e.ask(state)
+        except Exception:
+            return {"log": ["skipped"]}
+
+    return run(e.chain(Log, a=node))["log"]
 
 
 @differs(langgraph=[2, "a"], foldgraph=Warned("dropped-interrupt", ["a", 2, "a"]))
@@ -348,24 +437,7 @@ def test_new_input_on_a_paused_thread(e):
     return e.started(e.parallel(Log, a=mark("a"), b=e.ask)).invoke({"log": [2]}, THREAD)["log"]
 
 
-@differs(langgraph=["edit"], foldgraph=[])
-def test_command_update_on_a_paused_step_in_history(e):
-    graph = e.started(e.chain(Log, a=e.ask))
-    paused = graph.get_state(THREAD).config
-    graph.invoke(e.Command(update={"log": ["edit"]}), THREAD)
-    return graph.get_state(paused).values["log"]
-
-
-@differs(langgraph=False, foldgraph=True)
-def test_answering_an_old_checkpoint_forks(e):
-    graph = e.started(e.chain(Log, a=e.ask))
-    paused = graph.get_state(THREAD).config
-    graph.invoke(e.Command(resume="first"), THREAD)
-    graph.invoke(e.Command(resume="second"), paused)
-    return "fork" in [each.metadata["source"] for each in graph.get_state_history(THREAD)]
-
-
-# Threads
+# Edits and time travel
 
 
 @differs(langgraph=(), foldgraph=("b",))
@@ -374,13 +446,6 @@ def test_edit_after_a_goto(e):
     graph = e.started(builder, interrupt_before=["b"])
     graph.update_state(THREAD, {"log": ["edit"]})
     return graph.get_state(THREAD).next
-
-
-@differs(langgraph=["edit"], foldgraph=["a", "edit"])
-def test_edit_as_a_pending_node(e):
-    graph = e.started(e.parallel(Log, a=mark("a"), b=e.ask))
-    graph.update_state(THREAD, {"log": ["edit"]}, as_node="b")
-    return graph.get_state(THREAD).values["log"]
 
 
 @differs(langgraph=("w", "w"), foldgraph=("z",))
@@ -392,6 +457,78 @@ def test_edit_after_sends(e):
     return graph.get_state(THREAD).next
 
 
+@differs(langgraph=["edit"], foldgraph=["a", "edit"])
+def test_edit_as_a_pending_node(e):
+    graph = e.started(e.parallel(Log, a=mark("a"), b=e.ask))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="b")
+    return graph.get_state(THREAD).values["log"]
+
+
+@differs(langgraph=("b", "d"), foldgraph=("b",))
+def test_edit_while_a_deferred_node_is_due(e):
+    builder = e.chain(Log, a=mark("a"), b=mark("b")).add_node("d", e.ask, defer=True)
+    graph = e.started(builder.add_edge("b", "d"))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="a")
+    return graph.get_state(THREAD).next
+
+
+@differs(langgraph={}, foldgraph={"hidden": 1})
+def test_edit_as_start_outside_the_input_schema(e):
+    class State(TypedDict):
+        given: int
+        hidden: int
+
+    builder = e.StateGraph(State, input_schema=TypedDict("Input", {"given": int}))
+    graph = builder.add_node("a", write()).add_edge(START, "a").compile(e.Saver())
+    graph.update_state(THREAD, {"hidden": 1})
+    return graph.get_state(THREAD).values
+
+
+@differs(langgraph=["edit"], foldgraph=[])
+def test_command_update_on_a_paused_step_in_history(e):
+    graph = e.started(e.chain(Log, a=e.ask))
+    paused = graph.get_state(THREAD).config
+    graph.invoke(e.Command(update={"log": ["edit"]}), THREAD)
+    return graph.get_state(paused).values["log"]
+
+
+@differs(langgraph=0, foldgraph=1)
+def test_command_update_on_a_finished_thread(e):
+    graph = e.started(e.chain(Log, a=mark("a")))
+    before = len(list(graph.get_state_history(THREAD)))
+    graph.invoke(e.Command(update={"log": ["edit"]}), THREAD)
+    return len(list(graph.get_state_history(THREAD))) - before
+
+
+@differs(langgraph=["in", "in", "a"], foldgraph=["in", "a"])
+def test_command_update_on_an_empty_thread(e):
+    graph = e.chain(Log, a=mark("a")).compile(e.Saver())
+    return graph.invoke(e.Command(update={"log": ["in"]}), THREAD)["log"]
+
+
+@differs(langgraph=["a"], foldgraph=["a", "d"])
+def test_goto_a_deferred_node_on_a_finished_thread(e):
+    graph = e.started(e.chain(Log, a=mark("a")).add_node("d", mark("d"), defer=True))
+    return graph.invoke(e.Command(goto="d"), THREAD)["log"]
+
+
+@differs(langgraph=False, foldgraph=True)
+def test_answering_an_old_checkpoint_forks(e):
+    graph = e.started(e.chain(Log, a=e.ask))
+    paused = graph.get_state(THREAD).config
+    graph.invoke(e.Command(resume="first"), THREAD)
+    graph.invoke(e.Command(resume="second"), paused)
+    return "fork" in [each.metadata["source"] for each in graph.get_state_history(THREAD)]
+
+
+@differs(langgraph=["loop"], foldgraph=["loop", "fork"])
+def test_replay_with_durability_exit(e):
+    graph = e.started(e.chain(Log, a=mark("a")))
+    earlier = list(graph.get_state_history(THREAD))
+    graph.invoke(None, earlier[1].config, durability="exit")
+    return [each.metadata["source"] for each in graph.get_state_history(THREAD)][: -len(earlier)]
+
+
 @differs(langgraph={"log": [1, "a"]}, foldgraph=Raises("EmptyInputError"))
 def test_unknown_checkpoint_id(e):
     config = {
@@ -400,10 +537,53 @@ def test_unknown_checkpoint_id(e):
     return e.started(e.chain(Log, a=mark("a"))).invoke({"log": [1]}, config)
 
 
+@differs(langgraph=[None], foldgraph=[{"log": ["handler"]}])
+def test_result_of_a_handler_in_history(e):
+    builder = e.StateGraph(Log).add_edge(START, "a")
+    builder.add_node("a", lambda state: 1 / 0, error_handler=mark("handler"))
+    history = e.started(builder).get_state_history(THREAD)
+    return [task.result or None for each in history for task in each.tasks if task.name == "a"]
+
+
+# Durability
+
+
+@differs(langgraph="async", foldgraph="sync")
+def test_default_durability(e):
+    started, overlapped = threading.Event(), []
+
+    class Slow(e.Saver):
+        def put(self, config, checkpoint, metadata, new_versions):
+            if metadata["step"] == 1:
+                overlapped.append(started.wait(0.2))
+            return super().put(config, checkpoint, metadata, new_versions)
+
+    e.chain(Log, a=write(), b=lambda s: started.set()).compile(Slow()).invoke({"log": []}, THREAD)
+    return {(True,): "async", (False,): "sync"}[tuple(overlapped)]
+
+
+@differs(langgraph=["success"] * 2, foldgraph=[Raises("ThreadConflictError"), "success"])
+def test_overlapping_runs(e):
+    return overlapping(e, mark("a"), {"log": [1]}, {"log": [2]})
+
+
+@differs(langgraph=["success"] * 2, foldgraph=["success", Raises("ThreadConflictError")])
+def test_answer_while_another_run_is_working(e):
+    return overlapping(e, e.ask, e.Command(resume="yes"), e.Command(resume="yes"))
+
+
 @differs(langgraph=Raises("TypeError"), foldgraph={"log": ["a"]})
 def test_thread_after_rejected_input(e):
     graph = e.started(e.chain(Log, a=mark("a")))
     outcome(graph.invoke, {"log": "text"}, THREAD)
+    return graph.get_state(THREAD).values
+
+
+@differs(langgraph=Raises("InvalidUpdateError"), foldgraph={"key": 0})
+def test_thread_after_a_write_conflict(e):
+    builder = e.parallel(TypedDict("State", {"key": int}), a=write(key=1), b=write(key=2))
+    graph = builder.compile(e.Saver())
+    outcome(graph.invoke, {"key": 0}, THREAD)
     return graph.get_state(THREAD).values
 
 
@@ -423,52 +603,6 @@ def test_edit_in_place_and_the_stored_state(e):
     graph = e.chain(State, a=lambda state: state["cart"].append(1)).compile(e.Saver())
     out = graph.invoke({"cart": []}, THREAD, durability="sync")
     return out["cart"], graph.get_state(THREAD).values["cart"]
-
-
-@differs(langgraph="async", foldgraph="sync")
-def test_default_durability(e):
-    started, overlapped = threading.Event(), []
-
-    class Slow(e.Saver):
-        def put(self, config, checkpoint, metadata, new_versions):
-            if metadata["step"] == 1:
-                overlapped.append(started.wait(0.2))
-            return super().put(config, checkpoint, metadata, new_versions)
-
-    e.chain(Log, a=write(), b=lambda s: started.set()).compile(Slow()).invoke({"log": []}, THREAD)
-    return {(True,): "async", (False,): "sync"}[tuple(overlapped)]
-
-
-def overlapping(e, node, first, second):
-    """The outcomes of two runs on one thread; the second happens while the first is in `node`."""
-    reached, released = threading.Event(), threading.Event()
-
-    def held(state):
-        result = node(state)
-        if not reached.is_set():
-            reached.set()
-            released.wait(PATIENCE)
-        return result
-
-    graph = e.chain(Log, a=held).compile(e.Saver())
-    if isinstance(first, e.Command):
-        graph.invoke({"log": []}, THREAD)
-    with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(outcome, graph.invoke, first, THREAD)
-        assert reached.wait(PATIENCE)
-        fast = outcome(graph.invoke, second, THREAD)
-        released.set()
-    return [each if isinstance(each, Raises) else "success" for each in (slow.result(), fast)]
-
-
-@differs(langgraph=["success"] * 2, foldgraph=[Raises("ThreadConflictError"), "success"])
-def test_overlapping_runs(e):
-    return overlapping(e, mark("a"), {"log": [1]}, {"log": [2]})
-
-
-@differs(langgraph=["success"] * 2, foldgraph=["success", Raises("ThreadConflictError")])
-def test_answer_while_another_run_is_working(e):
-    return overlapping(e, e.ask, e.Command(resume="yes"), e.Command(resume="yes"))
 
 
 @differs(langgraph={"new": 1}, foldgraph=Warned("stored-key-unknown", {"new": 1}))

@@ -6,7 +6,7 @@ import pytest
 
 from foldgraph.graph import END, START, Limits, StateGraph
 from foldgraph.types import Command
-from tests.support import Log, chain, mark, raises, single
+from tests.support import Log, chain, mark, raises
 
 
 def search(state):
@@ -107,3 +107,8 @@ def test_a_mistake_in_the_graph_is_explained_before_any_run(mistake, kind, advic
 def test_a_graph_needs_an_entry():
     with raises(ValueError, "add_edge(START, 'search')"):
         StateGraph(Log).add_node(search).compile()
+
+
+def test_a_function_without_a_parameter_for_the_state_names_its_node():
+    with raises(TypeError, "'a'"):
+        chain(Log, a=lambda: None).compile().invoke({})

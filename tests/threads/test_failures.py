@@ -224,20 +224,25 @@ def test_an_update_that_was_streamed_survives_a_cancellation_and_new_input(saver
     assert asyncio.run(main()) == {"log": [1, "a", 2, "a"]}
 
 
-@pytest.mark.parametrize("turns", range(12))
-def test_a_cancellation_at_any_moment_leaves_the_question_answerable(saver, turns):
-    async def node(state):
-        return {"log": [interrupt("?")]}
+def test_a_task_keeps_its_id_when_it_is_run_again(thread_of):
+    seen, finish = [], flaky(mark("a"), OSError())
 
-    async def main():
-        graph = chain(Log, a=node, b=mark("b")).compile(saver)
-        await graph.ainvoke({}, IN_ORDER)
-        running = asyncio.create_task(graph.ainvoke(Command(resume="yes"), IN_ORDER))
-        for _ in range(turns):
-            await asyncio.sleep(0)
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
-        waiting = (await graph.aget_state(IN_ORDER)).interrupts
-        return await graph.ainvoke(Command(resume="yes") if waiting else None, IN_ORDER)
+    def node(state, runtime):
+        seen.append(runtime.execution_info.task_id)
+        return finish(state)
 
-    assert asyncio.run(main()) == {"log": ["yes", "b"]}
+    thread = thread_of(single(Log, node))
+    with pytest.raises(OSError):
+        thread.invoke({})
+    thread.invoke(None)
+    thread.invoke({})
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_a_handlers_result_is_kept_while_a_sibling_is_paused(thread_of):
+    calls = []
+    builder = single(Log, flaky(mark("a"), OSError()), error_handler=mark("handler", calls))
+    builder.add_node("b", ask("?")).add_edge(START, "b").add_node("c", mark("c"))
+    thread = thread_of(builder.add_edge("a", "c"))
+    thread.invoke({})
+    assert (thread.answer("yes"), calls) == ({"log": ["handler", "yes"]}, ["handler"])

@@ -198,3 +198,11 @@ def test_the_debug_stream_wraps_checkpoints_and_tasks(thread_of):
         (1, "task_result"),
         (1, "checkpoint"),
     ]
+
+
+def test_plain_config_values_are_stored_but_context_and_underscored_names_are_not(thread_of):
+    thread = thread_of(single(Log, mark("a")))
+    config = {"configurable": {"thread_id": "t", "user": "ada", "__key": "secret"}}
+    thread.invoke({}, at=config, context={"key": "secret"})
+    assert thread.state().metadata["user"] == "ada"
+    assert "secret" not in repr(thread.history())

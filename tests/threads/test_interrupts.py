@@ -1,12 +1,26 @@
 import threading
+from typing import Annotated
 
 import pydantic
 import pytest
 
+from foldgraph.channels import EphemeralValue, Topic, UntrackedValue
 from foldgraph.errors import EmptyInputError, NodeInterrupt, StateWarning, UnstorableValueError
 from foldgraph.graph import END, START, StateGraph
-from foldgraph.types import Command, Send, interrupt
-from tests.support import AT_ONCE, Log, ask, chain, fail, flaky, mark, parallel, raises, single
+from foldgraph.types import Command, Overwrite, Send, interrupt
+from tests.support import (
+    AT_ONCE,
+    Log,
+    ask,
+    chain,
+    fail,
+    flaky,
+    mark,
+    parallel,
+    raises,
+    single,
+    write,
+)
 
 
 def form(state):
@@ -224,3 +238,20 @@ def test_a_question_may_be_answered_from_inside_the_streams_loop(saver, nested, 
             graph.invoke(Command(resume="yes"), config)
             break
     assert graph.get_state(config).values == {"log": ["yes"]}
+
+
+def test_each_kind_of_write_survives_a_siblings_pause(thread_of):
+    class State(Log):
+        brief: Annotated[str, EphemeralValue]
+        topic: Annotated[list, Topic(str)]
+        client: Annotated[object, UntrackedValue]
+
+    first = write(log=Overwrite(["set"]), brief="b", topic="t", client=threading.Lock())
+    builder = parallel(State, a=first, b=ask("?")).add_node(
+        "c", lambda s: {"log": [interrupt(1), s]}
+    )
+    thread = thread_of(builder.add_edge("a", "c"))
+    thread.invoke({"log": ["in"]})
+    thread.answer("beaten")
+    seen = {"log": ["set"], "brief": "b", "topic": ["t"]}
+    assert thread.answer(1) == {"log": ["set", 1, seen]}

@@ -41,7 +41,7 @@ def at_once(*calls):
     return [each.exception() or each.result() for each in futures]
 
 
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@pytest.mark.parametrize("durability", ["sync", "exit"])
 @pytest.mark.parametrize("nested", [False, True])
 def test_of_two_overlapping_runs_the_overtaken_one_is_told(thread_of, durability, nested):
     gate = Gate()

@@ -1,9 +1,24 @@
+import asyncio
+import threading
+
 import pytest
 
-from foldgraph.errors import InvalidUpdateError, ThreadConflictError
+from foldgraph.errors import StateWarning
 from foldgraph.graph import START, StateGraph
 from foldgraph.types import Command, Send, interrupt
-from tests.support import AT_ONCE, Conversation, Log, ask, chain, flaky, mark, raises, single
+from tests.support import (
+    AT_ONCE,
+    PATIENCE,
+    Api,
+    Conversation,
+    Log,
+    ask,
+    chain,
+    flaky,
+    mark,
+    raises,
+    single,
+)
 
 
 def wrapped(builder, depth):
@@ -80,19 +95,13 @@ def test_a_subgraph_that_remembers_pauses_and_is_read_by_its_node_name(thread_of
     assert inner.values == {"log": ["one", "x", "one", "y"]}
 
 
-def test_parallel_calls_of_a_subgraph_that_remembers_lose_nothing_silently(thread_of):
-    child = single(Log, lambda state: None).compile(checkpointer=True)
-    builder = StateGraph(Log).add_node("a", lambda n: child.invoke({"log": [n]}) and None)
-    thread = thread_of(
-        builder.add_conditional_edges(START, lambda s: [Send("a", n) for n in "xyz"])
-    )
-    try:
-        thread.invoke({})
-    except (InvalidUpdateError, ThreadConflictError, RuntimeError) as error:
-        assert "checkpointer=True" in str(error)
-    else:
-        inner = thread.state(at={"configurable": {"thread_id": "t", "checkpoint_ns": "a"}})
-        assert sorted(inner.values["log"]) == ["x", "y", "z"]
+def test_parallel_calls_of_a_subgraph_that_remembers_are_reported(thread_of):
+    barrier = threading.Barrier(2, timeout=PATIENCE)
+    child = single(Log, lambda state: {"log": [barrier.wait()]}).compile(checkpointer=True)
+    builder = StateGraph(Log).add_node("a", child)
+    builder.add_conditional_edges(START, lambda state: [Send("a", {})] * 2)
+    with pytest.warns(StateWarning, match="checkpointer=True"):
+        thread_of(builder).invoke({})
 
 
 def test_a_subgraph_that_stores_nothing_starts_over_to_take_its_answer(thread_of):
@@ -192,3 +201,39 @@ def test_a_graph_with_its_own_thread_is_no_subgraph(thread_of, saver):
     thread = thread_of(single(Log, lambda state: {"log": list(other.invoke({}, config))}))
     assert thread.invoke({}) == {"log": ["log", "__interrupt__"]}
     assert Conversation(thread.api, other, "other").answer("yes") == {"log": ["yes"]}
+
+
+def test_a_graph_may_call_itself_and_pause_at_the_bottom(thread_of):
+    def node(state):
+        if len(state["log"]) == 2:
+            return ask("?")(state)
+        return {"log": thread.graph.invoke({"log": [*state["log"], 0]})["log"][-1:]}
+
+    thread = thread_of(single(Log, node))
+    thread.invoke({})
+    assert thread.questions == ["?"]
+    assert thread.answer("yes") == {"log": ["yes"]}
+
+
+def test_a_subgraph_in_a_loop_starts_clean_after_a_resume(thread_of):
+    calls = []
+    builder = single(Log, interview(calls).compile(), merge="changes")
+    thread = thread_of(builder.add_conditional_edges("a", lambda s: s["log"][-1]))
+    thread.invoke({})
+    thread.answer("a")
+    assert thread.answer([])["log"] == ["one", "two", "a", "one", "two", []]
+    assert calls == ["one", "two"] * 2
+
+
+def test_graphs_that_one_node_gathers_are_each_resumed_with_their_own_answer(saver):
+    child = single(Log, lambda state: {"log": [interrupt(state["log"][0])]}).compile()
+
+    async def node(state):
+        results = await asyncio.gather(*(child.ainvoke({"log": [name]}) for name in "xy"))
+        return {"log": [each["log"] for each in results]}
+
+    thread = Conversation(Api("async"), single(Log, node).compile(saver))
+    out = thread.invoke({})
+    while "__interrupt__" in out:
+        out = thread.answer({each.id: each.value.upper() for each in out["__interrupt__"]})
+    assert out == {"log": [["x", "X"], ["y", "Y"]]}
