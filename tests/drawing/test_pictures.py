@@ -58,7 +58,7 @@ def test_mermaid_of_a_plain_graph():
 
 def test_mermaid_keeps_names_as_text_and_apart():
     nodes = mermaid_nodes(chain(NAMES).get_graph().draw_mermaid())
-    assert list(nodes.values()) == [START, *NAMES, END]
+    assert list(nodes.values()) == ["START", *NAMES, "END"]
     assert not {"end", "subgraph", "default", "constructor"} & nodes.keys()
     assert all(id.isascii() for id in nodes)
 

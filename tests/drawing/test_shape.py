@@ -164,6 +164,11 @@ def test_a_plain_edge_wins_over_a_conditional_one():
     assert [tuple(edge) for edge in edges if edge.source == "a"] == [("a", "b", None, False)]
 
 
+def test_a_cycle_with_no_way_out_ends_at_its_last_node():
+    graph = builder(foldgraph.graph, "abc").add_edge("a", "b").add_edge("b", "c")
+    assert graph.add_edge("c", "a").compile().get_graph().edges[-1] == ("c", END, None, True)
+
+
 def test_bad_xray_is_refused():
     with pytest.raises(ValueError, match="xray must be"):
         chain(foldgraph.graph).get_graph(xray="yes")

@@ -74,7 +74,9 @@ def _happenings(step: a.Step, by_id: dict[str, a.Step]) -> list[str]:
     for node, keys in step.wrote.items():
         who = f"update_state as {node}" if step.source == "update" else _WRITERS.get(node, node)
         told.append(f"{who}: {', '.join(keys) or 'nothing'}")
-    return told or ["update_state" if step.source == "update" else "writers not recorded"]
+    if step.source == "update" and not step.wrote:
+        told.append("update_state")
+    return told or ["writers not recorded"]
 
 
 def show(thread: str, snapshot: a.Snapshot, full: bool) -> Iterator[Line]:
@@ -140,7 +142,7 @@ def _culprit(change: a.Change, by: Sequence[str], send: int | None) -> str:
     if change.cause == "caller":
         return "passed in by its caller"
     if change.step.source == "update":
-        return f"update_state as {_nodes(by)}"
+        return f"update_state as {_nodes(by)}" if by else "update_state"
     if not set(by) <= set(change.writers):
         return f"in no write: edited in place or by the reducer while {_author(by)} ran"
     return _author(by, send)

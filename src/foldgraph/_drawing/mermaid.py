@@ -93,10 +93,11 @@ def _declarations(group: Group, ids: _Ids, with_styles: bool) -> Iterator[str]:
 
 
 def _shape(node: Node) -> str:
-    label = _quoted(_text("\n".join([node.name, *node.notes()])))
     if node.name in (START, END):
-        return f"([{label}])" + {START: ":::first", END: ":::last"}.get(node.id, "")
-    return f"({label})"
+        style = {START: ":::first", END: ":::last"}.get(node.id, "")
+        return f"([{node.name.strip('_').upper()}]){style}"
+    label = _text("\n".join([node.name, *node.notes()]))
+    return f"({_quoted(label)})"
 
 
 def _edge(edge: Edge, ids: _Ids, words_per_line: int) -> str:

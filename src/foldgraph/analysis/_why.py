@@ -100,6 +100,8 @@ def _cause(
         if checkpoint.source == "update" or writers == [COMMAND]:
             return "edit"
         return "node" if writers != [START] else "caller" if checkpoint.ns else "input"
+    if checkpoint.source == "update" and new is not None:
+        return "edit"  # an imported one does not say as which node
     if old is None and (parent is None or ran or checkpoint.source == "input"):
         return "default"
     if new is None:
