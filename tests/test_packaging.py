@@ -1,10 +1,13 @@
 """Programs that use only the core pay for no optional package."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import foldgraph
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 OPTIONAL = {
@@ -33,3 +36,15 @@ def test_the_command_imports_no_optional_package(tmp_path):
     run = ["run", f"{EXAMPLES / 'router.py'}:graph", "--db", "t.db", "--input", '{"ticket": ""}']
     imported = packages_imported(tmp_path, "-m", "foldgraph", *run)
     assert imported & OPTIONAL <= {"pydantic"}  # Typer reads options with it
+
+
+def test_langgraph_is_loaded_only_to_work_with_its_data():
+    """import-linter forbids import statements, but cannot see `import_module`."""
+    source = Path(foldgraph.__file__).parent
+    allowed = ("compat/", "checkpoint/_importing/", "checkpoint/_contract/", "store/importing.py")
+    loaders = [
+        file.relative_to(source).as_posix()
+        for file in source.rglob("*.py")
+        if re.search(r'import_module\(\s*f?"langgraph', file.read_text(encoding="utf-8"))
+    ]
+    assert [name for name in loaders if not name.startswith(allowed)] == []
