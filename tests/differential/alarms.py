@@ -17,7 +17,9 @@ def _is_deserved(turn, warning):
             return child is not None and warning.key in child.get("output", child["keys"])
         case "dropped-interrupt":
             asking = [task["name"] for task in head_tasks(turn.before) if task["interrupts"]]
-            return turn.does("input", "edit") and warning.node in asking
+            # A subgraph that remembers may hold a question that its caller no longer shows.
+            inner = warning.node not in turn.case["graph"]["nodes"]
+            return inner or (turn.does("input", "edit") and warning.node in asking)
     return False
 
 

@@ -1,7 +1,8 @@
 """Where the two libraries may differ: on purpose, by a defect of LangGraph's, or by a race.
 
 An allowance looks at one turn. From a turn that it applies to onward, it either hides the part
-that differs, so that the rest is still compared, or lets the case end at the next difference.
+that differs, so that the rest is still compared, or lets the case end at the next difference,
+which may be limited to `only` some parts of what is seen.
 """
 
 from collections.abc import Callable
@@ -9,19 +10,24 @@ from dataclasses import dataclass
 
 from tests.differential import hiding
 from tests.differential.graphs import END, START, all_graphs, has_option, subgraphs
-from tests.differential.turns import head_tasks, is_sent
+from tests.differential.turns import head_tasks, heads, is_sent
 
 ALLOWANCES = []
+SNAPSHOTS = ("state", "nested", "history")
 
 
 @dataclass
 class Allowance:
     applies: Callable
     hide: Callable | None
+    only: tuple | None
+
+    def excuses(self, part):
+        return not self.hide and (self.only is None or part in self.only)
 
 
-def allowance(hide=None):
-    return lambda applies: ALLOWANCES.append(Allowance(applies, hide))
+def allowance(hide=None, *, only=None):
+    return lambda applies: ALLOWANCES.append(Allowance(applies, hide, only))
 
 
 # What foldgraph does differently on purpose.
@@ -38,7 +44,7 @@ def history_shows_the_result_of_a_handler(turn):
     return any(turn.node_has(name, "handler") for name, _ in turn.exits)
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def a_handled_task_counts_as_finished(turn):
     failed = [task["name"] for task in head_tasks(turn.theirs) if task["failed"]]
     return any(turn.node_has(name, "handler") for name in failed)
@@ -49,15 +55,20 @@ def a_command_leaves_the_stored_checkpoint_alone(turn):
     return turn.changes_the_step
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def an_update_to_a_finished_thread_gets_a_checkpoint(turn):
     return turn.does("command") and not (turn.pending or turn.action.get("goto"))
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def running_from_history_always_stores_a_fork(turn):
     unforked = turn.does("answer", "command") or turn.action.get("durability") == "exit"
     return turn.from_history and unforked
+
+
+@allowance()
+def a_replay_inside_a_subgraph_keeps_its_namespace(turn):
+    return turn.action.get("inside") and not turn.does("edit") and len(heads(turn.before)) > 2
 
 
 @allowance()
@@ -72,7 +83,7 @@ def input_empties_joins(turn):
     return turn.does("input") and turn.start is not None and joins
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def an_edit_as_a_pending_node_keeps_its_finished_siblings(turn):
     named = turn.action.get("as_node") in [task["name"] for task in turn.pending]
     return named and turn.at_head and any(task["result"] is not None for task in turn.pending)
@@ -97,7 +108,7 @@ def an_edit_as_start_takes_keys_outside_the_input_schema(turn):
     return turn.does("edit") and turn.action.get("as_node", START) == START and bool(outside)
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def a_deferred_node_waits_for_what_an_edit_schedules(turn):
     deferred = any(turn.node_has(task["name"], "defer") for task in turn.pending)
     state = turn.theirs.get("state")
@@ -107,7 +118,7 @@ def a_deferred_node_waits_for_what_an_edit_schedules(turn):
 # Defects of LangGraph. Each name says what it does.
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def rival_writes_spoil_the_thread(turn):
     conflict = turn.theirs["error"] == "InvalidUpdateError" and not turn.does("edit")
     return "saver" in turn.case and (conflict or isinstance(turn.theirs["state"], str))
@@ -167,7 +178,7 @@ def a_bare_answer_also_answers_the_next_question(turn):
     return goes_on and any(map(is_bare, turn.same_step))
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def an_answered_question_is_still_listed(turn):
     if not (turn.does("answer") and turn.step_stayed and isinstance(turn.ours["state"], dict)):
         return False
@@ -180,7 +191,7 @@ def ids_never_match_in_a_subgraph_without_a_checkpointer(turn):
     return "ids" in turn.action and has_option(turn.case["graph"], "checkpointer", False)
 
 
-@allowance()
+@allowance(only=SNAPSHOTS)
 def a_command_is_half_forgotten_if_its_step_stays_unfinished(turn):
     return turn.changes_the_step and turn.step_stayed
 
@@ -201,8 +212,18 @@ def continuing_skips_a_subgraph_that_remembers(turn):
     names = [task["name"] for task in turn.pending if not (turn.at_head and task in begun)]
     names += turn.action.get("goto", ())
     children = [child for name in names for child in subgraphs(turn.nodes.get(name, {}))]
-    remembers = any(has_option(child, "checkpointer", True) for child in children)
-    return turn.does("continue", "answer", "command") and remembers
+    remembering = [g for child in children for g in all_graphs(child) if g.get("checkpointer")]
+    skipped = any(not turn.callers & graph["nodes"].keys() for graph in remembering)
+    return turn.does("continue", "answer", "command") and skipped
+
+
+@allowance(only=SNAPSHOTS)
+def an_edit_as_a_deferred_or_joined_node_leaves_it_due(turn):
+    name, edges = turn.action.get("as_node"), turn.case["graph"]["edges"]
+    joined = any(target == name and isinstance(source, list) for source, target in edges)
+    state = turn.theirs.get("state")
+    due = isinstance(state, dict) and name in state["next"]
+    return due and (joined or turn.node_has(name, "defer"))
 
 
 @allowance()
@@ -217,7 +238,15 @@ def the_router_of_an_edit_always_has_two_steps_left(turn):
 
 @allowance()
 def a_thread_of_empty_edits_does_not_exist(turn):
-    return turn.theirs["error"] == "EmptyInputError" and turn.start is not None
+    values = turn.start and turn.start["values"]
+    only_edits = bool(turn.earlier) and all(each.does("edit") for each in turn.earlier)
+    return only_edits and not turn.pending and not any((values or {}).values())
+
+
+@allowance()
+def a_task_that_input_dropped_counts_as_the_last_to_run(turn):
+    dropped = any(each.does("input") and each.pending for each in turn.earlier)
+    return turn.is_unnamed_edit and dropped and turn.start["source"] != "loop"
 
 
 # Races. A planned failure waits for its siblings; these cannot.

@@ -6,8 +6,8 @@ A case is {"graph", "script", "limit", "saver", "async"}. An action has "do", wh
     answer      run with Command(resume=): bare, or for the pending interrupts that `ids` picks
     command     run with Command(update=, goto=)
     edit        update_state, perhaps `as_node`
-It starts `back` so many checkpoints in the history, or else at the head. A run may `stream` these
-modes, and have a `durability` and `failing` nodes.
+It starts `back` so many checkpoints in the history, or `inside` a paused subgraph, or else at the
+head. A run may `stream` these modes, and have a `durability` and `failing` nodes.
 """
 
 from random import Random
@@ -39,6 +39,8 @@ def thread(seed):
     for position, action in enumerate(script):
         if position and random.random() < (0.35 if action["do"] in ("continue", "edit") else 0.06):
             action["back"] = random.randint(0, 5)
+        elif action["do"] in ("continue", "edit", "answer") and random.random() < 0.15:
+            action["inside"] = True
         if action["do"] != "edit":
             action |= _failures(random, graph, 0.15)
             if random.random() < 0.5:

@@ -63,9 +63,9 @@ def _play_both(case, ours, theirs):
         verdict.raced |= bool(turn.exits)
         in_force += [(each, turn) for each in ALLOWANCES if each.applies(turn)]
         if difference := first_difference(*(_visible(each, in_force) for each in seen)):
-            verdict.excuses = [each.applies.__name__ for each, _ in in_force if not each.hide]
-            if not verdict.excuses:
-                verdict.disagreement = Disagreement(number, *difference)
+            found = Disagreement(number, *difference)
+            verdict.excuses = [a.applies.__name__ for a, _ in in_force if a.excuses(found.path[0])]
+            verdict.disagreement = None if verdict.excuses else found
             break
         if alarms := false_alarms(turn, ours.warnings):
             verdict.disagreement = Disagreement(number, ("warnings",), alarms, [])

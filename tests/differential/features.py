@@ -7,7 +7,7 @@ from tests.differential.turns import head_tasks, heads, is_sent
 
 def exercised(turn):
     """The features of one turn: those of the nodes that ran, of the action and of its outcome."""
-    callers = {call.partition(" read ")[0] for call in turn.theirs["calls"]}
+    callers = turn.callers
     found = {"async" if turn.case.get("async") else "sync", turn.theirs["error"]}
     for depth, graph in _by_depth(turn.case["graph"]):
         if ran := callers & graph["nodes"].keys():

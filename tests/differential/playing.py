@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack
 
 from foldgraph import StateWarning
 from tests.differential.building import Builder, Library, World, targets, update
-from tests.differential.graphs import END, has_option
+from tests.differential.graphs import END, has_option, writable
 from tests.differential.normalising import plain, plain_snapshot, plain_stream
 
 
 class Player:
     """One library's side of a case.
 
-    After each action, `head` and `history` are the thread's snapshots as the library gave them.
+    After each action, `head`, `nested` and `history` are the thread's snapshots as it gave them.
     """
 
     def __init__(self, library_name, case, folder, grace):
@@ -27,7 +27,8 @@ class Player:
             case["graph"], self.saver if "saver" in case else None
         )
         self.config = {"configurable": {"thread_id": "t"}, "recursion_limit": case["limit"]}
-        self.head, self.history, self.warnings, self.error = None, [], [], None
+        self.head = self.nested = self.error = None
+        self.history, self.warnings = [], []
 
     def play(self, action, number):
         """Do the `number`th action, and give what was seen of it."""
@@ -70,6 +71,12 @@ class Player:
         config = self.config
         if "back" in action and self.history:
             config = config | self.start_of(action).config
+        elif action.get("inside") and (child := self._paused_subgraph()):
+            config = config | child.config
+            action = action | {
+                "writes": sorted(writable(child.values))[:1] if action["do"] == "edit" else [],
+                "as_node": None,
+            }
         writes = update(action.get("writes", []), "user", number if "saver" in self.case else 0)
         if action["do"] == "edit":
             as_node = action.get("as_node")
@@ -84,6 +91,10 @@ class Player:
         async for chunk in self._iterate("stream", given, config, **options):
             chunks.append(chunk if nested else ((), *chunk))
         return None
+
+    def _paused_subgraph(self):
+        children = [task.state for task in self.nested.tasks if task.state] if self.nested else []
+        return next((child for child in children if child.next), None)
 
     def _durability(self, action):
         """LangGraph's "async" may store a join's later progress in an earlier checkpoint.
@@ -123,13 +134,13 @@ class Player:
         try:
             self.history = [each async for each in self._iterate("get_state_history", self.config)]
             self.head = await self._call("get_state", self.config)
-            nested = await self._call("get_state", self.config, subgraphs=True)
+            self.nested = await self._call("get_state", self.config, subgraphs=True)
         except Exception as error:
             return {"state": f"unreadable: {error!r}", "nested": None, "history": None}
         ids = [each.config["configurable"]["checkpoint_id"] for each in reversed(self.history)]
         return {
             "state": plain_snapshot(self.head, ids),
-            "nested": plain_snapshot(nested, ids),
+            "nested": plain_snapshot(self.nested, ids),
             "history": [plain_snapshot(each, ids) for each in reversed(self.history)],
         }
 

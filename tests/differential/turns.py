@@ -43,6 +43,11 @@ class Turn:
     def nodes(self):
         return dict(all_nodes(self.case["graph"]))
 
+    @property
+    def callers(self):
+        """The nodes and routers that ran."""
+        return {call.partition(" read ")[0] for call in self.theirs["calls"]}
+
     def node_has(self, name, feature):
         return feature in self.nodes.get(name, {})
 
