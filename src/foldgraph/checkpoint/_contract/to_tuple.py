@@ -98,8 +98,6 @@ def results_of(parent: Checkpoint, checkpoint: Checkpoint) -> dict[str, list[Wri
 
     Which task chose which route is not kept, so the last one is given them all.
     """
-    if checkpoint.source != "loop":
-        return {}
     results, writers = {}, checkpoint.writes()
     for position, (label, _, writes) in enumerate(writers, 1):
         targets = _targets(parent, checkpoint) if position == len(writers) else ()
