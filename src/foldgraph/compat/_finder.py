@@ -109,4 +109,5 @@ def _placeholder(name: str, advice: str) -> type:
     body: dict[str, Any] = dict.fromkeys(
         ("__new__", "from_conn_string", "from_pycryptodome_aes"), refuse
     )
-    return type(name, (), body | {"__class_getitem__": classmethod(GenericAlias)})
+    bases = (Exception,) if name.endswith(("Error", "Exception")) else ()  # for `except` clauses
+    return type(name, bases, body | {"__class_getitem__": classmethod(GenericAlias)})

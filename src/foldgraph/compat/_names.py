@@ -70,15 +70,14 @@ _SERIALIZERS = (
 NOT_OFFERED: dict[str, dict[str, str]] = {
     "cache.redis": _refused("Use InMemoryCache or SqliteCache.", "RedisCache"),
     "callbacks": _refused(
-        "Read a run's pauses from its result, or from the 'updates' stream.",
-        "GraphCallbackHandler GraphInterruptEvent GraphLifecycleEvent GraphLifecycleStatus "
-        "GraphResumeEvent get_async_graph_callback_manager_for_config "
-        "get_sync_graph_callback_manager_for_config",
+        "Pass a GraphCallbackHandler in the config's callbacks.",
+        "get_async_graph_callback_manager_for_config get_sync_graph_callback_manager_for_config",
     ),
     "channels": _refused(_LOW_LEVEL, "LastValueAfterFinish NamedBarrierValueAfterFinish"),
     "channels.last_value": _refused(_LOW_LEVEL, "LastValueAfterFinish"),
     "channels.named_barrier_value": _refused(_LOW_LEVEL, "NamedBarrierValueAfterFinish"),
     "channels.transcript": _refused(_SAVERS, "TranscriptChannel"),
+    "checkpoint.base": _refused(_SAVERS, "TranscriptConflictError"),
     "checkpoint.memory": _refused(_SAVERS, "PersistentDict"),
     "checkpoint.postgres": _refused(_SAVERS, "BasePostgresSaver Conn ShallowPostgresSaver"),
     "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver Conn"),
@@ -86,7 +85,12 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     "checkpoint.postgres.shallow": _refused(
         _SAVERS, "AsyncShallowPostgresSaver ShallowPostgresSaver"
     ),
-    "checkpoint.serde.base": _refused(_SERIALIZERS, "CipherProtocol"),
+    "checkpoint.serde.base": _refused(
+        _SERIALIZERS,
+        "CipherProtocol SerializerCompat UntypedSerializerProtocol maybe_add_typed_methods",
+    ),
+    "checkpoint.serde.jsonplus": _refused(_SERIALIZERS, "InvalidModuleError"),
+    "checkpoint.serde.types": _refused(_LOW_LEVEL, "ChannelProtocol SendProtocol"),
     "checkpoint.serde.encrypted": _refused(_SERIALIZERS, "EncryptedSerializer"),
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
@@ -109,6 +113,10 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     ),
     "pregel.types": _refused(_LOW_LEVEL, "PregelExecutableTask"),
     "runtime": _refused("It belongs to LangGraph's server.", "BaseUser"),
+    "store.postgres.base": _refused(
+        "The store's search is exact; leave ann_index_config out.",
+        "ANNIndexConfig HNSWConfig IVFFlatConfig",
+    ),
     "stream": _STREAMS,
     "stream._mux": _STREAMS,
     "stream._types": _STREAMS,

@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg
 from langchain_core.tools.base import _DirectlyInjectedToolArg
 from langchain_core.utils.pydantic import get_fields
 from pydantic.fields import FieldInfo
+from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
 from foldgraph._engine.callee import parameters
@@ -53,6 +54,12 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
     tools: list[BaseTool] = dataclasses.field(default_factory=list)
     execution_info: ExecutionInfo | None = None
     server_info: ServerInfo | None = None
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> CoreSchema:
+        # LangChain dumps a tool's arguments as it validates them, which would copy the whole state.
+        skipped = core_schema.plain_serializer_function_ser_schema(lambda _: None)
+        return core_schema.any_schema(serialization=skipped)
 
     def emit_output_delta(self, delta: Any) -> None:
         """Send a piece of the tool's output to the "tools" stream, if someone reads that."""

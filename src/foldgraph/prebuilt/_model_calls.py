@@ -56,7 +56,7 @@ class ModelCalls:
         if self._preamble is None or (task.run.tracer and task.run.tracer.listening):
             reply = await invoke(self._prompt | model, state, task.config, on_loop)
         else:  # nobody would see the prompt's run, which costs about as much as a model call
-            reply = await invoke(model, self._with_preamble(state), task.config, on_loop)
+            reply = await invoke(model, self._with_preamble(state), None, on_loop)
         reply.name = self._name
         remaining = read_key(state, "remaining_steps")
         if remaining is not None and remaining < 2 and getattr(reply, "tool_calls", None):

@@ -177,6 +177,8 @@ class ToolNode(RunnableCallable):
     async def _perform(
         self, state: Any, key: str | None, call: ToolCall, config: Any, on_loop: bool
     ) -> Any:
+        metadata = {**config.get("metadata", {}), "lc_tool_call_id": call["id"]}
+        config = {**config, "metadata": metadata}
         tool = self._tools.get(call["name"])
         wrapped = self._wrap or self._awrap
         asks = wrapped or (tool and self._injections_of(tool).wanted)

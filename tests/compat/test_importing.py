@@ -1,0 +1,151 @@
+"""`install()` and `foldgraph exec`. Each runs in a process of its own, as it changes imports."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import foldgraph
+
+EXEC = ["-m", "foldgraph", "exec"]
+INSTALL = "import foldgraph.compat; foldgraph.compat.install()\n"
+
+
+def python(*arguments, folder=None, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def printed(code, *options, **environment):
+    done = python(*options, "-c", INSTALL + textwrap.dedent(code), **environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_the_classes_are_foldgraphs_and_nothing_more_is_loaded():
+    code = """
+        foldgraph.compat.install()
+        import sys, langgraph.graph, foldgraph.graph, foldgraph.errors
+        from langgraph import errors, types
+        from langgraph.errors import *
+        assert langgraph.graph.StateGraph is foldgraph.graph.StateGraph
+        assert types.Command is foldgraph.types.Command
+        assert GraphInterrupt is foldgraph.errors.GraphInterrupt
+        assert errors.ErrorCode is ErrorCode and not hasattr(foldgraph.errors, "ErrorCode")
+        print("langchain_core" in sys.modules)
+    """
+    assert printed(code) == "False"
+
+
+def test_langgraph_need_not_be_installed(tmp_path):
+    import typing_extensions
+
+    (tmp_path / "typing_extensions.py").write_bytes(Path(typing_extensions.__file__).read_bytes())
+    path = os.pathsep.join([str(tmp_path), str(Path(foldgraph.__file__).parents[1])])
+    assert "No module named" in python("-S", "-c", "import langgraph", PYTHONPATH=path).stderr
+    code = """
+        from langgraph.graph import START, StateGraph
+        print(StateGraph(dict).add_node("a", dict).add_edge(START, "a").compile().invoke({"n": 1}))
+    """
+    assert printed(code, "-S", PYTHONPATH=path) == "{'n': 1}"
+
+
+def test_coming_too_late_says_so():
+    assert "LangGraph is already imported" in python("-c", f"import langgraph\n{INSTALL}").stderr
+
+
+def test_other_packages_in_the_namespace_load_and_get_foldgraph(tmp_path):
+    package = tmp_path / "langgraph" / "checkpoint" / "acme"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("from langgraph.checkpoint.acme.saver import AcmeSaver")
+    (package / "saver.py").write_text(
+        "from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver\n"
+        "from langgraph.checkpoint.serde.types import TASKS\n"
+        "class AcmeSaver(BaseCheckpointSaver): ..."
+    )
+    (tmp_path / "langgraph_sdk.py").write_text("untouched = True")
+    code = """
+        from langgraph.checkpoint.acme import AcmeSaver
+        from langgraph_sdk import untouched
+        from foldgraph.checkpoint.base import BaseCheckpointSaver
+        print(issubclass(AcmeSaver, BaseCheckpointSaver))
+    """
+    assert printed(code, PYTHONPATH=str(tmp_path)) == "True"
+
+
+@pytest.mark.parametrize(
+    ("use", "told"),
+    [
+        ("from langgraph.pregel.remote import RemoteGraph as C; C('a')", "not offer RemoteGraph"),
+        ("from langgraph.pregel import NodeBuilder as C; C()", "StateGraph"),
+        ("from langgraph.pregel import Pregel as C; C(nodes={}, channels={})", "StateGraph"),
+        ("from langgraph.stream import StreamChannel as C\nclass D(C[int]): ...\nD()", "v3"),
+        ("import langgraph.pregel._core", "foldgraph, which stands in for LangGraph"),
+    ],
+)
+def test_what_is_not_offered_says_so(use, told):
+    assert told in python("-c", INSTALL + use).stderr.splitlines()[-1]
+
+
+def test_every_exported_name_of_langgraph_resolves():
+    listing = """
+        import importlib, json, pathlib, langgraph
+        root, names = pathlib.Path(langgraph.__path__[0]).parent, {}
+        for file in root.glob("langgraph/**/*.py"):
+            parts = file.relative_to(root).with_suffix("").parts
+            module = ".".join(parts).removesuffix(".__init__")
+            if "._" not in module and "__all__" in vars(loaded := importlib.import_module(module)):
+                names[module] = loaded.__all__
+        print(json.dumps(names))
+    """
+    names = json.loads(python("-c", textwrap.dedent(listing)).stdout)
+    assert "StateGraph" in names["langgraph.graph"]
+    code = f"""
+        from importlib import import_module as load
+        print([(m, n) for m, all in {names}.items() for n in all if not hasattr(load(m), n)])
+    """
+    assert printed(code) == "[]"
+
+
+PROGRAM = """
+import sys
+print(__name__, sys.argv, sys.path[0], sys.modules["__main__"].__dict__ is globals())
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("target", [["app/show.py"], ["-m", "app.show"], ["-c", PROGRAM]])
+def test_exec_starts_a_program_as_python_does(tmp_path, target):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "show.py").write_text(PROGRAM)
+    arguments = [*target, "--help", "-m", "--", "two words"]
+    ours, plain = python(*EXEC, *arguments, folder=tmp_path), python(*arguments, folder=tmp_path)
+    assert (ours.returncode, ours.stdout, ours.stderr) == (7, plain.stdout, "")
+
+
+def test_exec_runs_pytest_and_covers_child_processes(tmp_path):
+    test = """
+        import subprocess, sys
+        CHECK = "from langgraph.types import Send; assert 'foldgraph' in Send.__module__"
+        def test_here_and_in_a_child():
+            exec(CHECK)
+            subprocess.run([sys.executable, "-c", CHECK], check=True)
+    """
+    (tmp_path / "test_app.py").write_text(textwrap.dedent(test))
+    done = python(*EXEC, "-m", "pytest", folder=tmp_path, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert "1 passed" in done.stdout
+
+
+def test_exec_refuses_options_that_would_undo_it():
+    done = python(*EXEC, "-I", "app.py")
+    assert done.returncode == 2
+    assert "not the option -I" in done.stderr
