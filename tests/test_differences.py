@@ -37,6 +37,8 @@ class Engine:
         )
         self.Command, self.Send, self.Overwrite = types.Command, types.Send, types.Overwrite
         self.interrupt = types.interrupt
+        self.EphemeralValue = load("channels").EphemeralValue
+        self.RemainingSteps = load("managed").RemainingSteps
 
     def chain(self, schema, /, **nodes):
         builder = self.StateGraph(schema).add_sequence(list(nodes.items()))
@@ -374,6 +376,37 @@ def test_answer_by_id_to_a_subgraph_that_stores_nothing(e):
     return graph.invoke(e.Command(resume=answer), THREAD)["log"]
 
 
+@differs(langgraph=0, foldgraph=1)
+def test_parent_command_beside_a_question(e):
+    def up(state):
+        return e.Command(graph=e.Command.PARENT, update={"log": [1]})
+
+    graph = e.started(e.chain(Log, child=e.parallel(Log, a=e.ask, b=up).compile()))
+    return len(graph.get_state(THREAD).interrupts)
+
+
+@differs(langgraph=Raises("AttributeError"), foldgraph={"log": ["a"]})
+def test_sync_durability_with_a_subgraph_that_stores_nothing(e):
+    child = e.chain(Log, a=mark("a")).compile(checkpointer=False)
+    graph = e.chain(Log, child=child).compile(e.Saver())
+    return graph.invoke({"log": []}, THREAD, durability="sync")
+
+
+@differs(langgraph=1, foldgraph=0)
+def test_answered_question_at_a_subgraphs_breakpoint(e):
+    child = e.chain(Log, a=e.ask, b=mark("b")).compile(interrupt_before=["b"])
+    graph = e.started(e.chain(Log, child=child))
+    graph.invoke(e.Command(resume="yes"), THREAD)
+    return len(graph.get_state(THREAD).interrupts)
+
+
+@differs(langgraph=1, foldgraph=2)
+def test_task_events_of_a_subgraph_at_a_breakpoint(e):
+    child = e.chain(Log, a=mark("a")).compile(interrupt_before=["a"])
+    graph = e.chain(Log, child=child).compile(e.Saver())
+    return len(list(graph.stream({"log": []}, THREAD, stream_mode="tasks")))
+
+
 # Interrupts
 
 
@@ -437,6 +470,31 @@ def test_new_input_on_a_paused_thread(e):
     return e.started(e.parallel(Log, a=mark("a"), b=e.ask)).invoke({"log": [2]}, THREAD)["log"]
 
 
+@differs(langgraph=[{"a": None}], foldgraph=[])
+def test_update_of_an_answered_node_that_fails(e):
+    graph, chunks = e.started(e.chain(Log, a=lambda state: 1 / e.interrupt("?"))), []
+    with pytest.raises(ZeroDivisionError):
+        chunks.extend(graph.stream(e.Command(resume=0), THREAD))
+    return chunks
+
+
+@differs(langgraph=None, foldgraph="x")
+def test_short_lived_value_in_an_unfinished_step(e):
+    class State(Log):
+        brief: Annotated[str, e.EphemeralValue]
+
+    graph = e.parallel(State, a=mark("a"), b=e.ask).compile(e.Saver())
+    graph.invoke({"brief": "x"}, THREAD)
+    return graph.get_state(THREAD).values.get("brief")
+
+
+@differs(langgraph=True, foldgraph=False)
+def test_handled_node_beside_a_question(e):
+    builder = e.chain(Log, b=e.ask).add_edge(START, "a")
+    graph = e.started(builder.add_node("a", lambda state: 1 / 0, error_handler=mark("handler")))
+    return "a" in graph.get_state(THREAD).next
+
+
 # Edits and time travel
 
 
@@ -482,6 +540,43 @@ def test_edit_as_start_outside_the_input_schema(e):
     graph = builder.add_node("a", write()).add_edge(START, "a").compile(e.Saver())
     graph.update_state(THREAD, {"hidden": 1})
     return graph.get_state(THREAD).values
+
+
+@differs(langgraph=("d",), foldgraph=())
+def test_edit_as_a_deferred_node(e):
+    graph = e.started(e.chain(Log, a=mark("a")).add_node("d", e.ask, defer=True).add_edge("a", "d"))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="d")
+    return graph.get_state(THREAD).next
+
+
+@differs(langgraph=["a"], foldgraph=[])
+def test_clearing_an_old_checkpoint(e):
+    graph = e.started(e.chain(Log, a=mark("a")))
+    graph.update_state(graph.get_state(THREAD).parent_config, None, as_node=END)
+    return graph.get_state(THREAD).values["log"]
+
+
+@differs(langgraph=True, foldgraph=False)
+def test_remaining_steps_in_an_edit(e):
+    schema, seen = TypedDict("State", {"log": list, "left": e.RemainingSteps}), []
+    builder = e.chain(schema, a=write())
+    graph = e.started(builder.add_conditional_edges("a", lambda s: seen.append(s["left"]) or END))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="a")
+    return seen[-1] == 2
+
+
+@differs(langgraph=Raises("EmptyInputError"), foldgraph={"log": []})
+def test_thread_of_empty_edits(e):
+    graph = e.chain(Log, a=mark("a")).compile(e.Saver())
+    graph.update_state(THREAD, None, as_node="a")
+    return graph.invoke(None, THREAD)
+
+
+@differs(langgraph=["a"], foldgraph=["a", "b"])
+def test_command_goto_on_a_step_that_pauses_again(e):
+    graph = e.started(e.chain(Log, a=e.ask).add_node("b", e.ask))
+    graph.invoke(e.Command(goto="b"), THREAD)
+    return [task.name for task in graph.get_state(THREAD).tasks]
 
 
 @differs(langgraph=["edit"], foldgraph=[])

@@ -235,3 +235,29 @@ def test_a_node_that_raises_cancelled_error_by_itself_fails_the_run(arrange):
 )
 def test_errors_survive_the_way_out_of_a_worker_process(error):
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+@pytest.mark.parametrize(("status", "expected"), [(503, [1, 2, 3]), (404, [1])])
+def test_the_default_policy_retries_only_the_servers_http_errors(api, status, expected):
+    httpx = pytest.importorskip("httpx")
+    error = httpx.HTTPStatusError("failed", request=None, response=httpx.Response(status))
+    assert attempts(api, error) == expected
+
+
+def test_the_steps_of_a_subgraph_are_signs_of_life():
+    async def step(state):
+        await asyncio.sleep(0)
+
+    until = time.monotonic() + 0.3
+    child = single(Log, step)
+    child.add_conditional_edges(
+        "a", lambda s: time.sleep(0.005) or ("a" if time.monotonic() < until else END)
+    )
+    builder = single(Log, child.compile(), timeout=TimeoutPolicy(idle_timeout=0.2))
+    assert run(builder.add_node("b", mark("b")).add_edge("a", "b")) == {"log": ["b"]}
+
+
+def test_an_empty_list_of_policies_opts_out_of_the_default(api):
+    graph = single(Log, flaky(mark("a"), ConnectionError()), retry_policy=[])
+    with pytest.raises(ConnectionError):
+        api.invoke(graph.set_node_defaults(retry_policy=AT_ONCE), {})

@@ -122,3 +122,21 @@ def test_a_drain_lets_the_step_finish_and_starts_no_other(api):
     with raises(GraphDrained, "deploy"):
         api.invoke(graph, {}, control=control)
     assert calls == []
+
+
+def test_a_subgraphs_handler_does_not_take_its_parents_time_limit(api):
+    calls = []
+    child = single(
+        Log,
+        fail(ConnectionError()),
+        retry_policy=RetryPolicy(initial_interval=2),
+        error_handler=mark("handler", calls),
+    )
+    with raises(LimitExceededError, "0.02 seconds"):
+        api.invoke(single(Log, child.compile()).compile(limits=Limits(seconds=0.02)), {})
+    assert calls == []
+
+
+def test_a_handler_takes_a_subgraphs_own_limit(api):
+    child = single(Log, write()).add_edge("a", "a").compile(limits=Limits(visits={"a": 2}))
+    assert api.invoke(single(Log, child, error_handler=mark("handler")), {}) == {"log": ["handler"]}

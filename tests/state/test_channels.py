@@ -6,6 +6,7 @@ from foldgraph.channels import (
     AnyValue,
     BaseChannel,
     BinaryOperatorAggregate,
+    DeltaChannel,
     EphemeralValue,
     LastValue,
     NamedBarrierValue,
@@ -44,6 +45,7 @@ def seen_after(channel, *steps):
     [
         (LastValue, [["a"], [], ["b"]], ["a", "a", "b"]),
         (BinaryOperatorAggregate(str, str.__add__), [["a", "b"], []], ["ab", "ab"]),
+        (DeltaChannel(lambda old, new: old + "+".join(new)), [["a", "b"], ["c"]], ["a+b", "a+bc"]),
         (EphemeralValue, [["a"], []], ["a", "absent"]),
         (EphemeralValue(str, guard=False), [["a", "b"]], ["b"]),
         (AnyValue, [["a", "b"], []], ["b", "absent"]),

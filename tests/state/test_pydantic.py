@@ -17,8 +17,9 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.graph import END, START, StateGraph
-from foldgraph.types import Overwrite
+from foldgraph.types import Command, Overwrite, interrupt
 from tests.support import chain, parallel, raises, single, write
 
 
@@ -287,3 +288,53 @@ def test_a_pydantic_dataclass_is_validated_before_the_commit_too():
 def test_version_two_returns_the_model():
     out = single(Once, write(cents=2)).compile().invoke({"tags": "x"}, version="v2")
     assert out.value == Once(tags="x", cents=2)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda state: setattr(state, "quantity", "lots") or state,
+        lambda state: state.model_copy(update={"quantity": "lots"}),
+        lambda state: Command(update=state.model_copy(update={"quantity": "lots"})),
+    ],
+)
+def test_what_was_assigned_to_an_instance_is_validated(spoil):
+    with raises(ValidationError, "quantity", "'a'"):
+        single(Order, spoil).compile().invoke({})
+
+
+def test_a_new_instance_from_a_node_is_not_validated_again():
+    out = single(Once, lambda state: Once(tags="x,y", cents=2)).compile().invoke({})
+    assert out == {"tags": ["x", "y"], "cents": 200, "note": ""}
+
+
+def test_a_subgraph_called_in_a_node_takes_the_state_as_it_is():
+    child = single(Once, lambda state: {"note": str(state.cents)}).compile()
+    graph = single(Once, lambda state: {"note": child.invoke(state)["note"]}).compile()
+    assert graph.invoke({"tags": "x", "cents": 2})["note"] == "200"
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_pause_does_not_validate_values_again(nested):
+    builder = parallel(Once, a=write(tags="x,y"), b=lambda state: {"cents": interrupt("?")})
+    graph = (single(Once, builder.compile()) if nested else builder).compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke(Once(cents=1), config)
+    out = graph.invoke(Command(resume=2), config)
+    assert (out["tags"], out["cents"]) == (["x", "y"], 200)
+    for past in graph.get_state_history(config):
+        if "__start__" in past.next:
+            assert graph.invoke(None, past.config)["cents"] == 100
+
+
+def test_a_finished_subgraph_is_not_validated_again_after_a_siblings_pause():
+    child = single(Once, write(cents=2)).compile()
+    builder = parallel(Once, a=child, b=lambda state: {"note": interrupt("?")})
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    assert graph.invoke({"note": ""}, config)["cents"] == 200
+    assert graph.invoke(Command(resume="yes"), config)["cents"] == 200
+
+
+def test_a_plain_default_is_seen_by_nodes_but_not_returned():
+    graph = single(Order, lambda state: {"note": str(state.quantity)}).compile()
+    assert graph.invoke({}) == {"note": "0"}

@@ -7,7 +7,7 @@ import pytest
 
 from foldgraph.graph import END, START, StateGraph
 from foldgraph.types import Send
-from tests.support import Log, chain, mark, parallel, raises, single, write
+from tests.support import Log, chain, fail, mark, parallel, raises, single, write
 
 
 class Question(TypedDict):
@@ -163,3 +163,14 @@ def test_the_older_names_of_the_schemas_work():
 def test_assigning_to_the_view_changes_nothing():
     graph = chain(Public, a=lambda state: state.update(question="edited")).compile()
     assert graph.invoke({"question": "q"}) == {"question": "q"}
+
+
+def test_a_handler_has_its_nodes_view_and_a_subgraph_gets_no_private_key():
+    graph = pipeline(fail(OSError()), input_schema=Evidence, error_handler=lambda s: {"answer": s})
+    assert graph.compile().invoke({"question": "q"}) == {"answer": {"passage": "P"}}
+
+    class Child(Public, Evidence):
+        pass
+
+    graph = pipeline(single(Child, lambda s: {"answer": s}).compile()).add_node(narrow)
+    assert graph.compile().invoke({"question": "q"}) == {"answer": {"question": "q"}}

@@ -131,3 +131,22 @@ def test_an_edit_acts_as_the_renamed_node(thread_of):
     new = thread_of(chain(Log, new=mark("a"), b=ask("?")), renamed={"old": "new"})
     new.edit({"log": ["edit"]})
     assert new.answer("yes") == {"log": ["a", "edit", "yes"]}
+
+
+Cents = Annotated[int, pydantic.AfterValidator(lambda euros: euros * 100)]
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "expected"),
+    [(list[Cents], [2], [200]), (Cents | None, 2, 200), (dict[str, Cents], {"a": 2}, {"a": 200})],
+)
+def test_an_unchanged_model_does_not_validate_stored_values_again(thread_of, hint, given, expected):
+    thread = thread_of(single(pydantic.create_model("State", price=hint), write()))
+    assert thread.invoke({"price": given}) == thread.state().values == {"price": expected}
+
+
+def test_a_validator_can_migrate_a_value_of_an_older_type(thread_of):
+    split = pydantic.BeforeValidator(lambda text: text.split(","))
+    thread_of(single(pydantic.create_model("State", tags=str), write())).invoke({"tags": "a,b"})
+    new = pydantic.create_model("State", tags=Annotated[list[str], split])
+    assert thread_of(single(new, write())).state().values == {"tags": ["a", "b"]}

@@ -16,6 +16,7 @@ from tests.support import (
     chain,
     flaky,
     mark,
+    parallel,
     raises,
     single,
 )
@@ -237,3 +238,40 @@ def test_graphs_that_one_node_gathers_are_each_resumed_with_their_own_answer(sav
     while "__interrupt__" in out:
         out = thread.answer({each.id: each.value.upper() for each in out["__interrupt__"]})
     assert out == {"log": [["x", "X"], ["y", "Y"]]}
+
+
+def test_a_subgraph_that_a_method_calls_is_shown(thread_of):
+    class Agent:
+        child = None
+
+        def node(self, state):
+            return self.child.invoke(state)
+
+    agent = Agent()
+    agent.child = interview([]).compile()
+    thread = thread_of(single(Log, agent.node))
+    thread.invoke({})
+    assert innermost(thread).next == ("ask",)
+
+
+def test_a_subgraph_that_remembers_forgets_an_abandoned_future(thread_of):
+    seen = []
+    child = single(Log, lambda state: seen.append(state["log"])).compile(checkpointer=True)
+    thread = thread_of(single(Log, lambda state: child.invoke({"log": state["log"][-1:]}) and None))
+    thread.invoke({"log": [1]})
+    point = thread.state().config
+    thread.invoke({"log": [2]})
+    thread.invoke({"log": [3]}, at=point)
+    thread.invoke({"log": [4]})
+    assert seen == [[1], [1, 2], [1, 3], [1, 3, 4]]
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_failure_beside_a_paused_subgraph_keeps_its_question(thread_of, durability):
+    calls = []
+    builder = parallel(Log, a=interview(calls).compile(), b=flaky(mark("b"), OSError()))
+    thread = thread_of(builder)
+    with pytest.raises(OSError):
+        thread.invoke({}, at=thread.config | {"max_concurrency": 1}, durability=durability)
+    assert thread.questions == ["?"]
+    assert (thread.answer("yes")["log"], calls) == (["one", "two", "yes", "b"], ["one", "two"])
