@@ -9,10 +9,11 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from types import FrameType
-from typing import Any, NamedTuple
+from types import FrameType, NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_MACHINERY = (_PACKAGE, os.path.join(os.path.dirname(os.__file__), "asyncio", ""))
 
 
 class Place(NamedTuple):
@@ -26,9 +27,9 @@ class Place(NamedTuple):
 
 
 def user_frame() -> FrameType:
-    """The nearest frame on the stack that is not foldgraph's."""
+    """The nearest frame on the stack that is not foldgraph's or asyncio's."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+    while frame.f_code.co_filename.startswith(_MACHINERY) and frame.f_back:
         frame = frame.f_back
     return frame
 
@@ -69,8 +70,20 @@ def schema_name(schema: Any, key: str = "") -> str:
 
 def type_name(annotation: Any) -> str:
     """An annotation as it is written, without module names."""
+    messages = sys.modules.get("langchain_core.messages.utils")
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if messages and annotation == messages.AnyMessage:
+        return "AnyMessage"
+    if origin is Annotated:
+        return type_name(arguments[0])
+    if origin in (Union, UnionType):
+        return " | ".join(map(type_name, arguments))
+    if isinstance(origin, type) and arguments:
+        return f"{origin.__name__}[{', '.join(map(type_name, arguments))}]"
     if isinstance(annotation, type):
-        return annotation.__name__
+        return "None" if annotation is NoneType else annotation.__name__
+    if annotation is ...:
+        return "..."
     return re.sub(r"\b(?:\w+\.)+(?=\w)", "", repr(annotation))
 
 

@@ -166,5 +166,5 @@ def _hashable(value: Any) -> Hashable:
         return cast(Hashable, value)
     if is_dataclass(value):
         compared = [getattr(value, field.name) for field in fields(value) if field.compare]
-        return type(value), _hashable(compared)
+        return id(type(value)), _hashable(compared)
     return _ByEquality(value)

@@ -72,7 +72,7 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
         if layout.accumulating:
             note_echoes(task, given, result)
         if layout.owners or layout.preparers:
-            finish_writes(task, given, result)
+            finish_writes(task, result)
     if node.routers:
         await _route(task, result, on_loop)
     return result

@@ -46,6 +46,8 @@ def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
 def task_ended(task: Task) -> None:
     """Tell of a task's result or error."""
     run = task.run
+    if not task.done and task.error is None:
+        return  # it was cancelled
     wanted = ("tasks" in run.modes or "debug" in run.modes) and task.node.callee
     if wanted and task.failure:
         _emit_result(task, task.id, task.node.name, task.failure.error, {})
@@ -77,17 +79,10 @@ def _emit_update(task: Task) -> None:
                 stream.put_update(task)
 
 
-def paused(run: Run, tasks: Sequence[Task]) -> None:
-    """Tell of each paused task's questions; a breakpoint has none."""
+def questions_asked(run: Run, tasks: Sequence[Task]) -> None:
+    """Tell of each task's questions, after those that its subgraphs held back."""
     if run.stream:
         run.stream.release()
-    if not run.interrupts and run.caller is None:
-        run.emit("updates", {INTERRUPT: ()})
-    questions_asked(run, tasks)
-
-
-def questions_asked(run: Run, tasks: Sequence[Task]) -> None:
-    """Tell of each task's questions."""
     for task in tasks:
         if task.asked:
             run.shown = run.state

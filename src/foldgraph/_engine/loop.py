@@ -12,6 +12,7 @@ from foldgraph._engine.opening import open_run
 from foldgraph._engine.perform import perform
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import advance
+from foldgraph._engine.stream import INTERRUPT
 from foldgraph._engine.task import Task
 from foldgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
 from foldgraph.types import Interrupt
@@ -89,6 +90,8 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
             # The first error is the one to tell; the thread is sound even if this write fails.
             with suppress(Exception):
                 await recorder.rest(tasks, error)
+            with suppress(Exception):
+                await recorder.let_go()
         raise
     finally:
         driver.close()
@@ -155,10 +158,12 @@ async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
         await run.recorder.rest(tasks)
         run.recorder.undo_unstored_edits()
     run.interrupts, run.paused_by = interrupts, cause
-    events.paused(run, paused)
+    events.questions_asked(run, paused)
     finished = [task for task in tasks if task.done and task.writes]
     if finished and run.caller is None:
         run.show(run.state.fold(finished, run.step, ends_step=False))
     if run.caller:
         run.caller.unanswered = next(iter(interrupts), None)
         raise GraphInterrupt(tuple(interrupts))
+    if not interrupts:
+        run.emit("updates", {INTERRUPT: ()})

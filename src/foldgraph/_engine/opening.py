@@ -44,8 +44,8 @@ def begin_empty(run: Run, given: Any) -> None:
 async def take_input(run: Run, given: Any, kept: Sequence[Task] = ()) -> list[Task]:
     """Schedule START with `given`. `kept` are finished tasks of a step that is being abandoned."""
     frontier = Frontier([run.plan.start], input=input_writes(run, given))
-    if kept or (run.state.channels and run.step >= 0):
-        run.state = run.state.fold(kept, run.step)
+    if kept:
+        run.state = run.state.fold(kept, run.step, ends_step=False)
     if run.changes:
         run.changes = []
     tasks = await enter(run, frontier, kept)

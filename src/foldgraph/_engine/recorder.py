@@ -197,6 +197,11 @@ class Recorder:
         if self.run.caller and tasks:
             self.run.caller.top.paused_at[self.run.ns] = self.checkpoint.id
 
+    async def let_go(self) -> None:
+        """If not even `rest` could be stored, try to say just that this run is over."""
+        if self.owns_thread and self.thread.busy:
+            await self.thread.release(self.run.driver)
+
     def undo_unstored_edits(self) -> None:
         """Drop what paused nodes edited in place: a run returns what another process loads."""
         assert self.checkpoint is not None

@@ -14,7 +14,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.task import Task
 from foldgraph._state.copying import same
 from foldgraph._state.fold import Write
-from foldgraph._state.schema import ROOT, is_model
+from foldgraph._state.schema import ROOT, Viewed, is_model
 from foldgraph._state.view import View
 from foldgraph._wording import Place, did_you_mean, listed, nearest, schema_name
 from foldgraph.constants import END, START
@@ -57,17 +57,18 @@ def take_result(task: Task, result: Any) -> None:
     task.writes, task.commanded = writes, commanded
 
 
-def finish_writes(task: Task, given: Any, result: Any) -> None:
+def finish_writes(task: Task, result: Any) -> None:
     """Note which writes need no validation, and fix what must be the same in every fold of them."""
     run, layout = task.run, task.run.plan.layout
     if layout.owners:
         child = task.subgraph
-        known = {} if result is given else validated_fields(run, result)
+        is_view = type(getattr(result, "__pydantic_fields_set__", None)) is Viewed
+        known = {} if is_view else validated_fields(run, result)
         if child and child.plan.layout.owners:
             owners = {key: field.schema for key, field in child.plan.layout.fields.items()}
             keys = [key for key in child.state.values if layout.is_validated_by(owners[key], key)]
             known |= {key: child.state.values[key] for key in keys}
-        if child or result is given:
+        if child or is_view:
             held = run.state.values
             known |= {k: v for k, v in task.writes if k in held and same(v, held[k])}
         task.validated = known

@@ -43,9 +43,14 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
     tasks = restore(run, loaded.entry, is_head=is_head)
     run.last_step = run.step + run.recursion_limit + 1
     serves = checkpoint.extra.get("caller")  # in an imported thread, the caller's checkpoint
-    same_call = run.caller and (target or serves in (recorder.call, run.caller.run.seed))
+    same_call = run.caller is not None and (
+        target is not None
+        or serves in (recorder.call, run.caller.run.seed)
+        # An edit of the caller gives its tasks new ids, but a paused subgraph still goes on.
+        or (run.caller.run.resuming and bool(tasks) and is_head)
+    )
     if not (given is None or isinstance(given, Command) or same_call):
-        if is_head:
+        if is_head and recorder.owns_thread:
             _warn_once_input_is_taken(run, tasks, loaded.busy)
         if not (recorder.edit or run.plan.renamed):
             recorder.loaded_state = run.state

@@ -243,7 +243,8 @@ class Task:
         # A question that LangGraph asked keeps its id. Those of parts are known by their value.
         for earlier in owner.asked if self.outer else ():
             unclaimed = question not in inherited and same(earlier.value, value)
-            if unclaimed and inherited.pop(earlier.id, None):
+            if unclaimed and earlier.id in inherited:
+                del inherited[earlier.id]
                 inherited[question] = earlier.id
         question = inherited.get(question, question)
         inherited.pop(question, None)

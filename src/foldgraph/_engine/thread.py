@@ -62,6 +62,10 @@ class Thread:
             self.busy = commit.busy
         return None
 
+    async def release(self, driver: Driver) -> None:
+        """Store that the thread is no longer busy, whatever became of earlier writes."""
+        await driver.storing(self.archive, self._commit, Commit(busy=False))
+
     def close(self) -> None:
         self.closed = True
         if self._writer:

@@ -45,6 +45,13 @@ class Field:
         return self.channel.operator if isinstance(self.channel, BinaryOperatorAggregate) else None
 
 
+class Viewed(set[str]):
+    """The `model_fields_set` of an instance that a node was given, and of its `model_copy`s.
+
+    Pydantic validates neither assignments to them nor `update=`.
+    """
+
+
 def is_model(schema: Any) -> bool:
     """Whether `schema` is a Pydantic model."""
     return (

@@ -7,7 +7,8 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from foldgraph._state.copying import same
+from foldgraph._state.schema import Viewed
 from foldgraph.channels.base import MISSING
 
 # The values that were validated earlier, by field. Validation adds those that pass.
@@ -61,6 +63,7 @@ class Validator:
         }
         instance = self._validate(given, {name: given[name] for name in given if name in trusted})
         object.__setattr__(instance, "__class__", self.model)
+        object.__setattr__(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
         return instance
 
     def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
@@ -87,21 +90,24 @@ class Validator:
 
         The model may have changed since they were stored, or LangGraph may have stored them.
         """
-        stale = []
-        for key in self._types.keys() & keys & values.keys():
-            with contextlib.suppress(ValidationError):
-                if not same(self._types[key].validate_python(values[key]), values[key]):
-                    stale.append(key)
-        with contextlib.suppress(ValidationError):  # the thread must stay readable
+        known = self._types.keys() & keys & values.keys()
+        stale = [key for key in known if not self._fits(key, values[key])]
+        with contextlib.suppress(Exception):  # the thread must stay readable
             return self.check(values, stale) if stale else {}
         return {}
+
+    def _fits(self, key: str, value: Any) -> bool:
+        try:
+            return same(self._types[key].validate_python(value), value)
+        except ValidationError:
+            return False
 
     @functools.cached_property
     def _types(self) -> dict[str, TypeAdapter[Any]]:
         types: dict[str, TypeAdapter[Any]] = {}
         for name, field in getattr(self.model, "model_fields", {}).items():
             with contextlib.suppress(PydanticUserError):  # an arbitrary class
-                types[name] = TypeAdapter(field.annotation)
+                types[name] = TypeAdapter(_without_validators(field.annotation))
         return types
 
     def _validate(self, given: dict[str, Any], valid: dict[str, Any]) -> BaseModel:
@@ -136,6 +142,16 @@ class DataclassValidator(Validator):
             if self.model(**given | changed) == instance:
                 return changed
         return {}
+
+
+def _without_validators(annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _without_validators(arguments[0])
+    if origin is None or origin is Literal or not arguments:
+        return annotation
+    bare = tuple(map(_without_validators, arguments))
+    return (Union if origin is UnionType else origin)[bare]
 
 
 def _only_lacks_keys(error: ValidationError) -> bool:

@@ -244,9 +244,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         check_graph(self, interrupt or ())
         return self
 
-    def check(self) -> Report:
+    def check(self, *, ignore: Collection[str] = ()) -> Report:
         """Look for mistakes in the graph and its nodes' source, without running a node."""
-        return self.compile().check()
+        return self.compile().check(ignore=ignore)
 
     def compile(
         self,

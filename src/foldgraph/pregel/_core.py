@@ -70,9 +70,12 @@ class Core:
     interrupt_before_nodes: All | Sequence[str] = ()
     interrupt_after_nodes: All | Sequence[str] = ()
 
-    def __init__(self, plan: Plan) -> None:
-        if not isinstance(plan, Plan):
-            raise TypeError("Build a graph with StateGraph(...).compile() or @entrypoint")
+    def __init__(self, plan: Plan | None = None, /, **low_level: Any) -> None:
+        if not isinstance(plan, Plan) or low_level:
+            raise NotImplementedError(
+                "foldgraph does not offer low-level Pregel construction. "
+                "Build the graph with StateGraph or @entrypoint."
+            )
         self._plan = plan
         self.name = plan.name
 
