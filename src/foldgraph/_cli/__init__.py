@@ -2,16 +2,16 @@
 
 import typer
 
-from foldgraph._cli import check, draw, execute, importing, run, threads
+from foldgraph._cli import check, draw, execute, importing, run, serve, threads, worker
 
 app = typer.Typer(
     name="foldgraph",
-    help="Run, check, draw and inspect state graphs.",
+    help="Run, serve, check, draw and inspect state graphs.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for module in (run, check, draw, threads, importing, execute):
+for module in (run, serve, worker, check, draw, threads, importing, execute):
     app.add_typer(module.commands)
 
 

@@ -29,8 +29,28 @@ Target = Annotated[
     ),
 ]
 
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[TARGET]...", help="The graphs; by default those in langgraph.json."),
+]
+
 PROJECT_FILE = Path("langgraph.json")
 _FORMS = "Give file.py:name, module:name, or a graph's name in langgraph.json."
+
+
+def load_targets(texts: list[str] | None) -> dict[str, Pregel[Any, Any, Any, Any]]:
+    """Graphs by id: the given ones, or all of the project file's. An id is a graph's name there,
+    or else its attribute's.
+    """
+    if not texts and not PROJECT_FILE.exists():
+        fail(f"no graph was named, and this folder has no {PROJECT_FILE}. {_FORMS}")
+    graphs = {}
+    for text in texts or _project()["graphs"]:
+        name = text.rpartition(":")[2]
+        if name in graphs:
+            fail(f"two graphs are called {name!r}. Rename one, or name them in {PROJECT_FILE}.")
+        graphs[name] = load_target(text)
+    return graphs
 
 
 def load_target(text: str) -> Pregel[Any, Any, Any, Any]:
@@ -61,10 +81,7 @@ def _users_code(doing: str) -> Iterator[None]:
         fail(f"{doing} raised {describe_error(error)}")
 
 
-def _from_project_file(name: str) -> str:
-    """The target that the project file gives a graph's name, with its environment set up."""
-    if not PROJECT_FILE.exists():
-        fail(f"{name!r} is not a target, and this folder has no {PROJECT_FILE}. {_FORMS}")
+def _project() -> Any:
     try:
         project = json.loads(PROJECT_FILE.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
@@ -72,6 +89,15 @@ def _from_project_file(name: str) -> str:
     graphs = project.get("graphs") if isinstance(project, dict) else None
     if not graphs or not isinstance(graphs, dict):
         fail(f'{PROJECT_FILE} lists no graphs. It needs "graphs": {{"agent": "./app.py:graph"}}.')
+    return project
+
+
+def _from_project_file(name: str) -> str:
+    """The target that the project file gives a graph's name, with its environment set up."""
+    if not PROJECT_FILE.exists():
+        fail(f"{name!r} is not a target, and this folder has no {PROJECT_FILE}. {_FORMS}")
+    project = _project()
+    graphs = project["graphs"]
     if name not in graphs:
         hint = did_you_mean(name, graphs)
         fail(f"{PROJECT_FILE} has no graph {name!r}{hint} It has {listed(graphs)}.")

@@ -1,0 +1,5 @@
+"""`foldgraph worker`."""
+
+import typer
+
+commands = typer.Typer()

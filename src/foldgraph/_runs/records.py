@@ -1,0 +1,301 @@
+"""The threads and runs that a server knows, as rows."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from foldgraph._sql import Database, Session
+
+FORMAT = 1
+UNFINISHED = "status IN ('pending', 'running')"
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS foldgraph_server_threads (
+        id {text} PRIMARY KEY, metadata {text} NOT NULL, graph {text}, status {text} NOT NULL,
+        temporary {bigint} NOT NULL, created {real} NOT NULL, updated {real} NOT NULL,
+        runs {bigint} NOT NULL DEFAULT 0)""",
+    """CREATE TABLE IF NOT EXISTS foldgraph_runs (
+        id {text} PRIMARY KEY, thread {text} NOT NULL, number {bigint} NOT NULL,
+        graph {text} NOT NULL, request {text} NOT NULL, status {text} NOT NULL,
+        created {real} NOT NULL, updated {real} NOT NULL, attempt {bigint} NOT NULL DEFAULT 0,
+        first_revision {bigint}, cancelled {bigint} NOT NULL DEFAULT 0, error {text},
+        events {bigint} NOT NULL DEFAULT 0, expired {bigint} NOT NULL DEFAULT 0)""",
+    """CREATE TABLE IF NOT EXISTS foldgraph_run_events (
+        run {text} NOT NULL, number {bigint} NOT NULL, name {text} NOT NULL, data {text} NOT NULL,
+        PRIMARY KEY (run, number))""",
+    "CREATE INDEX IF NOT EXISTS foldgraph_runs_of_thread ON foldgraph_runs (thread, number)",
+    f"CREATE INDEX IF NOT EXISTS foldgraph_runs_open ON foldgraph_runs (thread) WHERE {UNFINISHED}",
+    "CREATE INDEX IF NOT EXISTS foldgraph_runs_kept ON foldgraph_runs (updated) WHERE expired = 0",
+    "CREATE INDEX IF NOT EXISTS foldgraph_threads_by_age ON foldgraph_server_threads (created)",
+)
+_THREADS = f"""SELECT id, metadata, graph,
+    CASE WHEN EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = t.id AND {UNFINISHED})
+        THEN 'busy' ELSE status END AS status,
+    temporary, created, updated FROM foldgraph_server_threads AS t"""
+_RUN_COLUMNS = """id, thread, graph, request, status, created, updated, attempt, first_revision,
+    cancelled, error"""
+_PAGE = 200
+
+
+class Refused(Exception):
+    """A request that cannot be granted. `status` is the HTTP status that says so."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class ThreadRecord:
+    """A thread. A temporary one belongs to a run that was started without a thread."""
+
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    metadata: dict[str, Any] = field(default_factory=dict)
+    graph: str | None = None
+    status: str = "idle"
+    temporary: bool = False
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+
+
+@dataclass
+class RunRecord:
+    """A run.
+
+    Attributes:
+        request: What the client asked for, as a `RunRequest` in JSON's types.
+        attempt: How often it has been begun. Only the latest attempt may write.
+        first_revision: Its thread's revision before its first attempt; -1 for an empty thread.
+    """
+
+    id: str
+    thread: str
+    graph: str
+    request: dict[str, Any]
+    status: str = "pending"
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    attempt: int = 0
+    first_revision: int | None = None
+    cancelled: bool = False
+    error: dict[str, str] | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("pending", "running")
+
+
+class Records:
+    """Each method is one transaction, and blocks: call it through `Database.offload`."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        database.ensure_schema("server", FORMAT, _SCHEMA)
+
+    def add_thread(self, thread: ThreadRecord) -> bool:
+        """Whether it was new."""
+        with self.database.transaction() as session:
+            return _add_thread(session, thread)
+
+    def thread(self, thread_id: str) -> ThreadRecord:
+        with self.database.snapshot() as session:
+            rows = session.execute(f"{_THREADS} WHERE id = ?", (thread_id,))
+        if not rows:
+            raise _no_thread(thread_id)
+        return _thread(rows[0])
+
+    def threads(self, order: str, descending: bool) -> Iterator[ThreadRecord]:
+        """All lasting threads, by one of their columns."""
+        assert order in ("id", "status", "created", "updated")
+        query = (
+            f"{_THREADS} WHERE temporary = 0 ORDER BY {order} {'DESC' if descending else ''}, id"
+        )
+        offset, size = 0, _PAGE
+        while True:
+            with self.database.snapshot() as session:
+                rows = session.execute(f"{query} LIMIT ? OFFSET ?", (size, offset))
+            yield from map(_thread, rows)
+            if len(rows) < size:
+                return
+            offset, size = offset + size, 2 * size
+
+    def update_thread(
+        self,
+        thread_id: str,
+        metadata: dict[str, Any],
+        graph: str | None = None,
+        status: str | None = None,
+    ) -> None:
+        """Merge in `metadata`, and set what else is given."""
+        with self.database.transaction() as session:
+            _update_thread(session, thread_id, metadata, graph, status, new_runs=0)
+
+    def delete_thread(self, thread_id: str) -> None:
+        with self.database.transaction() as session:
+            of_its_runs = "run IN (SELECT id FROM foldgraph_runs WHERE thread = ?)"
+            session.execute("DELETE FROM foldgraph_server_threads WHERE id = ?", (thread_id,))
+            session.execute(f"DELETE FROM foldgraph_run_events WHERE {of_its_runs}", (thread_id,))
+            session.execute("DELETE FROM foldgraph_runs WHERE thread = ?", (thread_id,))
+
+    def add_run(
+        self, run: RunRecord, metadata: dict[str, Any], new_thread: ThreadRecord | None, most: int
+    ) -> list[str]:
+        """Queue `run` behind its thread's unfinished runs, whose ids it gives."""
+        with self.database.transaction() as session:
+            if new_thread:
+                _add_thread(session, new_thread)
+            number = _update_thread(session, run.thread, metadata, run.graph, None, new_runs=1)
+            query = f"SELECT id FROM foldgraph_runs WHERE thread = ? AND {UNFINISHED}"
+            earlier = [row[0] for row in session.execute(query, (run.thread,))]
+            if earlier and run.request["multitask_strategy"] == "reject":
+                raise Refused(
+                    409,
+                    f"Thread {run.thread!r} is busy with run {earlier[0]}. Wait for it, or use "
+                    "multitask_strategy 'enqueue' or 'interrupt'.",
+                )
+            if (
+                session.execute(f"SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED}")[0][0]
+                >= most
+            ):
+                raise Refused(
+                    429, f"{most} runs are queued or running, the limit. Try again later."
+                )
+            session.execute(
+                """INSERT INTO foldgraph_runs (id, thread, number, graph, request, status, created,
+                    updated) VALUES (?, ?, ?, ?, ?, 'pending', ?, ?)""",
+                (
+                    run.id,
+                    run.thread,
+                    number,
+                    run.graph,
+                    json.dumps(run.request),
+                    *[run.created] * 2,
+                ),
+            )
+            return earlier
+
+    def run(self, thread_id: str, run_id: str) -> RunRecord:
+        for run in self._runs("thread = ? AND id = ?", thread_id, run_id):
+            return run
+        raise Refused(404, f"Thread {thread_id!r} has no run {run_id!r}.")
+
+    def runs(self, thread_id: str, status: str | None, limit: int, offset: int) -> list[RunRecord]:
+        """A thread's runs, newest first."""
+        where = "thread = ? AND status LIKE ? ORDER BY number DESC LIMIT ? OFFSET ?"
+        return self._runs(where, thread_id, status or "%", limit, offset)
+
+    def next_run(self, thread_id: str) -> RunRecord | None:
+        """The oldest unfinished run of a thread."""
+        found = self._runs(f"thread = ? AND {UNFINISHED} ORDER BY number LIMIT 1", thread_id)
+        return found[0] if found else None
+
+    def threads_with_work(self) -> list[str]:
+        with self.database.snapshot() as session:
+            query = f"SELECT thread FROM foldgraph_runs WHERE {UNFINISHED} GROUP BY thread"
+            return [row[0] for row in session.execute(f"{query} ORDER BY min(created)")]
+
+    def begin(self, run_id: str, revision: int) -> RunRecord | None:
+        """Start a new attempt, which fences the earlier ones. `None` if the run has finished."""
+        with self.database.transaction() as session:
+            rows = session.execute(
+                f"""UPDATE foldgraph_runs SET status = 'running', attempt = attempt + 1,
+                    updated = ?, first_revision = coalesce(first_revision, ?)
+                    WHERE id = ? AND {UNFINISHED} RETURNING {_RUN_COLUMNS}""",
+                (time.time(), revision, run_id),
+            )
+        return _run(rows[0]) if rows else None
+
+    def end(self, run: RunRecord, status: str, thread_status: str | None) -> bool:
+        """Set the status that this attempt ends in. False if a later attempt has the run."""
+        now = time.time()
+        with self.database.transaction() as session:
+            # The thread's row is always locked before its runs', so that writers cannot deadlock.
+            touch = "UPDATE foldgraph_server_threads SET updated = ? WHERE id = ?"
+            session.execute(touch, (now, run.thread))
+            won = session.execute(
+                f"""UPDATE foldgraph_runs SET status = ?, error = ?, updated = ?
+                    WHERE id = ? AND attempt = ? AND {UNFINISHED} RETURNING 1""",
+                (status, run.error and json.dumps(run.error), now, run.id, run.attempt),
+            )
+            if won and thread_status:
+                query = "UPDATE foldgraph_server_threads SET status = ? WHERE id = ?"
+                session.execute(query, (thread_status, run.thread))
+        return bool(won)
+
+    def request_cancel(self, run_id: str) -> None:
+        """End a run that is waiting, and mark one that is running."""
+        with self.database.transaction() as session:
+            session.execute(
+                f"""UPDATE foldgraph_runs SET cancelled = 1, updated = ?,
+                    status = CASE status WHEN 'pending' THEN 'interrupted' ELSE status END
+                    WHERE id = ? AND {UNFINISHED}""",
+                (time.time(), run_id),
+            )
+
+    def expire(self, before: float) -> list[str]:
+        """Drop the events of runs that ended before then. Gives temporary threads to delete."""
+        old = f"expired = 0 AND updated < ? AND NOT ({UNFINISHED})"
+        with self.database.transaction() as session:
+            query = f"UPDATE foldgraph_runs SET expired = 1 WHERE {old} RETURNING id"
+            expired = session.execute(query, (before,))
+            session.execute_many("DELETE FROM foldgraph_run_events WHERE run = ?", expired)
+            spent = f"{_THREADS} WHERE temporary = 1 AND updated < ?"
+            return [row[0] for row in session.execute(spent, (before,)) if row[3] != "busy"]
+
+    def _runs(self, where: str, *params: Any) -> list[RunRecord]:
+        with self.database.snapshot() as session:
+            query = f"SELECT {_RUN_COLUMNS} FROM foldgraph_runs WHERE {where}"
+            return [_run(row) for row in session.execute(query, params)]
+
+
+def _add_thread(session: Session, thread: ThreadRecord) -> bool:
+    query = """INSERT INTO foldgraph_server_threads (id, metadata, graph, status, temporary,
+        created, updated) VALUES (?, ?, ?, 'idle', ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"""
+    row = (thread.id, json.dumps(thread.metadata), thread.graph, int(thread.temporary))
+    return bool(session.execute(query, (*row, thread.created, thread.created)))
+
+
+def _update_thread(
+    session: Session,
+    thread_id: str,
+    metadata: dict[str, Any],
+    graph: str | None,
+    status: str | None,
+    new_runs: int,
+) -> int:
+    """Gives the thread's count of runs. Its row stays locked until the transaction ends."""
+    rows = session.execute(
+        """UPDATE foldgraph_server_threads SET updated = ?, runs = runs + ?,
+            graph = coalesce(?, graph), status = coalesce(?, status)
+            WHERE id = ? RETURNING metadata, runs""",
+        (time.time(), new_runs, graph, status, thread_id),
+    )
+    if not rows:
+        raise _no_thread(thread_id)
+    if (merged := json.dumps(json.loads(rows[0][0]) | metadata)) != rows[0][0]:
+        query = "UPDATE foldgraph_server_threads SET metadata = ? WHERE id = ?"
+        session.execute(query, (merged, thread_id))
+    return int(rows[0][1])
+
+
+def _no_thread(thread_id: str) -> Refused:
+    return Refused(404, f"There is no thread {thread_id!r}. Create it first.")
+
+
+def _thread(row: tuple[Any, ...]) -> ThreadRecord:
+    return ThreadRecord(row[0], json.loads(row[1]), row[2], row[3], bool(row[4]), *row[5:])
+
+
+def _run(row: tuple[Any, ...]) -> RunRecord:
+    run = RunRecord(*row)
+    run.request, run.cancelled, run.error = (
+        json.loads(row[3]),
+        bool(row[9]),
+        json.loads(row[10] or "null"),
+    )
+    return run

@@ -1,0 +1,144 @@
+"""What a client may ask of a run. Anything else is refused by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from foldgraph._sql import check_text
+from foldgraph.types import Command, Durability, Send
+
+Name = Annotated[
+    str, Field(min_length=1, max_length=512), AfterValidator(lambda text: check_text(text, "It"))
+]
+Mode = Literal[
+    "values", "updates", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug"
+]
+Modes = Annotated[list[Mode], BeforeValidator(lambda m: [m] if isinstance(m, str) else m)]
+
+_OURS = (
+    "__",
+    "langgraph_",
+    "checkpoint_ns",
+    "checkpoint_map",
+    "run_id",
+    "graph_id",
+    "assistant_id",
+)
+
+
+class Body(BaseModel):
+    """A request's JSON. Clients send `null` for what they leave out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class CheckpointRef(Body):
+    """Names a checkpoint. The thread is the one in the URL."""
+
+    thread_id: Name | None = None
+    checkpoint_ns: str = ""
+    checkpoint_id: Name | None = None
+    checkpoint_map: dict[str, str] | None = None
+
+    def configurable(self, thread_id: str) -> dict[str, Any]:
+        place = {"thread_id": thread_id, "checkpoint_ns": check_text(self.checkpoint_ns, "It")}
+        return place | ({"checkpoint_id": self.checkpoint_id} if self.checkpoint_id else {})
+
+
+class SendRef(Body):
+    node: str
+    input: Any = None
+    args: Any = None  # the JavaScript client's name for it
+
+
+class CommandRef(Body):
+    update: Any = None
+    resume: Any = None
+    goto: str | SendRef | list[str | SendRef] = []
+
+    def command(self) -> Command[Any]:
+        goto = [
+            each if isinstance(each, str) else Send(each.node, each.args or each.input)
+            for each in (self.goto if isinstance(self.goto, list) else [self.goto])
+        ]
+        # The clients leave out a null answer, so a command with nothing else in it is one.
+        if self.resume is None and (self.update is not None or goto):
+            return Command(update=self.update, goto=goto)
+        return Command(update=self.update, goto=goto, resume=self.resume)
+
+
+class ConfigRef(Body):
+    tags: list[str] = []
+    metadata: dict[str, Any] = {}
+    configurable: dict[str, Any] = {}
+    recursion_limit: Annotated[int, Field(ge=1)] | None = None
+    max_concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    run_name: str | None = None
+
+
+class RunRequest(Body):
+    """The body that creates a run."""
+
+    assistant_id: Name
+    input: Any = None
+    command: CommandRef | None = None
+    metadata: dict[str, Any] = {}
+    config: ConfigRef = ConfigRef()
+    context: Any = None
+    checkpoint: CheckpointRef = CheckpointRef()
+    checkpoint_id: Name | None = None
+    interrupt_before: Literal["*"] | list[str] = []
+    interrupt_after: Literal["*"] | list[str] = []
+    durability: Durability | None = None
+    checkpoint_during: bool | None = None
+    stream_mode: Modes = ["values"]
+    stream_subgraphs: bool = False
+    stream_resumable: bool = True  # every stream is
+    multitask_strategy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] | None = None
+    if_not_exists: Literal["create", "reject"] = "reject"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.command is not None and self.input not in (None, {}):
+            raise ValueError("give input or command, not both")
+        for key in self.config.configurable:
+            if key.startswith(_OURS):
+                raise ValueError(f"config.configurable[{key!r}] is internal, and cannot be set")
+        named = self.checkpoint_id or self.config.configurable.pop("checkpoint_id", None)
+        if named and not self.checkpoint.checkpoint_id:
+            self.checkpoint = self.checkpoint.model_copy(update={"checkpoint_id": str(named)})
+        return self
+
+    def given(self) -> Any:
+        """The run's input."""
+        return self.input if self.command is None else self.command.command()
+
+    def run_config(self, ids: Mapping[str, Any]) -> dict[str, Any]:
+        """The run's config. `ids` are the server's own entries under "configurable"."""
+        config = self.config.model_dump(exclude_none=True)
+        config["metadata"] |= self.metadata
+        config["configurable"] |= ids
+        return config
+
+    def options(self) -> dict[str, Any]:
+        """The run's keyword arguments."""
+        names = {
+            "context",
+            "interrupt_before",
+            "interrupt_after",
+            "durability",
+            "checkpoint_during",
+        }
+        return {name: getattr(self, name) for name in names}

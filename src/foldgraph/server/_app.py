@@ -1,0 +1,140 @@
+"""The ASGI application."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Any
+
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from foldgraph._runs.embedded import EmbeddedRunner
+from foldgraph._runs.hub import Hub, Runner
+from foldgraph._runs.records import Refused
+from foldgraph._sql import open_database
+from foldgraph.server._guard import Guard
+from foldgraph.server._http import Service, error_response
+from foldgraph.server._limits import ServerLimits
+from foldgraph.server._routes import ROUTES, needs_token
+
+_log = logging.getLogger("foldgraph.server")
+
+
+class Server:
+    """An ASGI app that serves graphs, with the inspector at its root.
+
+    To mount it in another app, enter `server.lifespan()` in that app's lifespan. Otherwise it
+    starts with its first request, and its runs are not drained at shutdown.
+
+    Args:
+        graphs: Builders or compiled graphs, by id. The server's database replaces their
+            checkpointers, and is the store of those that have none.
+        db: The path of a SQLite file, or a PostgreSQL URL.
+        token: What clients must send as `x-api-key` or as a Bearer token.
+        allowed_hosts: The names that it is reached by, besides loopback.
+        cors_origins: The origins of other sites whose pages may call it.
+        limits: Bounds on requests and runs.
+        runner: What executes the runs; by default this process does.
+    """
+
+    def __init__(
+        self,
+        graphs: Mapping[str, Any],
+        *,
+        db: str | os.PathLike[str] = "foldgraph.db",
+        token: str | None = None,
+        allowed_hosts: Collection[str] = (),
+        cors_origins: Collection[str] = (),
+        limits: ServerLimits | None = None,
+        runner: Runner | None = None,
+    ) -> None:
+        if isinstance(allowed_hosts, str) or isinstance(cors_origins, str):
+            raise TypeError("allowed_hosts and cors_origins are lists of strings")
+        self._graphs, self._db = dict(graphs), db
+        self._limits = limits or ServerLimits()
+        self._runner = runner or EmbeddedRunner(self._limits.concurrent_runs)
+        self._guard = Guard(token, allowed_hosts, cors_origins)
+        self._service: Service | None = None
+        self._starting = asyncio.Lock()
+        self._router = Router(ROUTES, redirect_slashes=False, lifespan=self.lifespan)
+        self._http: ASGIApp = self._serve
+        if cors_origins:
+            self._http = CORSMiddleware(
+                self._serve,
+                allow_origins=list(cors_origins),
+                allow_methods=["*"],
+                allow_headers=["*"],
+                expose_headers=["content-location", "location"],
+            )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one ASGI connection."""
+        await (self._http if scope["type"] == "http" else self._router)(scope, receive, send)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Open the database and continue its unfinished runs; on exit, drain and close."""
+        service = await self._started()
+        sweeping = asyncio.create_task(self._sweep(service.hub))
+        try:
+            yield
+        finally:
+            sweeping.cancel()
+            await self.drain()
+            await asyncio.wait([sweeping])
+            self._service = None
+            await asyncio.to_thread(service.hub.database.close)
+
+    async def drain(self) -> None:
+        """Let each run reach the end of its step, and end the streams. The next start goes on."""
+        if self._service and not self._service.hub.events.closed:
+            await self._runner.stop()
+            self._service.hub.events.close()
+
+    async def _started(self) -> Service:
+        async with self._starting:
+            if self._service is None:
+                hub = await asyncio.to_thread(lambda: Hub(self._graphs, open_database(self._db)))
+                await self._runner.start(hub)
+                self._service = Service(hub, self._runner, self._limits)
+            return self._service
+
+    async def _sweep(self, hub: Hub) -> None:
+        while True:
+            try:
+                await hub.call(hub.expire, self._limits.event_seconds)
+            except Exception as error:
+                _log.warning("Cannot expire old events: %s", error)
+            await asyncio.sleep(min(60, self._limits.event_seconds))
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def sending(message: Message) -> None:
+            nonlocal has_begun
+            if message["type"] == "http.response.start":
+                has_begun = True
+                message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
+            await send(message)
+
+        try:
+            headers = Headers(scope=scope)
+            self._guard.check_place(headers)
+            if needs_token(scope["path"].removeprefix(scope.get("root_path", ""))):
+                self._guard.check_token(headers)
+            service = self._service or await self._started()
+            # With "app" in the scope, the router raises its 404s, so that they too are JSON.
+            await self._router({**scope, "app": self, "foldgraph": service}, receive, sending)
+        except Exception as error:
+            response = error_response(error, scope)
+            if response.status_code >= 500 and not isinstance(error, Refused):
+                _log.error("%s %r failed", scope["method"], scope["path"], exc_info=error)
+            if has_begun:
+                raise
+            await response(scope, receive, sending)

@@ -1,0 +1,10 @@
+"""The HTTP API, a module for each kind of resource."""
+
+from foldgraph.server._routes import assistants, inspector, runs, store, threads
+
+ROUTES = [*assistants.routes, *threads.routes, *runs.routes, *store.routes, *inspector.routes]
+
+
+def needs_token(path: str) -> bool:
+    """The health check and the inspector's own files hold nothing of anyone's."""
+    return path not in ("", "/", "/ok") and not path.startswith("/static/")

@@ -1,0 +1,99 @@
+"""Long-term memory."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from foldgraph._runs.records import Refused
+from foldgraph._runs.request import Body
+from foldgraph.server._http import Call, Routes
+
+T = TypeVar("T")
+
+routes = Routes()
+
+
+class _Item(Body):
+    namespace: list[str]
+    key: str
+
+
+class _Put(_Item):
+    value: dict[str, Any]
+    index: Literal[False] | None = None
+    ttl: Annotated[float, Field(gt=0)] | None = None
+
+
+class _Get(Body):
+    namespace: str
+    key: str
+    refresh_ttl: bool | None = None
+
+
+class _Slice(Body):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 10
+    offset: Annotated[int, Field(ge=0, le=10**9)] = 0
+
+
+class _Search(_Slice):
+    namespace_prefix: list[str] = []
+    filter: dict[str, Any] | None = None
+    refresh_ttl: bool | None = None
+
+
+class _Namespaces(_Slice):
+    prefix: tuple[str, ...] | None = None
+    suffix: tuple[str, ...] | None = None
+    max_depth: Annotated[int, Field(ge=1)] | None = None
+
+
+@routes.on("PUT", "/store/items")
+async def put(call: Call) -> None:
+    item = await call.body(_Put)
+    store = call.hub.store
+    await _checked(
+        store.aput(tuple(item.namespace), item.key, item.value, item.index, ttl=item.ttl)
+    )
+
+
+@routes.on("GET", "/store/items")
+async def get(call: Call) -> Any:
+    wanted = call.query(_Get)
+    namespace = tuple(wanted.namespace.split("."))
+    item = await _checked(
+        call.hub.store.aget(namespace, wanted.key, refresh_ttl=wanted.refresh_ttl)
+    )
+    if item is None:
+        raise Refused(404, f"There is no item {wanted.key!r} in {wanted.namespace!r}.")
+    return item.dict()
+
+
+@routes.on("DELETE", "/store/items")
+async def delete(call: Call) -> None:
+    item = await call.body(_Item)
+    await _checked(call.hub.store.adelete(tuple(item.namespace), item.key))
+
+
+@routes.on("POST", "/store/items/search")
+async def search(call: Call) -> Any:
+    options = dict(await call.body(_Search))
+    items = await _checked(
+        call.hub.store.asearch(tuple(options.pop("namespace_prefix")), **options)
+    )
+    return {"items": [item.dict() for item in items]}
+
+
+@routes.on("POST", "/store/namespaces")
+async def namespaces(call: Call) -> Any:
+    options = dict(await call.body(_Namespaces))
+    return {"namespaces": await _checked(call.hub.store.alist_namespaces(**options))}
+
+
+async def _checked(operation: Awaitable[T]) -> T:
+    try:
+        return await operation
+    except (ValueError, TypeError) as error:
+        raise Refused(422, str(error)) from None

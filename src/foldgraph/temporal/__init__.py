@@ -1,0 +1,1 @@
+"""Runs on Temporal workers. Needs the `temporal` extra."""
