@@ -88,6 +88,7 @@ class Encoder:
             outcome.by, outcome.ran_subgraph = task.acting.name, task.ran_subgraph
             outcome.writes = [list(each) for each in task.writes if each[0] not in self.untracked]
             outcome.commanded = self._targets(task.commanded)
+            outcome.validated = [key for key, _ in task.writes if key in task.validated]
             outcome.routed = self._targets(task.routed)
         try:
             return outcome.encoded()

@@ -44,14 +44,13 @@ def begin_empty(run: Run, given: Any) -> None:
 async def take_input(run: Run, given: Any, kept: Sequence[Task] = ()) -> list[Task]:
     """Schedule START with `given`. `kept` are finished tasks of a step that is being abandoned."""
     frontier = Frontier([run.plan.start], input=input_writes(run, given))
+    if run.plan.layout.owners:
+        frontier.validated = list(validated_fields(run, given))
     if kept:
         run.state = run.state.fold(kept, run.step, ends_step=False)
     if run.changes:
         run.changes = []
-    tasks = await enter(run, frontier, kept)
-    if run.plan.layout.owners:
-        tasks[0].validated = validated_fields(run, given)
-    return tasks
+    return await enter(run, frontier, kept)
 
 
 async def enter(run: Run, frontier: Frontier, kept: Sequence[Task] = ()) -> list[Task]:

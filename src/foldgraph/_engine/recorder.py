@@ -235,12 +235,13 @@ class Recorder:
             actors = previous.actors if previous else ()
         extra: dict[str, Any] = {}
         waits = frontier.joins or frontier.deferred or frontier.fired
-        if waits or frontier.commanded or seed or run.remembers:
+        if waits or frontier.commanded or frontier.validated or seed or run.remembers:
             extra = {
                 "joins": {key: sorted(seen) for key, seen in frontier.joins.items()},
                 "deferred": sorted(frontier.deferred),
                 "commanded": list(frontier.commanded),
                 "fired": list(frontier.fired),
+                "validated": list(frontier.validated),
                 "seed": seed,
                 "ids": seed and previous and previous.extra.get("ids"),
                 "caller": self.call or (previous and previous.extra.get("caller")),

@@ -167,6 +167,7 @@ def _frontier(run: Run, checkpoint: Checkpoint) -> Frontier:
         deferred=frozenset(_targets(run, extra.get("deferred", ()))),
         commanded=_targets(run, extra.get("commanded", ())),
         fired=extra.get("fired", ()),
+        validated=extra.get("validated", ()),
         input=_pairs(run, checkpoint, INPUT),
     )
 
@@ -207,5 +208,6 @@ def _take_outcome(task: Task, outcome: Outcome) -> None:
         task.writes = known_writes(run, outcome.writes)
         task.commanded = _targets(run, outcome.commanded)
         task.routed = _targets(run, outcome.routed)
+        task.trust(outcome.validated)
         task.ran_subgraph = outcome.ran_subgraph
         task.done = task.stored = task.replayed = True

@@ -196,6 +196,8 @@ class Run:
             task = Task(self, node)
             if node.callee is None:
                 task.writes, task.prepared = frontier.input, True
+                if frontier.validated:
+                    task.trust(frontier.validated)
             elif frontier.input and node is self.plan.start:  # an entrypoint takes its input itself
                 task.send = Send(node.name, frontier.input[0][1])
             tasks.append(task)

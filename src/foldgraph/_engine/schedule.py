@@ -24,6 +24,7 @@ class Frontier:
         commanded: The nodes, and the positions in `sends`, that a `Command` chose.
         fired: The joins whose target is among `nodes` because they were full.
         input: What START writes, when it is among `nodes`.
+        validated: The keys of `input` that came from an instance of their Pydantic model.
     """
 
     nodes: Sequence[Node] = ()
@@ -33,6 +34,7 @@ class Frontier:
     commanded: Sequence[str | int] = ()
     fired: Sequence[str] = ()
     input: Sequence[Write] = ()
+    validated: Sequence[str] = ()
 
 
 def advance(plan: Plan, frontier: Frontier, tasks: Sequence[Task]) -> Frontier:

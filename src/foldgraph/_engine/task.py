@@ -195,6 +195,10 @@ class Task:
         run = self.run
         return self.node.view.read(run.state.values, run.last_step - run.step)
 
+    def trust(self, keys: Sequence[str]) -> None:
+        """Note that its writes to `keys` need no validation."""
+        self.validated = {key: value for key, value in self.writes if key in keys}
+
     def start_over(self) -> None:
         """Forget what a failed attempt left behind."""
         for name in _OF_ONE_ATTEMPT:

@@ -52,7 +52,11 @@ def handlers_of(config: Any) -> Sequence[Any]:
 
 def with_handlers(config: dict[str, Any], handlers: list[Any]) -> dict[str, Any]:
     """`config` with more handlers, which everything below it inherits."""
-    return merge(config, {"callbacks": handlers})
+    merged = merge(config, {"callbacks": handlers})
+    if isinstance(listed := merged["callbacks"], list):
+        # LangChain joins two lists of handlers as they are, but two managers without repeats.
+        merged["callbacks"] = manager.CallbackManager(listed, list(listed))
+    return merged
 
 
 def is_anyone_listening(handlers: Sequence[Any]) -> bool:

@@ -25,6 +25,7 @@ class Outcome:
         writes: Its `[key, value]` pairs.
         commanded: The nodes and `Send`s that its `Command`s chose.
         routed: The nodes and `Send`s that its routers chose.
+        validated: The keys whose written values have passed their Pydantic fields already.
         answers: The answers so far by interrupt id, its subgraphs' too. Outermost tasks only.
         paused_at: The checkpoint of each of its subgraphs, by namespace, when they paused.
         inherited: For a question that LangGraph asked, its id there by the id that it has here.
@@ -35,6 +36,7 @@ class Outcome:
     writes: Sequence[Sequence[Any]] = ()
     commanded: Sequence[str | Send] = ()
     routed: Sequence[str | Send] = ()
+    validated: Sequence[str] = ()
     ran_subgraph: bool = False
     error: str | None = None
     interrupts: Sequence[Interrupt] = ()
