@@ -294,7 +294,9 @@ class Recorder:
             (
                 self.checkpoint,
                 task.id,
-                self.encoder.outcome(task, finished=False) if task.asked else None,
+                self.encoder.outcome(task, finished=False)
+                if task.asked or task.stored_error
+                else None,
             )
             for task in tasks
             if task.stored

@@ -58,6 +58,10 @@ class DebugPayload(TypedDict):
     payload: Any
 
 
+ToolsPayload: TypeAlias = dict[str, Any]
+"""Its "event" is "tool-started", "tool-output-delta", "tool-finished" or "tool-error"."""
+
+
 class _Part(TypedDict):
     ns: tuple[str, ...]
 
@@ -95,7 +99,7 @@ class ToolsStreamPart(_Part):
     """A tool's start, output or end."""
 
     type: Literal["tools"]
-    data: dict[str, Any]
+    data: ToolsPayload
 
 
 class CheckpointStreamPart(_Part):
