@@ -111,3 +111,12 @@ def test_approval_takes_only_true_or_false():
     assert paused["__interrupt__"][0]["value"] == "Refund 250 to Ada?"
     run("approval", None, *kept, "--resume", '"no"', code=3)
     assert run("approval", None, *kept, "--resume", "false")["outcome"].startswith("Declined")
+
+
+def test_mistakes_are_found_before_during_and_after_the_run():
+    before, strict, warned, after = script("mistakes").split("\n\n")
+    assert "[in-place-edit]" in before and "did you mean 'tool_results'?" in before
+    assert "[wrong-type, mistakes.py:" in strict
+    assert "[unknown-key, " in warned and "[state-echo, " in warned
+    assert "notes, step 3: added 'triaged' (answer)" in after
+    assert "tags, step 2: added 'billing' (in-place)" in after

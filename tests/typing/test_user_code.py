@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = Path(__file__).with_name("user_graph.py")
-TYPED_EXAMPLES = ["approval", "chat", "library", "research", "router", "tool_loop"]
+TYPED_EXAMPLES = ["approval", "chat", "library", "mistakes", "research", "router", "tool_loop"]
 
 
 def test_a_typical_program_and_the_examples_pass_strict_mypy():
