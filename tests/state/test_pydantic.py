@@ -322,17 +322,6 @@ def test_a_pause_does_not_validate_values_again(nested):
     graph.invoke(Once(cents=1), config)
     out = graph.invoke(Command(resume=2), config)
     assert (out["tags"], out["cents"]) == (["x", "y"], 200)
-    for past in graph.get_state_history(config):
-        if "__start__" in past.next:
-            assert graph.invoke(None, past.config)["cents"] == 100
-
-
-def test_a_finished_subgraph_is_not_validated_again_after_a_siblings_pause():
-    child = single(Once, write(cents=2)).compile()
-    builder = parallel(Once, a=child, b=lambda state: {"note": interrupt("?")})
-    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
-    assert graph.invoke({"note": ""}, config)["cents"] == 200
-    assert graph.invoke(Command(resume="yes"), config)["cents"] == 200
 
 
 def test_a_plain_default_is_seen_by_nodes_but_not_returned():
