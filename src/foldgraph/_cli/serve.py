@@ -33,6 +33,11 @@ def serve(
     cors: Annotated[
         list[str] | None, typer.Option(metavar="ORIGIN", help="A site whose pages may call it.")
     ] = None,
+    temporal: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Hand the runs to Temporal workers.")
+    ] = None,
+    namespace: Annotated[str | None, typer.Option(help="Temporal's namespace.")] = None,
+    task_queue: Annotated[str | None, typer.Option(help="Temporal's task queue.")] = None,
 ) -> None:
     """Serve graphs over HTTP, with an inspector in the browser."""
     try:
@@ -42,10 +47,22 @@ def serve(
         fail(error)
     if not (token or is_loopback(host)):
         fail(f"--host {host} lets other machines in, so it needs --token or FOLDGRAPH_TOKEN.")
+    runner = None
+    if temporal is not None:
+        from foldgraph._cli.worker import temporal_runner
+
+        runner = temporal_runner(temporal, namespace, task_queue, db)
+    elif namespace or task_queue:
+        fail("--namespace and --task-queue are Temporal's, so they need --temporal HOST:PORT.")
     graphs = load_targets(targets)
     hosts = [host, *(allow_host or ())]
     server = Server(
-        graphs, db=db, token=token or None, allowed_hosts=hosts, cors_origins=cors or ()
+        graphs,
+        db=db,
+        token=token or None,
+        allowed_hosts=hosts,
+        cors_origins=cors or (),
+        runner=runner,
     )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+from tests.server.serving import Gate, serving
+
+MODES = os.environ.get("FOLDGRAPH_TEST_SERVER_MODES", "sqlite,postgres").split(",")
+
+
+@pytest.fixture(scope="session", params=MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def server(mode, tmp_path_factory):
+    """One server for all the tests of a mode, so each test keeps to threads of its own."""
+    with serving(mode, tmp_path_factory.mktemp(mode)) as served:
+        yield served
+
+
+@pytest.fixture
+def client(server):
+    return server.client
+
+
+@pytest.fixture
+def thread(client):
+    return client.threads.create()["thread_id"]
+
+
+@pytest.fixture
+def gate(tmp_path):
+    gate = Gate(tmp_path)
+    yield gate
+    gate.open()

@@ -1,0 +1,133 @@
+"""The graphs that the tests serve. They may run in another process, so gates are files."""
+
+import asyncio
+import operator
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+from foldgraph.config import get_config, get_store, get_stream_writer
+from foldgraph.graph import START, MessagesState, StateGraph
+from foldgraph.runtime import Runtime
+from foldgraph.store.memory import InMemoryStore
+from foldgraph.types import interrupt
+
+
+class State(TypedDict, total=False):
+    log: Annotated[list[Any], operator.add]
+    gate: str
+    count: int
+    size: int
+
+
+@dataclass
+class Context:
+    user: str = "nobody"
+
+
+def chain(*nodes, schema=State, **options):
+    builder = StateGraph(schema, **options).add_sequence(nodes)
+    return builder.add_edge(START, nodes[0].__name__)
+
+
+def is_open(gate):
+    return not gate or Path(gate, "open").exists()
+
+
+def arrive(gate):
+    if gate:
+        with Path(gate, "arrivals").open("a") as file:
+            file.write(".")
+
+
+async def pass_through(gate):
+    arrive(gate)
+    while not is_open(gate):
+        await asyncio.sleep(0.01)
+
+
+async def first(state):
+    get_stream_writer()({"at": "first"})
+    return {"log": ["first"]}
+
+
+async def hold(state):
+    await pass_through(state.get("gate"))
+    return {"log": ["hold"]}
+
+
+def block(state):
+    arrive(state.get("gate"))
+    while not is_open(state.get("gate")):
+        time.sleep(0.01)
+    return {"log": ["block"]}
+
+
+def last(state):
+    return {"log": ["last"]}
+
+
+async def ask(state):
+    answer = interrupt({"question": "Go on?"})
+    await pass_through(state.get("gate"))
+    return {"log": [answer]}
+
+
+def ask_again(state):
+    return {"log": [interrupt("Sure?")]}
+
+
+def explode(state):
+    raise ValueError("no luck")
+
+
+async def flood(state):
+    write, padding = get_stream_writer(), "x" * state.get("size", 0)
+    for number in range(state["count"]):
+        write({"number": number, "padding": padding})
+        await asyncio.sleep(0)
+    return {"log": ["flood"]}
+
+
+def introspect(state, runtime: Runtime[Context]):
+    config = get_config()
+    told = {key: value for key, value in config["configurable"].items() if isinstance(value, str)}
+    told |= {"user": runtime.context and runtime.context.user, "tags": config.get("tags")}
+    return {"log": [told | {"topic": config["metadata"].get("topic")}]}
+
+
+def remember(state):
+    store = get_store()
+    known = store.get(("notes",), "known")
+    store.put(("notes",), "written", {"by": "remember"})
+    return {"log": [known and known.value]}
+
+
+async def reply(state):
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+
+    question = state["messages"][-1].content
+    if question == "ask":
+        question = interrupt("What shall I say?")
+    elif question.startswith("wait "):
+        await pass_through(question.removeprefix("wait "))
+        question = "wait"
+    model = GenericFakeChatModel(messages=iter([f"You said {question}"]))
+    return {"messages": [await model.ainvoke(state["messages"])]}
+
+
+steps = chain(first, hold, last)
+blocking = chain(first, block, last)
+asking = chain(first, ask, last)
+asking_twice = chain(ask, ask_again)
+failing = chain(first, explode)
+flooding = chain(flood)
+introspecting = chain(introspect, context_schema=Context)
+remembering = chain(remember)
+chat = chain(reply, schema=MessagesState)
+nested = StateGraph(State).add_node("inner", asking.compile()).add_edge(START, "inner")
+
+private_store = InMemoryStore()
+private_store.put(("notes",), "known", {"from": "its own store"})
+own_store = chain(remember).compile(store=private_store)
