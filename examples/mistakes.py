@@ -67,7 +67,7 @@ def main() -> None:
     for key in ("notes", "tags"):
         for change in analysis.why(saver, "1", key):
             for edit in change.edits:
-                who = ", ".join(edit.by) or change.cause
+                who = " ".join([change.cause, *edit.by]).removesuffix(" __start__")
                 print(f"  {key}, step {change.step.number}: {edit.kind} {edit.after!r} ({who})")
 
 

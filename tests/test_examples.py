@@ -118,5 +118,5 @@ def test_mistakes_are_found_before_during_and_after_the_run():
     assert "[in-place-edit]" in before and "did you mean 'tool_results'?" in before
     assert "[wrong-type, mistakes.py:" in strict
     assert "[unknown-key, " in warned and "[state-echo, " in warned
-    assert "notes, step 3: added 'triaged' (answer)" in after
-    assert "tags, step 2: added 'billing' (in-place)" in after
+    assert "notes, step 3: added 'triaged' (node answer)" in after
+    assert "tags, step 2: added 'billing' (in-place look_up)" in after

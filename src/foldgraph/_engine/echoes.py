@@ -66,7 +66,7 @@ def report_echoes(echoes: tuple[Echo, ...], after: State) -> None:
             f"added it again, so {echo.held!r:.60} is now counted twice. {fix}"
         )
         place = task.acting.place
-        report(task.run, "state-echo", text.__str__, place=place, node=task.name, key=echo.key)
+        report(task.run, "state-echo", text, place=place, node=task.name, key=echo.key)
 
 
 def _seen(given: Any, key: str) -> Any:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from foldgraph._engine.opening import begin_empty
 from foldgraph._engine.perform import perform
+from foldgraph._engine.questions import report_dropped
 from foldgraph._engine.recorder import Recorder
 from foldgraph._engine.restoring import extended, node_name, restore
 from foldgraph._engine.results import input_writes, take_result
-from foldgraph._engine.resuming import load_into, missing_checkpoint, report_dropped
+from foldgraph._engine.resuming import load_into, missing_checkpoint
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier, advance, rewound
 from foldgraph._engine.task import Task
@@ -37,7 +38,7 @@ async def edit_thread(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> 
         run.changes = [] if CHANGES in loaded.entry.checkpoint.image else None
         pending = restore(run, loaded.entry, is_head=is_head)
         pending = pending if is_head else run.make_tasks()
-        vars(run)["parents"] = loaded.entry.checkpoint.full_metadata().get("parents", {})
+        run.parents = loaded.entry.checkpoint.full_metadata().get("parents", {})
     elif checkpoint_id:
         raise missing_checkpoint(run, checkpoint_id)
     else:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def report(
     run: Run,
     name: str,
-    describe: Callable[[], str],
+    message: str | Callable[[], str],
     *,
     place: Place | None = None,
     node: str | None = None,
@@ -26,7 +26,7 @@ def report(
 ) -> None:
     """Report a mistake, unless it is silenced or, with `once`, was reported at this place before.
 
-    `describe` is called only if the message is needed. `place` defaults to the caller's line.
+    A message that is costly to make can be a function. `place` defaults to the caller's line.
     """
     if is_silenced(run, name):
         return
@@ -37,7 +37,8 @@ def report(
     if is_commented_out(name, place):
         run.plan.reported.add(identity)
         return
-    warning = StateWarning(f"{describe()} [{name}, {place}]", name, node, key)
+    text = message if isinstance(message, str) else message()
+    warning = StateWarning(f"{text} [{name}, {place}]", name, node, key)
     if run.strict:
         raise warning
     warnings.warn_explicit(warning, StateWarning, place.file, place.line)

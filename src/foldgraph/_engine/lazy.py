@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -17,3 +17,7 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+    if TYPE_CHECKING:  # at run time, a __set__ would make every read go through this class
+
+        def __set__(self, instance: Any, value: T) -> None: ...

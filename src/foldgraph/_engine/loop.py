@@ -14,7 +14,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import advance
 from foldgraph._engine.stream import INTERRUPT
 from foldgraph._engine.task import Task
-from foldgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
+from foldgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
 from foldgraph.types import Interrupt
 
 
@@ -134,20 +134,19 @@ async def _together(
 
 async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Task]) -> None:
     """End a step that cannot commit: with its first error, a pause, or a parent's commands."""
-    errors = [task.error for task in troubled if task.failed]
-    errors += [task.error for task in troubled if isinstance(task.error, GraphDrained)]
+    errors = [task.error for task in troubled if task.error is not None]
+    fatal = [error for error in errors if not isinstance(error, GraphBubbleUp)]
+    fatal += [error for error in errors if isinstance(error, GraphDrained)]
     asking = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
-    if errors:
+    if fatal:
         events.questions_asked(run, asking)
-        assert errors[0] is not None
-        raise errors[0]
+        raise fatal[0]
     if asking:
         return await _pause(run, tasks, "pending")
     upward = [task.error for task in tasks if isinstance(task.error, ParentCommand)]
     if len(upward) > 1:
         raise ParentCommand(*(command for error in upward for command in error.args))
-    assert troubled[0].error is not None
-    raise troubled[0].error
+    raise errors[0]
 
 
 async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
@@ -159,11 +158,10 @@ async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
         run.recorder.undo_unstored_edits()
     run.interrupts, run.paused_by = interrupts, cause
     events.questions_asked(run, paused)
-    finished = [task for task in tasks if task.done and task.writes]
-    if finished and run.caller is None:
-        run.show(run.state.fold(finished, run.step, ends_step=False))
     if run.caller:
         run.caller.unanswered = next(iter(interrupts), None)
         raise GraphInterrupt(tuple(interrupts))
+    if finished := [task for task in tasks if task.done and task.writes]:
+        run.show(run.state.fold(finished, run.step, ends_step=False))
     if not interrupts:
         run.emit("updates", {INTERRUPT: ()})

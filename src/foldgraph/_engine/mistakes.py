@@ -20,7 +20,7 @@ def report_swallowed(task: Task) -> None:
         "caught the exception, so the run went on without an answer. Move the call out of the "
         "`try`, or put `except GraphBubbleUp: raise` before the other handlers."
     )
-    report(task.run, "swallowed-interrupt", text.__str__, place=task.acting.place, node=task.name)
+    report(task.run, "swallowed-interrupt", text, place=task.acting.place, node=task.name)
 
 
 def check_joins(run: Run) -> None:
@@ -34,4 +34,4 @@ def check_joins(run: Run) -> None:
             f"{join.target!r} separate edges and defer=True, so that it runs after those that did."
         )
         place = run.plan.nodes[join.target].place
-        report(run, "half-filled-join", text.__str__, place=place, node=join.target)
+        report(run, "half-filled-join", text, place=place, node=join.target)

@@ -140,4 +140,4 @@ def _report_unread(caller: Task, part: Task) -> None:
         f"task {part.name!r} failed with {part.error!r:.80}, and {caller.name!r} returned without "
         "looking at its future. Call .result() on it, or await it."
     )
-    report(caller.run, "unread-task-error", text.__str__, place=caller.node.place, node=caller.name)
+    report(caller.run, "unread-task-error", text, place=caller.node.place, node=caller.name)

@@ -227,12 +227,9 @@ class Recorder:
     ) -> Checkpoint:
         run, previous = self.run, self.checkpoint
         checkpoint_id, created = self.thread.clock.tick(self.newest_id)
-        if source == "loop" and tasks[-1].node.callee and len(tasks) == 1:
-            actors: Sequence[str] = [tasks[0].node.name]
-        elif source == "loop":
-            actors = list(dict.fromkeys(task.node.name for task in tasks))
-        else:
-            actors = previous.actors if previous else ()
+        actors = previous.actors if previous else ()
+        if source == "loop":
+            actors = list({task.node.name: None for task in tasks})
         extra: dict[str, Any] = {}
         waits = frontier.joins or frontier.deferred or frontier.fired
         if waits or frontier.commanded or frontier.validated or seed or run.remembers:

@@ -184,7 +184,7 @@ def _joins(run: Run, stored: dict[str, list[str]]) -> Iterable[tuple[str, frozen
                 f"the thread's join into {target!r} has heard from {listed(sorted(seen))}, but the "
                 "graph has no such join now. If a node was renamed, use compile(renamed={...})."
             )
-            report(run, "stored-node-unknown", text.__str__, node=target)
+            report(run, "stored-node-unknown", text, node=target)
 
 
 def _keep_former_names(run: Run, checkpoint: Checkpoint, tasks: Sequence[Task]) -> None:

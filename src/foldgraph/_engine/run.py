@@ -167,7 +167,7 @@ class Run:
 
     def set_control(self, control: RunControl) -> None:
         self.controlled = True
-        vars(self)["control"] = control
+        self.control = control
 
     @lazy
     def _unstored_seed(self) -> str:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.events import task_result
 from foldgraph._engine.findings import report
+from foldgraph._engine.questions import open_questions
 from foldgraph._engine.restoring import describe_gone, gone_nodes, restore
-from foldgraph._engine.resuming import open_questions
 from foldgraph._engine.run import Run, without_task_ids
 from foldgraph._engine.stream import pick
 from foldgraph._engine.task import Task

@@ -43,7 +43,7 @@ def watch_edits(task: Task, given: Any, reader: str, place: Place) -> Callable[[
                     "reducer, and reaches the caller's input and parallel nodes. Build a new "
                     "value and return it."
                 )
-                report(run, "in-place-edit", text.__str__, place=place, node=task.name, key=key)
+                report(run, "in-place-edit", text, place=place, node=task.name, key=key)
         if watched and not task.send and not (run.plan.layout.is_root and result is not None):
             written = {key for key, _ in task.writes}
             for key, value in _entries(given).items():
@@ -53,7 +53,7 @@ def watch_edits(task: Task, given: Any, reader: str, place: Place) -> Callable[[
                         f"{reader} assigned to {_spelt(key)}, which changes only its own view of "
                         f"the state. To write the key, a node returns {{{key!r}: value}}."
                     )
-                    report(run, "in-place-edit", text.__str__, place=place, node=task.name, key=key)
+                    report(run, "in-place-edit", text, place=place, node=task.name, key=key)
 
     return compare
 
@@ -130,7 +130,7 @@ def _refuse(
     run: Run, name: str, text: str, place: Place | None, field: Field, writers: Sequence[Task]
 ) -> None:
     try:
-        report(run, name, text.__str__, place=place, node=writers[0].name, key=field.name)
+        report(run, name, text, place=place, node=writers[0].name, key=field.name)
     except Warning:
         for task in writers:
             task.rejected = True

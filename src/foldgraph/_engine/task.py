@@ -211,7 +211,7 @@ class Task:
         """
         part = Task(self.run, Node(name, None, self.node.view, self.node.place))
         part.outer, part.attempt = self, self.attempt
-        vars(part)["id"] = derived_id(f"{self.id}|{key!r}")
+        part.id = derived_id(f"{self.id}|{key!r}")
         return part
 
     def write_custom(self, value: Any) -> None:

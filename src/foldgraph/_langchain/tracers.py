@@ -133,7 +133,7 @@ class _Reported(_Tapped):
         shown = _shown_input(task, given) if node.callee else self._input
         report = await Report.start(config, task.name, shown, on_loop, policy=node.trace)
         self._nodes[task] = report
-        vars(task)["config"] = report.below(config, "seq:step:1")
+        task.config = report.below(config, "seq:step:1")
         _add_pulse(task)
         try:
             with ambient(task.config):
@@ -160,7 +160,7 @@ class _Reported(_Tapped):
         config = self._nodes[task].below(task.config, f"seq:step:{place}")
 
         async def call() -> Any:
-            vars(task)["config"] = config
+            task.config = config
             _add_pulse(task)
             with ambient(task.config):
                 return await work()
@@ -216,7 +216,7 @@ def _add_pulse(task: Task) -> None:
     """Let the events below a task that has an idle timeout keep it alive."""
     timeout = (task.send and task.send.timeout) or task.acting.timeout
     if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
-        vars(task)["config"] = with_handlers(task.config, [Pulse(task)])
+        task.config = with_handlers(task.config, [Pulse(task)])
 
 
 def _shown_input(task: Task, given: Any) -> Any:

@@ -112,7 +112,7 @@ class Threads(Core):
         graph = self._graph_at(ns)
         run = Run(graph._plan, merged, (AsyncDriver if on_loop else SyncDriver)(), None)
         run.store = self.store
-        vars(run)["ns"] = ns
+        run.ns = ns
         run.recorder = Recorder(run, thread, owns_thread=True)
         return run
 
