@@ -1,4 +1,5 @@
 """Correct nodes that look like mistakes. Each runs on `INPUT` without a warning."""
+# ruff: noqa: RET504
 
 import contextlib
 import copy
@@ -8,7 +9,7 @@ import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, TypedDict
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from foldgraph.graph import END
 from foldgraph.managed import RemainingSteps
@@ -68,8 +69,9 @@ class Model(BaseModel):
     question: str
     _cache: dict = {}
 
+    @computed_field
     @property
-    def loud(self):
+    def loud(self) -> str:
         return self.question.upper()
 
 
@@ -89,6 +91,8 @@ def guarded_reads(state):
 
 @node
 def either_shape(state):
+    if isinstance(state, dict) and state.get("kind") == "wrapped":
+        state = state["inner"]
     return {"answer": state["question"] if isinstance(state, dict) else state.question}
 
 
@@ -110,7 +114,7 @@ def own_getitem(state: Subscriptable):
 @node
 def model_members(state: Model):
     state._cache["seen"] = getattr(state, "optional", None)
-    return {"answer": state.loud + state.model_dump()["question"] + state.model_dump_json()}
+    return {"answer": state.loud + state.model_dump()["loud"] + state.model_dump_json()}
 
 
 @node
@@ -201,6 +205,57 @@ def uses_resources(state):
     state["client"].update("")
     state["client"].append("")
     state["anything"].update("")
+
+
+def call_service(question):
+    try:
+        return {"answer": question.upper()}
+    except AttributeError as error:
+        return {"error": str(error)}
+
+
+@node
+def tagged_result(state):
+    result = call_service(state["question"])
+    if "error" in result:
+        return {"answer": result["error"]}
+    return result
+
+
+@node
+def tagged_result_with_get(state):
+    result = call_service(state["question"])
+    if result.get("error"):
+        raise ValueError(result["error"])
+    return result
+
+
+@node
+def flagged_result(state):
+    ok, result = (True, {"answer": ""}) if state["count"] else (False, {"reason": ""})
+    return result if ok else {"answer": result["reason"]}
+
+
+@node
+def abandoned_update(state):
+    update = {"answer": "", "unset": None}
+    if state["count"] > 5:
+        update["debug"] = True
+        print(update)
+        return {}
+    return {key: value for key, value in update.items() if value is not None}
+
+
+@node
+def one_of_two_sources(state):
+    source = state["items"][0] if state["count"] else state
+    return {"answer": source.get("title")}
+
+
+@node
+def edits_its_own_item(state):
+    prompt = [{"role": "system"}, *state["items"]]
+    prompt[0]["content"] = ""
 
 
 def make_answerer(structured):

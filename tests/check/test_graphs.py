@@ -151,11 +151,26 @@ class TestReads:
             fan_out,
             opaque,
             lambda state: list(generated(state)),
+            lambda state: state["out"].to_sends(),
             lambda state: list(map(lambda item: Send("w", item), state["found"])),  # noqa: C417
         ):
             for path_map in (None, ["w"]):
                 builder = build("", w=worker).add_conditional_edges(START, router, path_map)
                 assert found(builder) == []
+
+    def test_a_key_that_no_send_passes(self):
+        def worker(state):
+            return {"log": [state["item"], state["n"], state["itme"], state.get("optional")]}
+
+        assert found(build("", w=worker).add_conditional_edges(START, fan_out)) == [
+            ("hidden-key", "w", "n"),
+            ("unknown-read", "w", "itme"),
+        ]
+
+    def test_a_node_that_a_computed_name_picks_is_given_the_state(self):
+        builder = build("", a=lambda state: {"n": state["nn"]})
+        builder.add_conditional_edges(START, lambda state: state["out"].strip(), ["a"])
+        assert found(builder) == [("unknown-read", "a", "nn")]
 
     def test_a_router_sees_the_state_and_its_nodes_result(self):
         def narrow(state: Input):
@@ -298,6 +313,19 @@ class TestTargets:
         assert found(build(">a").add_conditional_edges("a", route, both)) == []
         builder = build(">a").add_conditional_edges("a", route, {Choice.MORE: "a"})
         assert found(builder) == [("unknown-target", "a", "Choice.DONE")]
+
+    def test_a_node_that_the_map_forgot(self):
+        builder = build(">a a>b").add_conditional_edges(
+            "b", lambda s: "a" if s["n"] else END, [END]
+        )
+        assert found(builder) == [("unknown-target", "b", "a")]
+
+    def test_a_shared_router_needs_no_full_map_in_each_place(self):
+        def route(state):
+            return "retry" if state["n"] else "next"
+
+        builder = build(">a", b=out).add_conditional_edges("a", route, {"next": "b"})
+        assert found(builder.add_conditional_edges("b", route, {"retry": "a", "next": END})) == []
 
     def test_with_a_literal(self):
         def route(state) -> Literal["a", "__end__"]:

@@ -2,6 +2,7 @@
 
 A line that ends in `# <- name key` must get that finding, and no other line may get any.
 """
+# ruff: noqa: RET504
 
 import asyncio
 import copy
@@ -323,6 +324,16 @@ def edits_a_shallow_copy(state):
 
 
 @node
+async def with_a_chain(state):
+    chain = RunnableLambda(str) | str.split
+    items = state["items"]
+    for word in await chain.ainvoke(state):
+        items += [word]  # <- in-place-edit items
+    return await asyncio.to_thread(lambda s: {"count": s["total"]}, state)  # <- unknown-read total
+
+
+@node
 def forgets_to_return(state):
     state["answer"] = "42"  # <- in-place-edit answer
+    log.info("now %s", state)
     print(state["answer"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator
 
-from foldgraph._check import key_rules, route_rules, step_rules
+from foldgraph._check import read_rules, route_rules, step_rules, write_rules
 from foldgraph._check.reading.source import Sources
 from foldgraph._check.survey import Survey
 from foldgraph._findings import FINDINGS, is_commented_out
@@ -16,12 +16,13 @@ from foldgraph.check import Finding, KeyUse, Report
 from foldgraph.pregel._core import Core
 
 _RULES = (
-    key_rules.unknown_keys,
-    key_rules.bad_reads,
-    key_rules.in_place_edits,
-    key_rules.mutating_reducers,
-    key_rules.never_written,
-    key_rules.overwritten_lists,
+    write_rules.unknown_keys,
+    read_rules.bad_reads,
+    read_rules.unsent_keys,
+    read_rules.never_written,
+    write_rules.in_place_edits,
+    write_rules.mutating_reducers,
+    write_rules.overwritten_lists,
     route_rules.unknown_targets,
     route_rules.gotos_beside_edges,
     route_rules.unreachable_nodes,
@@ -89,5 +90,5 @@ def _table(survey: Survey, subgraph: str) -> Iterator[KeyUse]:
 
 def _reducer(field: Field) -> str | None:
     if field.reducer:
-        return key_rules.reducer_name(field.reducer)
+        return write_rules.reducer_name(field.reducer)
     return None if type(field.channel) is LastValue else type(field.channel).__name__

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from foldgraph._check.outcomes import Outcome, Target, is_overwrite
 from foldgraph._check.reading.trace import Trace
-from foldgraph._check.reading.values import Entry
+from foldgraph._check.reading.values import Entry, plain
 from foldgraph._engine.plan import Node, Router
 from foldgraph.constants import END
 
@@ -37,6 +37,12 @@ class Route:
     def is_dynamic(self) -> bool:
         """Whether it may pick more than `targets`."""
         return self.trace.assumed or any(each.routes_more for each in self.choices)
+
+    @property
+    def may_send_anywhere(self) -> bool:
+        """Whether it may pick nodes with `Send`s that are not seen."""
+        unseen = self.trace.blind or any(plain(send.node) is None for send in self.trace.sends)
+        return any(each.sends_more or (unseen and each.routes_more) for each in self.choices)
 
     @cached_property
     def always(self) -> set[object]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from foldgraph._check.reading.values import (
+    MADE_ELSEWHERE,
     UNKNOWN,
     Commanding,
     Entry,
@@ -32,6 +33,7 @@ class Target:
     doubtful: bool = False
     sent: bool = False
     many: bool = False
+    literal: bool = False
 
 
 @dataclass(slots=True)
@@ -42,6 +44,7 @@ class Outcome:
         echoes: Whether it returns the state that it was given, besides `writes`.
         writes_more: Whether it may write keys that are not known.
         routes_more: Whether it may pick nodes that are not known.
+        sends_more: Whether those may be `Send`s, rather than names.
         upward: Whether it addresses the parent graph.
         exceptional: Whether it is the handling of a failure.
     """
@@ -51,6 +54,7 @@ class Outcome:
     echoes: bool = False
     writes_more: bool = False
     routes_more: bool = False
+    sends_more: bool = False
     upward: bool = False
     exceptional: bool = False
 
@@ -68,7 +72,7 @@ def _outcomes(atom: object, plan: Plan, place: Place) -> Iterator[Outcome]:
             outcome.upward = atom.upward
             # Which update goes with which target is not known.
             if len(atom.update) > 1 and len(atom.goto) > 1:
-                outcome.targets = [_unsure(target) for target in outcome.targets]
+                outcome.targets = [replace(target, sure=False) for target in outcome.targets]
             yield outcome
     elif isinstance(atom, Sending):
         yield choice(atom, place)
@@ -79,7 +83,7 @@ def _outcomes(atom: object, plan: Plan, place: Place) -> Iterator[Outcome]:
         _add_update(outcome, atom)
         yield outcome
     else:
-        yield Outcome(writes_more=True, routes_more=True)
+        yield Outcome(writes_more=True, routes_more=True, sends_more=atom is MADE_ELSEWHERE)
 
 
 def _combined(series: Series, plan: Plan, place: Place) -> Iterator[Outcome]:
@@ -98,6 +102,7 @@ def _combined(series: Series, plan: Plan, place: Place) -> Iterator[Outcome]:
             whole.echoes |= part.echoes
             whole.writes_more |= part.writes_more
             whole.routes_more |= part.routes_more
+            whole.sends_more |= part.routes_more
     yield whole
 
 
@@ -122,9 +127,16 @@ def choice(atom: object, place: Place) -> Outcome:
             for name in names:
                 if not (isinstance(name, Known) and name.is_plain):
                     outcome.routes_more = True
+                    outcome.sends_more |= sent or isinstance(atom, Series) or atom is MADE_ELSEWHERE
                 elif name.value is not None:
-                    alone = len(names) == 1
-                    target = Target(name.key, name.place or place, alone, name.doubtful, sent)
+                    target = Target(
+                        name.key,
+                        name.place or place,
+                        sure=len(names) == 1,
+                        doubtful=name.doubtful,
+                        sent=sent,
+                        literal=name.literal,
+                    )
                     outcome.targets.append(_within(target, item, len(item.value)))
     return outcome
 
@@ -132,14 +144,7 @@ def choice(atom: object, place: Place) -> Outcome:
 def _within(target: Target, item: Item, alternatives: int) -> Target:
     """`target` as one of the `alternatives` for an item of a list."""
     alone = target.sure and alternatives == 1
-    many = target.many or (item.many and alone)
-    return Target(
-        target.name, target.place, alone and item.sure, target.doubtful, target.sent, many
-    )
-
-
-def _unsure(target: Target) -> Target:
-    return Target(target.name, target.place, False, target.doubtful, target.sent, target.many)
+    return replace(target, sure=alone and item.sure, many=target.many or (item.many and alone))
 
 
 def is_overwrite(entry: Entry) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from foldgraph._check.actors import Actor, Route, sure_names
 from foldgraph._check.findings import finding
+from foldgraph._check.reading.values import Known
 from foldgraph._check.survey import Survey
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.check import Finding
@@ -15,6 +16,13 @@ from foldgraph.constants import END, START
 def unknown_targets(survey: Survey) -> Iterator[Finding]:
     """Routes to names that are not nodes, or that a path map lacks."""
     nodes = survey.plan.nodes
+    mapped = {
+        (route.router.place, Known(label).key)
+        for route in survey.routes
+        if route.router
+        for label in route.router.targets or ()
+        if Known(label).is_plain
+    }
     for actor in survey.actors:
         for route in actor.routes:
             subject = actor.router_subject if route.router else actor.subject
@@ -28,7 +36,10 @@ def unknown_targets(survey: Survey) -> Iterator[Finding]:
                     yield finding("unknown-target", target.place, actor.name, str(name), message)
             labels = list(route.router.targets or ()) if route.router else []
             for target in route.unmapped:
-                if not target.doubtful:
+                # A router made for several places may know ways that this map has no use for.
+                configured = target.name in nodes and not target.literal
+                shared = route.router and (route.router.place, target.name) in mapped
+                if not (target.doubtful or configured or shared):
                     message = (
                         f"{subject} returns {target.name!r}{_suggestion(target.name, labels)} Its "
                         f"path map has only {listed(labels)}, so the run fails with KeyError. "
@@ -101,14 +112,14 @@ def _may_follow(survey: Survey, actor: Actor) -> Iterator[object]:
         yield from (target.name for target in route.targets)
         yield from route.declared or (survey.plan.nodes if route.is_dynamic else ())
         if route.is_dynamic:
-            yield from survey.among_nodes(survey.given_sends)
+            yield from survey.sent
 
 
 def endless_cycles(survey: Survey) -> Iterator[Finding]:
     """Cycles that a run cannot leave, and in which it never waits for anyone."""
     if survey.has_breakpoints:
         return
-    trapped = {name for name in reachable(survey) if not _may_stop(survey.nodes[name])}
+    trapped = {name for name in reachable(survey)[1:] if not _may_stop(survey.nodes[name])}
     while free := {name for name in trapped if not _trapping(survey.nodes[name], trapped)}:
         trapped -= free
     done: set[str] = set()

@@ -9,10 +9,10 @@ from typing import Any
 
 from foldgraph._check.actors import Actor, sure_names
 from foldgraph._check.findings import finding
-from foldgraph._check.key_rules import add_reducer
 from foldgraph._check.outcomes import is_overwrite
 from foldgraph._check.route_rules import reachable
 from foldgraph._check.survey import Survey
+from foldgraph._check.write_rules import add_reducer
 from foldgraph._engine.schedule import Frontier, advance
 from foldgraph._wording import listed
 from foldgraph.channels import LastValue
@@ -52,9 +52,13 @@ def parallel_mistakes(survey: Survey) -> Iterator[Finding]:
     arrivals = Counter(name for actor in survey.actors for name in _named_by(actor))
     judged: set[tuple[Actor, ...]] = set()
     repeated: set[Actor] = set()
+    passed: set[Actor] = set()  # what surely follows these has been played already
     for fork, branches in _forks(survey):
+        if fork in passed and fork.surely_next.issuperset(branches):
+            continue
         first_sources: dict[Actor, list[str]] = {}
         for step in _steps(survey, fork, branches):
+            passed.update(first_sources)
             if tuple(step) not in judged:
                 judged.add(tuple(step))
                 yield from _conflicts(survey, list(step), arrivals)
@@ -86,7 +90,7 @@ def _forks(survey: Survey) -> Iterator[tuple[Actor, list[str]]]:
 
 def _steps(survey: Survey, fork: Actor, branches: list[str]) -> Iterator[dict[Actor, list[str]]]:
     """The nodes that are sure to run in each step after `fork`, each with those that lead to it."""
-    frontier, picks = Frontier(), {fork: branches}
+    frontier, picks, ran = Frontier(), {fork: branches}, set[Actor]()
     for _ in survey.nodes:
         # The engine's own scheduler knows about joins and deferred nodes.
         tasks: list[Any] = [
@@ -102,6 +106,10 @@ def _steps(survey: Survey, fork: Actor, branches: list[str]) -> Iterator[dict[Ac
         if not step or fork in step:
             return
         yield step
+        is_alone = len(step) == 1 and not (frontier.joins or frontier.deferred)
+        if is_alone and ran.isdisjoint(survey.surely_after(*step)):
+            return  # the branches have met, and any later fork is played in its turn
+        ran.update(step)
         picks = {actor: survey.among_nodes(actor.surely_next) for actor in step}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -36,12 +36,13 @@ class Survey:
         self.has_breakpoints = bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes)
         self.children: list[tuple[str, Survey]] = []
         self._surveyed = surveyed
+        self._surely_after: dict[Actor, set[Actor]] = {}
         self._key_types = {key: field.annotation for key, field in plan.layout.fields.items()}
         surveyed[plan] = None  # a node may call its own graph
         start = plan.start
         if start.callee:  # an entrypoint is its own START
             start = Node(START, None, start.view, start.place, edges=[start.name])
-        self.nodes = {START: self._actor(start)}
+        self.nodes: dict[Any, Actor] = {START: self._actor(start)}
         self.nodes |= {name: self._actor(node) for name, node in plan.nodes.items()}
         self.handlers = {
             name: self._actor(node.handler, node)
@@ -155,48 +156,62 @@ class Survey:
                 trace.assumed |= actor.trace.assumed
                 yield from (dataclasses.replace(each, upward=False) for each in actor.upward)
         if any(each.routes_more for actor in child.actors for each in actor.outcomes):
-            yield Outcome(writes_more=True, routes_more=True, exceptional=True)
+            yield Outcome(writes_more=True, routes_more=True, sends_more=True, exceptional=True)
 
     @cached_property
     def may_pause(self) -> bool:
         """Whether a run may wait for someone, who can then edit the state."""
         return self.has_breakpoints or any(t.pauses for each in self.actors for t in each.traces)
 
-    def surely_after(self, first: Actor) -> list[Actor]:
+    def surely_after(self, first: Actor) -> set[Actor]:
         """`first`, and the nodes that are sure to run after it."""
-        reached = [first]
-        for actor in reached:
-            following = [self.nodes[name] for name in self.among_nodes(actor.surely_next)]
-            reached += [each for each in following if each not in reached]
-        return reached
+        if first not in self._surely_after:
+            reached, pending = {first}, [first]
+            while pending:
+                new = {self.nodes.get(name) for name in pending.pop().surely_next} - reached
+                pending += filter(None, new)
+                reached.update(filter(None, new))
+            self._surely_after[first] = reached
+        return self._surely_after[first]
 
-    def among_nodes(self, names: Any) -> list[str]:
+    def among_nodes(self, names: Iterable[object]) -> list[str]:
         """Those of `names` that are nodes, in order."""
-        return sorted(name for name in set(names) if name in self.plan.nodes)
+        return sorted(str(name) for name in set(names) if name in self.plan.nodes)
 
     @cached_property
-    def given_sends(self) -> set[object]:
-        """The nodes whose input may be the argument of a `Send`, and not the state."""
-        found: set[object] = set()
-        entered = {name for actor in self.actors for name in self._plainly_next(actor)}
-        for route in (route for actor in self.actors for route in actor.routes):
-            names = [plain(send.node) for send in route.trace.sends]
-            found.update(name.key for known in names for name in known or ())
-            if route.is_dynamic and (route.trace.blind or None in names):
-                found.update(route.declared or self.plan.nodes.keys() - entered)
-        return found
+    def routes(self) -> list[Route]:
+        """The routers and `Command`s of all nodes."""
+        return [route for actor in self.actors for route in actor.routes]
 
-    def _plainly_next(self, actor: Actor) -> Iterator[object]:
-        yield from actor.node.edges
-        yield from (join.target for join in actor.node.joins)
-        for route in actor.routes:
-            yield from (target.name for target in route.targets if not target.sent)
-            if not route.trace.blind:
-                yield from route.declared or ()
+    @cached_property
+    def entered(self) -> set[object]:
+        """The nodes that something is seen to run on the state."""
+        names: set[object] = {join.target for join in self.plan.joins.values()}
+        names.update(name for actor in self.actors for name in actor.node.edges)
+        for route in self.routes:
+            names.update(target.name for target in route.targets if not target.sent)
+            if route.is_dynamic and not route.may_send_anywhere:
+                names.update(route.declared or ())
+        return names
+
+    @cached_property
+    def sent(self) -> dict[object, list[Value]]:
+        """The argument of each `Send` to a node. It is `UNKNOWN` for one that is not seen."""
+        arguments: defaultdict[object, list[Value]] = defaultdict(list)
+        suspects: set[str] = set()
+        for route in self.routes:
+            for send in route.trace.sends:
+                for name in plain(send.node) or ():
+                    arguments[name.key].append(send.arg)
+            if route.may_send_anywhere:
+                suspects.update(route.declared or self.plan.nodes)
+        for suspect in suspects - self.entered:
+            arguments[suspect].append(UNKNOWN)
+        return dict(arguments)
 
     def sees_state(self, actor: Actor) -> bool:
-        """Whether `actor` is given its view of the state, whenever it runs."""
-        return (actor.stands_in_for or actor.node).name not in self.given_sends
+        """Whether `actor` is given its view of the state whenever it runs, and never a `Send`'s."""
+        return (actor.stands_in_for or actor.node).name not in self.sent
 
 
 def _function_of(callee: Callee) -> Any:

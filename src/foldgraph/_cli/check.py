@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import linecache
+import operator
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_TITLES: tuple[str, ...] = ("KEY", "TYPE", "REDUCER", "READ BY", "WRITTEN BY")
+_MAY_BE_CUT = (False, True, True, False, False)
+_GAP = "  "
 _MOST_NAMES = 6
 
 
@@ -66,18 +71,39 @@ def _show(report: Report) -> None:
 
 
 def _show_keys(keys: list[KeyUse]) -> None:
-    from rich import box
-    from rich.table import Table
+    from rich.cells import set_cell_size
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for title in ("key", "type", "reducer", "read by", "written by"):
-        table.add_column(title, overflow="fold")
+    rows = [_TITLES]
     for key in keys:
         cells = (key.key, key.type, key.reducer, _names(key.readers), _names(key.writers))
-        table.add_row(*(safe(cell or "-") for cell in cells))
-    out = console()
-    for line in out.render_lines(table, out.options.update(width=max(out.width, WIDTH)), pad=False):
-        say("".join(segment.text for segment in line).rstrip())
+        rows.append(tuple(safe(cell or "-") for cell in cells))
+    widths = _widths(list(zip(*rows, strict=True)))
+    for row in rows:
+        folded = map(_cell, row, widths, _MAY_BE_CUT)
+        for line in itertools.zip_longest(*folded, fillvalue=""):
+            say(_GAP.join(map(set_cell_size, line, widths)).rstrip(), bold=row is _TITLES)
+
+
+def _widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """Fit the terminal by wrapping lists and cutting types. Breaking a name is the last resort."""
+    from rich.cells import cell_len
+
+    room = max(console().width, WIDTH) - len(_GAP) * (len(columns) - 1)
+    widths = [max(map(cell_len, column)) for column in columns]
+    key, _, reducer, *nodes = (max(map(cell_len, " ".join(each).split())) for each in columns)
+    stages = [[key, *cut, *nodes] for cut in ((20, reducer), (8, reducer), (8, 8))]
+    for least in (*stages, [8] * len(columns)):
+        while sum(widths) > room and max(spare := list(map(operator.sub, widths, least))) > 0:
+            widths[spare.index(max(spare))] -= 1
+    return widths
+
+
+def _cell(text: str, width: int, cut: bool) -> list[str]:
+    from rich.text import Text
+
+    if cut:
+        return [shorten(text, width)]
+    return [line.plain.rstrip() for line in Text(text).wrap(console(), width, overflow="fold")]
 
 
 def _names(names: Sequence[str]) -> str:
@@ -88,8 +114,6 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _show_finding(finding: Finding) -> None:
-    import linecache
-
     here = os.getcwd() + os.sep
     where = f"{finding.file.removeprefix(here)}:{finding.line}"
     within = f" in subgraph {finding.subgraph}" if finding.subgraph else ""

@@ -1,7 +1,8 @@
 """Reading the source of a function to learn what it does with the state, without running it.
 
-The reader is an abstract interpreter in layers: containers, methods, calls, expressions and
-statements. Whatever it cannot follow becomes an unknown value, about which nothing is claimed.
+The reader is an abstract interpreter in layers: containers, methods, calls, conditions,
+expressions and statements. Whatever it cannot follow becomes an unknown value, about which nothing
+is claimed.
 """
 
 from __future__ import annotations

@@ -1,14 +1,8 @@
-"""Calls: following the user's functions, and knowing what the usual others do."""
+"""Following calls into the user's functions."""
 
 from __future__ import annotations
 
 import ast
-import copy
-import dataclasses
-import functools
-import operator
-import sys
-import typing
 from abc import abstractmethod
 from collections.abc import Mapping
 from types import FunctionType
@@ -17,76 +11,42 @@ from typing import Any
 from typing_extensions import is_typeddict
 
 from foldgraph._check.reading import live
-from foldgraph._check.reading.methods import Methods
+from foldgraph._check.reading.familiar import FAMILIAR, Familiar
 from foldgraph._check.reading.scope import Names, Scope
 from foldgraph._check.reading.source import Sources
 from foldgraph._check.reading.values import (
+    ANYTHING,
+    MADE_ELSEWHERE,
     NONE,
-    TRUE_OR_FALSE,
     UNKNOWN,
     Arguments,
     Bound,
     Closure,
-    Commanding,
     Item,
     Known,
     Method,
     Record,
-    Sending,
     Series,
     Value,
     either,
-    plain,
-    truth,
+    kind_of,
 )
 from foldgraph._engine.callee import _SUPPLIES
 from foldgraph._state.schema import is_model
 from foldgraph._wording import Place
-from foldgraph.types import Command, Overwrite, Send, interrupt
+from foldgraph.types import Send
 
 _DEEPEST = 12
 _MOST_CALLS = 150
 """For one node. Any further call counts as unknown, so that a check stays quick."""
 
-_MODELLED = {
-    id(function): name
-    for name, functions in {
-        "command": [Command],
-        "send": [Send],
-        "overwrite": [Overwrite],
-        "interrupt": [interrupt],
-        "stop": [input, sys.exit],
-        "dict": [dict],
-        "list": [list, tuple],
-        "shuffled": [set, frozenset, sorted, reversed],
-        "enumerate": [enumerate],
-        "copy": [copy.copy],
-        "deepcopy": [copy.deepcopy],
-        "asdict": [dataclasses.asdict],
-        "replace": [dataclasses.replace],
-        "partial": [functools.partial],
-        "cast": [typing.cast],
-        "getattr": [getattr],
-        "hasattr": [hasattr],
-        "setattr": [setattr],
-        "setitem": [operator.setitem],
-        "shape": [isinstance, type],
-        "look": [print, len, bool, id],
-        "expose": [vars, next, iter, filter, zip, min, max],
-        "dynamic": [locals, eval, exec],
-    }.items()
-    for function in functions  # type: ignore[attr-defined]
-}
 
-
-class Calls(Methods):
+class Calls(Familiar):
     """The layer of a reader that makes calls.
 
     Attributes:
         home: The installed packages whose functions are followed, as the user's own are.
     """
-
-    scope: Scope
 
     def __init__(self, sources: Sources, key_types: Mapping[str, Any], place: Place) -> None:
         super().__init__(key_types, place)
@@ -122,8 +82,8 @@ class Calls(Methods):
         return UNKNOWN
 
     def _call_existing(self, thing: Any, arguments: Arguments) -> Value:
-        if id(thing) in _MODELLED:
-            return self._modelled(_MODELLED[id(thing)], arguments)
+        if id(thing) in FAMILIAR:
+            return self.familiar(FAMILIAR[id(thing)], arguments)
         if live.is_a(thing, type):
             return self._construct(thing, arguments)
         foreign = live.is_library(thing)
@@ -141,8 +101,25 @@ class Calls(Methods):
             if type(method) is FunctionType:
                 return self._call_existing(method, arguments.after(Arguments([(Known(thing),)])))
         elif found := self.sources.find(thing):
-            return self._enter(Scope(*found, thing), self._defaults(thing, arguments), arguments)
-        return self._give_up(arguments)
+            return self._follow(Scope(*found, thing), arguments)
+        return self.give_up(arguments)
+
+    def _follow(self, scope: Scope, arguments: Arguments) -> Value:
+        """Read a function, unless a call like this one has turned out to tell nothing."""
+        trace, kind = self.trace, (scope.function, kind_of(arguments))
+        if kind in self.sources.inert:
+            stops, blind = self.sources.inert[kind]
+            trace.stops |= stops
+            trace.blind |= blind
+            self.escape(arguments.atoms)
+            return (ANYTHING, MADE_ELSEWHERE)
+        before = trace.extent
+        result = self._enter(scope, self._defaults(scope.function, arguments), arguments)
+        opaque = ANYTHING in result and set(result) <= {ANYTHING, MADE_ELSEWHERE, *NONE}
+        complete = self._calls <= _MOST_CALLS and not trace.pauses
+        if opaque and complete and kind[1] is not None and trace.extent == before:
+            self.sources.inert[kind] = (trace.stops, trace.blind)
+        return result
 
     def _call_library(self, thing: Any, arguments: Arguments) -> Value:
         atoms = arguments.atoms
@@ -155,11 +132,6 @@ class Calls(Methods):
         if isinstance(atom, Known):
             return atom.value is Send or type(atom.value) is FunctionType
         return isinstance(atom, Closure | Bound)
-
-    def _give_up(self, arguments: Arguments) -> Value:
-        self.trace.blind = True
-        self.escape(arguments.atoms)
-        return UNKNOWN
 
     def _defaults(self, function: FunctionType, arguments: Arguments) -> Names:
         code = function.__code__
@@ -183,9 +155,9 @@ class Calls(Methods):
             or self._stack.count(definition) > 2  # one decorator's wrapper may be there twice
             or definition in scope.file.generators
         ):
-            self.trace.reads_more |= scope.outer is not None
-            self.escape(tuple(a for a in _visible(scope.outer) if isinstance(a, Record | Series)))
-            return self._give_up(arguments)
+            captured = scope.outer.visible() if scope.outer else ()
+            self.escape(tuple(atom for atom in captured if isinstance(atom, Record | Series)))
+            return self.give_up(arguments)
         self._bind(scope, defaults, arguments)
         self._stack.append(definition)
         result = self.run(scope)
@@ -210,7 +182,7 @@ class Calls(Methods):
 
     def _construct(self, cls: Any, arguments: Arguments) -> Value:
         if is_typeddict(cls):
-            return self._modelled("dict", arguments)
+            return self.familiar("dict", arguments)
         if is_model(cls):
             fields = cls.model_fields.keys()
         else:
@@ -223,65 +195,3 @@ class Calls(Methods):
             return self._call_library(cls, arguments)
         self.escape(arguments.atoms)
         return UNKNOWN
-
-    def _modelled(self, name: str, arguments: Arguments) -> Value:
-        first, second = arguments.get(0, "node"), arguments.get(1, "arg")
-        match name:
-            case "command":
-                update, goto, graph = (arguments.get(-1, k) for k in ("update", "goto", "graph"))
-                return (Commanding(update, goto, truth(graph), self.place),)
-            case "send":
-                self.trace.sends.append(Sending(first, second, self.place))
-                return (self.trace.sends[-1],)
-            case "overwrite":
-                return (Known(Overwrite),)
-            case "dict":
-                return self.update((self.record(),), arguments)
-            case "list" | "shuffled":
-                series = Series(self.now())
-                self.extend(series, arguments.get(0, default=()))
-                if name == "shuffled":
-                    series.items = [Item(item.value, False, item.many) for item in series.items]
-                return (series,)
-            case "enumerate":
-                return self.pairs(UNKNOWN, self.elements(first))
-            case "copy" | "deepcopy" | "asdict":
-                return self.copy_of(first, deep=name != "copy", as_dict=name == "asdict")
-            case "replace":
-                changes = Arguments([], arguments.named, arguments.more)
-                return self.update(self.copy_of(first), changes)
-            case "partial":
-                rest = Arguments(arguments.positional[1:], arguments.named, arguments.more)
-                return (Bound(first, rest),)
-            case "cast":
-                return second
-            case "setattr" | "setitem":
-                self.put(first, second, arguments.get(2))
-                return NONE
-            case "getattr" if names := plain(second):
-                with self.setting(catching=self.catching or len(arguments.positional) > 2):
-                    found = [self.attribute(first, str(each.key)) for each in names]
-                return either([*found, arguments.get(2, default=())])
-            case "hasattr" | "shape":
-                if self.probe(first, second):
-                    self.trace.asks_shape = True
-                return UNKNOWN if len(arguments.positional) < 2 else TRUE_OR_FALSE
-            case "look":
-                return UNKNOWN
-            case "dynamic":
-                return self._give_up(Arguments([_visible(self.scope)]))
-        self.trace.pauses |= name == "interrupt"
-        self.trace.stops |= name == "stop"
-        self.escape(arguments.atoms, edited=name in ("expose", "getattr"))
-        return UNKNOWN
-
-    def probe(self, owner: Value, key: Value) -> bool:
-        """Note a test for `key`, and say whether `owner` may be the state."""
-        if not any(isinstance(atom, Record) and atom.has_state for atom in owner):
-            return False
-        self.trace.probed.update(str(each.key) for each in plain(key) or ())
-        return True
-
-
-def _visible(scope: Scope | None) -> Value:
-    return either([*scope.names.values(), _visible(scope.outer)]) if scope else ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from foldgraph._check.reading import hints
@@ -41,6 +41,8 @@ class Containers(ABC):
         breaking: Whether that loop has a `break`, and so may add only once.
         catching: Whether a missing key would be caught by name.
         handling: Whether an exception is being handled.
+        generic: Whether the code has asked what kind of object the state is, and so is written
+            for other inputs too.
     """
 
     def __init__(self, key_types: Mapping[str, Any], place: Place) -> None:
@@ -49,7 +51,7 @@ class Containers(ABC):
         self.trace = Trace()
         self.clock = 1
         self.branched = self.looped = 0
-        self.breaking = self.catching = self.handling = False
+        self.breaking = self.catching = self.handling = self.generic = False
 
     @abstractmethod
     def call(self, function: Value, arguments: Arguments) -> Value:
@@ -67,6 +69,11 @@ class Containers(ABC):
         vars(self).update(attributes)
         yield
         vars(self).update(before)
+
+    def reading(self, owner: Value) -> AbstractContextManager[None]:
+        """While `owner` is read. If it may be something else than the state, so may the key."""
+        mixed = not all(isinstance(atom, Record) and atom.has_state for atom in owner)
+        return self.setting(catching=self.catching or mixed)
 
     def record(self) -> Record:
         """A new, empty dict."""
@@ -116,7 +123,7 @@ class Containers(ABC):
             edit.read_back |= edit.key == name
         if entry and entry.sure:
             return entry.value
-        guarded = guarded or self.catching or owner.open or entry is not None
+        guarded |= self.catching or self.generic or owner.open or entry is not None
         misspelt = (access == "attribute") != (owner.shape is not None)
         self.trace.reads.append(Read(name, self.place, access, guarded, misspelt))
         own = (Part(name, self.key_types.get(name, Any)),) if owner.shares else UNKNOWN
@@ -223,7 +230,7 @@ class Containers(ABC):
 
     def edit_inside(self, owner: Value) -> None:
         """Note an edit of `owner`, if that is a part of the state and cannot be a copy of one."""
-        if any(atom is ANYTHING or (isinstance(atom, Series) and _is_copy(atom)) for atom in owner):
+        if any(map(_may_be_copy, owner)):
             return
         for atom in owner:
             if isinstance(atom, Part) and not hints.is_resource(atom.annotation):
@@ -259,5 +266,8 @@ class Containers(ABC):
                     pending += self.call((atom,), Arguments(more=True))
 
 
-def _is_copy(series: Series) -> bool:
-    return any(item.many for item in series.items)
+def _may_be_copy(atom: object) -> bool:
+    """Whether `atom` is more than the empty default of a `.get`."""
+    if isinstance(atom, Series):
+        return any(item.many for item in atom.items)
+    return bool(atom.entries) if isinstance(atom, Record) else atom is ANYTHING

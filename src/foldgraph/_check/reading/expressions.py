@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 from foldgraph._check.reading import live
-from foldgraph._check.reading.calls import Calls
-from foldgraph._check.reading.scope import Names
+from foldgraph._check.reading.conditions import MOST_ALTERNATIVES, Conditions, negated
+from foldgraph._check.reading.methods import TEXT_METHODS
 from foldgraph._check.reading.source import Definition
 from foldgraph._check.reading.values import (
     ANYTHING,
-    TRUE_OR_FALSE,
+    MADE_ELSEWHERE,
     UNKNOWN,
     Arguments,
+    Bound,
     Closure,
     Item,
     Known,
-    Part,
+    Method,
     Record,
     Series,
     Value,
     either,
     plain,
-    truth,
 )
 from foldgraph._wording import Place
 
-_MOST_ALTERNATIVES = 32
+_LOGGING = ("debug", "info", "warning", "error", "exception")
+_RUNNING = ("invoke", "ainvoke", "stream", "astream", "format_messages", "format")
+"""Methods that, on an object that is not known, are taken to be those of a logger or a chain."""
 
 
-class Expressions(Calls):
+class Expressions(Conditions):
     """The layer of a reader that evaluates expressions."""
 
     @abstractmethod
@@ -52,15 +53,13 @@ class Expressions(Calls):
     def _value(self, node: ast.expr) -> Value:
         match node:
             case ast.Constant():
-                return (Known(node.value, self.at(node)),)
+                return (Known(node.value, self.at(node), literal=True),)
             case ast.Name():
                 return self.scope.look_up(node.id, self.at(node))
             case ast.Attribute():
                 return self._attribute_of(node)
             case ast.Call():
-                function, arguments = self.value(node.func), self._arguments(node)
-                self.at(node)
-                return self.call(function, arguments)
+                return self._result_of(node)
             case ast.Subscript():
                 return self._subscript(node)
             case ast.Dict():
@@ -79,11 +78,11 @@ class Expressions(Calls):
                 )
                 return made
             case ast.IfExp():
-                return self._conditional(node)
+                return self.conditional(node)
             case ast.BoolOp():
-                return self._short_circuit(node.values, stops_at=isinstance(node.op, ast.Or))
+                return self.short_circuit(node.values, stops_at=isinstance(node.op, ast.Or))
             case ast.UnaryOp(op=ast.Not()):
-                return _negated(self.value(node.operand))
+                return negated(self.value(node.operand))
             case ast.Compare(ops=[operation], comparators=[right]):
                 return self.compare(self.value(node.left), operation, self.value(right))
             case ast.BinOp():
@@ -113,6 +112,21 @@ class Expressions(Calls):
         defaults = {each.arg: self.value(default) for each, default in given if default}
         return (Closure(node, self.scope, defaults),)
 
+    def _result_of(self, node: ast.Call) -> Value:
+        function, arguments = self.value(node.func), self._arguments(node)
+        self.at(node)
+        method = getattr(node.func, "attr", "")
+        if method in _LOGGING and (function == UNKNOWN or _is_loggers(function)):
+            return UNKNOWN
+        if method in _RUNNING and function == UNKNOWN:
+            self.escape(arguments.atoms, edited=False, lent=True)
+            return (ANYTHING, MADE_ELSEWHERE)
+        result = self.call(function, arguments)
+        unknown = any(atom is ANYTHING or isinstance(atom, Method) for atom in function)
+        if unknown and ANYTHING in result and method not in ("get", *TEXT_METHODS):
+            return (*result, MADE_ELSEWHERE)
+        return result
+
     def _attribute_of(self, node: ast.Attribute) -> Value:
         match node.value:
             case ast.Call(func=ast.Name(id="super"), args=[]):
@@ -139,7 +153,8 @@ class Expressions(Calls):
             # How many are left is not known, so a slice of `Send`s is no fan-out.
             rest = Series(self.now(), [Item(self.elements(owner), sure=False)])
             return (rest, ANYTHING)
-        return either(self._item(atom, key) for atom in owner)
+        with self.reading(owner):
+            return either(self._item(atom, key) for atom in owner)
 
     def _item(self, owner: object, key: Value) -> Value:
         if isinstance(owner, Record) and live.static(owner.shape, "__getitem__") is not live.ABSENT:
@@ -200,75 +215,6 @@ class Expressions(Calls):
             produce()
         self.scope.names = self.scope.names | before
 
-    def split(self, test: ast.expr) -> tuple[Names | None, Names | None]:
-        """The variables where `test` holds and where it fails; `None` for what cannot happen."""
-        verdict = truth(self.value(test))
-        names, inside = self.scope.names, list(ast.walk(test))
-        used = {each.id for each in inside if isinstance(each, ast.Name)}
-        if verdict is not None:
-            self.trace.assumed |= not all(map(self.scope.is_own, used)) or any(
-                isinstance(each, ast.Attribute | ast.Subscript | ast.Call) for each in inside
-            )
-            return (names, None) if verdict else (None, names)
-        sides = {True: dict(names), False: dict(names)}
-        for name in sorted(used & names.keys()):
-            if len(names[name]) > 1 and any(isinstance(atom, Known) for atom in names[name]):
-                tried = [self._try(test, name, atom) for atom in names[name]]
-                for side, narrowed in sides.items():
-                    kept = tuple(atom for atom, outcome in tried if outcome in (side, None))
-                    narrowed[name] = kept or UNKNOWN
-        return sides[True], sides[False]
-
-    def _try(self, test: ast.expr, name: str, atom: object) -> tuple[object, bool | None]:
-        """How `test` goes if `name` is `atom`. A constant that it may filter out is doubtful."""
-        if not isinstance(atom, Known):
-            return atom, None
-        names, doubted, outcome = self.scope.names, dataclasses.replace(atom, doubtful=True), None
-        if len(names[name]) <= _MOST_ALTERNATIVES:
-            self.scope.names = names | {name: (doubted,)}
-            outcome = truth(self.value(test))
-            self.scope.names = names
-        return doubted if outcome is None else atom, outcome
-
-    def _conditional(self, node: ast.IfExp) -> Value:
-        sides, results = self.split(node.test), []
-        before = self.scope.names
-        with self.setting(branched=self.branched if None in sides else self.now()):
-            for names, branch in zip(sides, (node.body, node.orelse), strict=True):
-                if names is not None:
-                    self.scope.names = names
-                    results.append(self.value(branch))
-        self.scope.names = before
-        return either(results)
-
-    def _short_circuit(self, nodes: Sequence[ast.expr], stops_at: bool) -> Value:
-        first = self.value(nodes[0])
-        if len(nodes) == 1 or truth(first) is stops_at:
-            return first
-        kept = tuple(atom for atom in first if truth((atom,)) in (stops_at, None))
-        with self.setting(branched=self.now() if kept else self.branched):
-            rest = self._short_circuit(nodes[1:], stops_at)
-        return either([kept, rest])
-
-    def compare(self, left: Value, operation: ast.cmpop, right: Value) -> Value:
-        """The result of one comparison."""
-        if isinstance(operation, ast.In | ast.NotIn):
-            self.probe(right, left)
-            match right:
-                case (Series(is_exact=True) as series,) if not 0 < series.born < self.looped:
-                    answers = {truth(_equal(left, item.value)) for item in series.items}
-                    found = True in answers
-                    holds = (Known(found),) if found or None not in answers else TRUE_OR_FALSE
-                case _:
-                    holds = TRUE_OR_FALSE
-        elif isinstance(operation, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
-            holds = _equal(left, right)
-        else:
-            return TRUE_OR_FALSE
-        return (
-            _negated(holds) if isinstance(operation, ast.NotIn | ast.NotEq | ast.IsNot) else holds
-        )
-
     def combine(self, left: Value, operation: ast.operator, right: Value) -> Value:
         """The result of a binary operator."""
         if isinstance(operation, ast.BitOr) and any(isinstance(a, Record) for a in left + right):
@@ -292,7 +238,7 @@ class Expressions(Calls):
             known = plain(piece) or []
             count *= len(known) * all(type(each.value) is str for each in known)
             choices.append(known)
-        if not 0 < count <= _MOST_ALTERNATIVES:
+        if not 0 < count <= MOST_ALTERNATIVES:
             self.escape(either(pieces), edited=False)
             return UNKNOWN
         return tuple(
@@ -301,19 +247,8 @@ class Expressions(Calls):
         )
 
 
-def _negated(value: Value) -> Value:
-    verdict = truth(value)
-    return TRUE_OR_FALSE if verdict is None else (Known(not verdict),)
-
-
-def _equal(left: Value, right: Value) -> Value:
-    answers = {_same(one, other) for one in left for other in right}
-    return TRUE_OR_FALSE if len(answers) != 1 or None in answers else (Known(answers.pop()),)
-
-
-def _same(one: object, other: object) -> bool | None:
-    if isinstance(one, Known) and isinstance(other, Known) and one.is_plain and other.is_plain:
-        return bool(one.value == other.value)
-    if isinstance(other, Known) and other.value is None and one is not ANYTHING:
-        return None if isinstance(one, Part) else False
-    return None
+def _is_loggers(function: Value) -> bool:
+    match function:
+        case (Bound(function=(Known(value=method),)),):
+            return live.package_of(method) == "logging"
+    return False

@@ -37,6 +37,11 @@ def is_container(annotation: Any) -> bool:
     return cls is not None and (cls is abc.Sequence or issubclass(cls, mutable))
 
 
+def grows_in_place(annotation: Any) -> bool:
+    """Whether `+=` and the like edit the values. A `Sequence` may be a tuple."""
+    return is_container(annotation) and class_of(annotation) is not abc.Sequence
+
+
 def is_resource(annotation: Any) -> bool:
     """Whether the values are objects other than data, such as clients, which are there to use."""
     cls = class_of(annotation)

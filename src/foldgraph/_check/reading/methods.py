@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from contextlib import nullcontext
 from typing import Any
 
 from foldgraph._check.reading import hints, live
@@ -30,7 +31,7 @@ from foldgraph.pregel._core import Core
 
 _SURELY_MUTATORS = ("append", "extend", "setdefault")
 """Those that mean an edit even where the annotation does not say what they are called on."""
-_TEXT_METHODS = ("lower", "upper", "strip", "format", "replace", "removeprefix", "removesuffix")
+TEXT_METHODS = ("lower", "upper", "strip", "format", "replace", "removeprefix", "removesuffix")
 _CONTAINER_METHODS = MUTATORS | {"get", "copy", "items", "keys", "values", "index", "count"}
 
 
@@ -39,7 +40,8 @@ class Methods(Containers):
 
     def attribute(self, owner: Value, name: str) -> Value:
         """`owner.name`."""
-        found = [self._attribute(atom, name) for atom in owner]
+        with self.reading(owner) if len(owner) > 1 else nullcontext():
+            found = [self._attribute(atom, name) for atom in owner]
         # One method for all the containers, so that an edit can tell what else its owner may be.
         if any(each is None for each in found):
             containers = tuple(atom for atom in owner if not isinstance(atom, Known))
@@ -69,7 +71,7 @@ class Methods(Containers):
             return ()
         if live.is_a(thing, Core) and thing not in self.trace.graphs:
             self.trace.graphs.append(thing)
-        if live.is_a(thing, str) and name in _TEXT_METHODS:
+        if live.is_a(thing, str) and name in TEXT_METHODS:
             return (Method((owner,), name),)
         return self._computed(type(thing), name, owner) or live.attribute(thing, name, self.place)
 
@@ -105,6 +107,8 @@ class Methods(Containers):
                 copy = self.record()
                 self.merge(copy, (atom,))
                 copy.shape = None if as_dict else atom.shape
+                if as_dict and is_model(atom.shape):
+                    copy.open |= bool(live.static(atom.shape, "__pydantic_computed_fields__"))
                 if deep:
                     copy.shares = False
                     for key, entry in copy.entries.items():
@@ -134,7 +138,8 @@ class Methods(Containers):
         for atom in method.owner:
             result = None
             if isinstance(atom, Record):
-                result = self._record_method(atom, name, arguments)
+                with self.reading(method.owner):
+                    result = self._record_method(atom, name, arguments)
             elif isinstance(atom, Series):
                 result = self._series_method(atom, name, arguments)
             elif isinstance(atom, Part):
@@ -178,7 +183,15 @@ class Methods(Containers):
             case "values":
                 return self.series_of(self.get(owner, UNKNOWN))
             case "items":
-                return self.pairs(self.elements(owner), self.get(owner, UNKNOWN))
+                # Pairs are often gone through to leave out those without a value.
+                empty = {key for key, each in record.entries.items() if truth(each.value) is False}
+                keys = tuple(
+                    dataclasses.replace(atom, doubtful=True)
+                    if isinstance(atom, Known) and atom.key in empty
+                    else atom
+                    for atom in self.elements(owner)
+                )
+                return self.pairs(keys, self.get(owner, UNKNOWN))
         return None
 
     def pairs(self, first: Value, second: Value) -> Value:

@@ -49,6 +49,10 @@ class Scope:
             return UNKNOWN
         return value
 
+    def visible(self) -> Value:
+        """All that any local variable in sight may be."""
+        return either([*self.names.values(), self.outer.visible() if self.outer else ()])
+
     def is_own(self, name: str) -> bool:
         """Whether `name` is a local variable or one of a closure, which no other module can set."""
         if name in self.names:

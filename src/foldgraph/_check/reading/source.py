@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import warnings
 from collections import defaultdict
@@ -22,6 +23,40 @@ MUTATORS = frozenset(
 """The methods by which the built-in containers change."""
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+_COMPOUND = (ast.Attribute, ast.Subscript, ast.Call)
+
+
+class Outline:
+    """What occurs anywhere in one piece of syntax.
+
+    Attributes:
+        variables: The variables that it uses.
+        words: Those, and the attributes.
+        assigned: The variables that it binds.
+        augmented: Those that it changes with `+=` and the like.
+        is_simple: Whether it has no attribute, subscript or call.
+    """
+
+    def __init__(self, node: ast.AST) -> None:
+        inside = list(ast.walk(node))
+        self.variables = {each.id for each in inside if isinstance(each, ast.Name)}
+        self.words = self.variables | {e.attr for e in inside if isinstance(e, ast.Attribute)}
+        targets = {each.target for each in inside if isinstance(each, ast.AugAssign)}
+        self.augmented = set(filter(None, map(_bound_by, targets)))
+        self.assigned = set(filter(None, map(_bound_by, set(inside) - targets)))
+        self.breaks = any(isinstance(each, ast.Break) for each in inside)
+        self.is_simple = not any(isinstance(each, _COMPOUND) for each in inside)
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(ctx=ast.Store()):
+            return node.id
+        case ast.MatchAs() | ast.MatchStar():
+            return node.name
+        case ast.MatchMapping():
+            return node.rest
+    return None
 
 
 class File:
@@ -35,6 +70,7 @@ class File:
 
     def __init__(self, name: str, tree: ast.AST) -> None:
         self.name = name
+        self.outline = functools.cache(Outline)
         self.rebound: set[str] = set()
         self.changing: set[str] = set()
         self.generators: set[Definition] = set()
@@ -105,9 +141,15 @@ def _holder(node: ast.expr) -> str:
 
 
 class Sources:
-    """The files that one check has read."""
+    """The files that one check has read.
+
+    Attributes:
+        inert: For each kind of call that told nothing, whether it may stop the run and whether it
+            was followed to its end. Such calls, say of a shared model client, are read only once.
+    """
 
     def __init__(self) -> None:
+        self.inert: dict[object, tuple[bool, bool]] = {}
         self._files: dict[str, File | None] = {}
 
     def find(self, function: FunctionType) -> tuple[File, Definition] | None:

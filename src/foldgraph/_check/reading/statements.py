@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ from foldgraph._check.reading.values import (
     NONE,
     UNKNOWN,
     Arguments,
+    Commanding,
     Known,
     Part,
     Record,
@@ -95,7 +97,11 @@ class Reader(Expressions):
                     name = (alias.asname or alias.name).partition(".")[0]
                     scope.names[name] = live.lift(_imported(node, alias), self.at(node))
             case ast.ClassDef():
-                self.escape(either(scope.names.get(name, ()) for name in _mentioned(node)))
+                self.escape(
+                    either(
+                        scope.names.get(name, ()) for name in self.scope.file.outline(node).words
+                    )
+                )
                 scope.names[node.name] = UNKNOWN
         return True
 
@@ -126,7 +132,7 @@ class Reader(Expressions):
     def _augment(self, node: ast.AugAssign) -> None:
         current, operand = self.value(node.target), self.value(node.value)
         self.at(node)
-        if any(isinstance(a, Part) and hints.is_container(a.annotation) for a in current):
+        if any(isinstance(a, Part) and hints.grows_in_place(a.annotation) for a in current):
             self.edit_inside(current)
         results = []
         for atom in current:
@@ -134,7 +140,7 @@ class Reader(Expressions):
                 self.extend(atom, operand)
             elif isinstance(atom, Record):
                 self.update((atom,), Arguments([operand]))
-            elif not (isinstance(atom, Part) and hints.is_container(atom.annotation)):
+            elif not (isinstance(atom, Part) and hints.grows_in_place(atom.annotation)):
                 self.escape((atom,))
                 results.append(self.combine((atom,), node.op, operand))
                 continue
@@ -150,7 +156,7 @@ class Reader(Expressions):
             scope.names = names
             if len(possible) > 1:
                 self.branched = self.now()
-            if self._block(block):
+            if self._branch(block):
                 ends.append(scope.names)
         # What follows an early return is conditional too.
         self.branched = before if exits == len(scope.returned) + len(scope.jumps) else self.now()
@@ -158,11 +164,26 @@ class Reader(Expressions):
             scope.names = merged(ends)
         return bool(ends)
 
+    def _branch(self, block: Sequence[ast.stmt]) -> bool:
+        """Read a branch. What it puts into a dict that it does not return may go no further."""
+        scope = self.scope
+        if not (block and isinstance(block[-1], ast.Return) and block[-1].value):
+            return self._block(block)
+        had = {atom: set(atom.entries) for atom in scope.visible() if isinstance(atom, Record)}
+        first = len(scope.returned)
+        self._block(block)
+        returned = either(scope.returned[first:])
+        returned += either(atom.update for atom in returned if isinstance(atom, Commanding))
+        for record in had.keys() - set(returned):
+            for key in record.entries.keys() - had[record]:
+                record.entries[key] = dataclasses.replace(record.entries[key], doubtful=True)
+        return False
+
     def _match(self, node: ast.Match) -> bool:
         subject = self.value(node.subject)
         self.escape(subject, edited=False)
         paths: list[tuple[Names | None, Sequence[ast.stmt]]] = []
-        for name in _mentioned(node.subject) & self.scope.names.keys():
+        for name in self.scope.file.outline(node.subject).words & self.scope.names.keys():
             if len(self.scope.names[name]) > 1:  # the cases tell its alternatives apart
                 self.scope.names[name] = UNKNOWN
         for case in node.cases:
@@ -171,7 +192,9 @@ class Reader(Expressions):
                 matches = truth(self.compare(subject, ast.Eq(), self.value(case.pattern.value)))
             elif isinstance(case.pattern, ast.MatchAs) and case.pattern.pattern is None:
                 matches = True
-            self.scope.names |= dict.fromkeys(_assigned(case.pattern), UNKNOWN)
+            self.scope.names |= dict.fromkeys(
+                self.scope.file.outline(case.pattern).assigned, UNKNOWN
+            )
             if case.guard:
                 self.value(case.guard)
             if matches is not False:
@@ -184,13 +207,14 @@ class Reader(Expressions):
         scope = self.scope
         items = () if isinstance(node, ast.While) else self.elements(self.value(node.iter))
         # The body is read once, so whatever it assigns may be anything when it begins.
-        before = dict(scope.names)
-        for name in _assigned(node) & before.keys():
-            scope.names[name] = either([before[name], UNKNOWN])
-        breaks = any(isinstance(each, ast.Break) for each in ast.walk(node))
+        before, outline = dict(scope.names), scope.file.outline(node)
+        for name, value in before.items():
+            counts = name in outline.augmented and any(isinstance(atom, Known) for atom in value)
+            if counts or name in outline.assigned:
+                scope.names[name] = either([value, UNKNOWN])
         outer_jumps, scope.jumps, returns = scope.jumps, [], len(scope.returned)
         endless = False
-        with self.setting(branched=self.now(), looped=self.clock, breaking=breaks):
+        with self.setting(branched=self.now(), looped=self.clock, breaking=outline.breaks):
             if isinstance(node, ast.While):
                 endless = truth(self.value(node.test)) is True
             else:
@@ -201,14 +225,19 @@ class Reader(Expressions):
         if returns < len(scope.returned):
             self.branched = self.now()
         if endless:
-            return breaks
+            return outline.breaks
         return self._paths(
-            [(dict(scope.names), node.orelse), (scope.names if breaks else None, [])]
+            [(dict(scope.names), node.orelse), (scope.names if outline.breaks else None, [])]
         )
 
     def _attempt(self, node: ast.Try | ast.TryStar) -> bool:
         scope, before = self.scope, dict(self.scope.names)
-        caught = {name for each in node.handlers if each.type for name in _mentioned(each.type)}
+        caught = {
+            name
+            for each in node.handlers
+            if each.type
+            for name in self.scope.file.outline(each.type).words
+        }
         with self.setting(catching=self.catching or bool(caught & _MISSING_KEY)):
             completes = self._block(node.body)
         failed = merged([before, scope.names])
@@ -225,7 +254,7 @@ class Reader(Expressions):
         mentioned: set[str] = set()
         for item in node.items:
             self.escape(self.value(item.context_expr))
-            mentioned |= _mentioned(item.context_expr)
+            mentioned |= self.scope.file.outline(item.context_expr).words
             if item.optional_vars:
                 self.assign(item.optional_vars, UNKNOWN)
         before = dict(self.scope.names)
@@ -251,25 +280,3 @@ def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> object:
         return sys.modules.get(name, live.ABSENT)
     module = None if node.level else sys.modules.get(node.module or "")
     return live.ABSENT if module is None else live.static(module, alias.name)
-
-
-def _mentioned(node: ast.AST) -> set[str]:
-    return {
-        getattr(each, "id", None) or getattr(each, "attr", "")
-        for each in ast.walk(node)
-        if isinstance(each, ast.Name | ast.Attribute)
-    }
-
-
-def _assigned(node: ast.AST) -> set[str]:
-    names = set()
-    for each in ast.walk(node):
-        match each:
-            case (
-                ast.Name(id=name, ctx=ast.Store())
-                | ast.MatchAs(name=str(name))
-                | ast.MatchStar(name=str(name))
-                | ast.MatchMapping(rest=str(name))
-            ):
-                names.add(name)
-    return names

@@ -47,7 +47,6 @@ class Trace:
         probed: The keys whose presence it tests.
         graphs: The compiled graphs that it uses.
         reads_more: Whether it may read keys besides `reads`.
-        asks_shape: Whether it tests what kind of object the state is.
         pauses: Whether it calls `interrupt`.
         stops: Whether it raises, exits or waits for the keyboard.
         blind: Whether it runs code of the user's that could not be followed.
@@ -61,8 +60,12 @@ class Trace:
     sends: list[Sending] = field(default_factory=list)
     graphs: list[Any] = field(default_factory=list)
     reads_more: bool = False
-    asks_shape: bool = False
     pauses: bool = False
     stops: bool = False
     blind: bool = False
     assumed: bool = False
+
+    @property
+    def extent(self) -> int:
+        """How much has been noted."""
+        return len(self.reads) + len(self.edits) + len(self.sends) + len(self.graphs)

@@ -22,6 +22,8 @@ Value: TypeAlias = tuple[object, ...]
 
 ANYTHING: Final = object()
 UNKNOWN: Final[Value] = (ANYTHING,)
+MADE_ELSEWHERE: Final = object()
+"""Goes with `ANYTHING` for what an unknown function returns, which could well be `Send`s."""
 
 
 @dataclass(eq=False, slots=True)
@@ -30,11 +32,13 @@ class Known:
 
     Attributes:
         doubtful: Whether a test that could not be decided may have ruled it out.
+        literal: Whether it is spelt out at `place`.
     """
 
     value: Any
     place: Place | None = None
     doubtful: bool = False
+    literal: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -191,6 +195,20 @@ def either(values: Iterable[Value]) -> Value:
     return tuple(dict.fromkeys(atom for value in values for atom in value))
 
 
+def kind_of(arguments: Arguments) -> Hashable | None:
+    """What calls have in common that differ only in text; `None` if the state is among them."""
+    if any(isinstance(atom, Record | Closure | Bound | Method) for atom in arguments.atoms):
+        return None
+    given = [*enumerate(arguments.positional), *arguments.named.items()]
+    return tuple((name, *map(_kind, value)) for name, value in given), arguments.more
+
+
+def _kind(atom: object) -> object:
+    if isinstance(atom, Known):
+        return str if type(atom.value) is str else id(atom.value)
+    return id(atom.annotation) if isinstance(atom, Part) else type(atom)
+
+
 def plain(value: Value) -> list[Known] | None:
     """The alternatives of `value`, if all are plain constants."""
     known = [atom for atom in value if isinstance(atom, Known) and atom.is_plain]
@@ -199,7 +217,11 @@ def plain(value: Value) -> list[Known] | None:
 
 def truth(value: Value) -> bool | None:
     """Whether `value` is true, if all its alternatives agree."""
-    answers = {
-        bool(atom.value) if isinstance(atom, Known) and atom.is_plain else None for atom in value
-    }
+    answers = set(map(_truth, value))
     return answers.pop() if len(answers) == 1 else None
+
+
+def _truth(atom: object) -> bool | None:
+    if isinstance(atom, Record):
+        return any(entry.sure for entry in atom.entries.values()) or None
+    return bool(atom.value) if isinstance(atom, Known) and atom.is_plain else None
