@@ -89,7 +89,9 @@ async def _superstep(
             again |= {send.node for send in frontier.sends}
             dropped = [task for task in others if task.node.name not in again]
             report_dropped(run, dropped, f"an edit as {as_node!r}", caller_place(), busy=False)
-    await recorder.commit(source, run.state, frontier, tasks, hold=True)
+    # Cleared tasks count as having run, or the next edit would schedule them again.
+    cleared = list({task.node.name: None for task in pending}) if special and as_node == END else ()
+    await recorder.commit(source, run.state, frontier, tasks, hold=True, actors=cleared)
     run.frontier = frontier
 
 

@@ -85,9 +85,11 @@ class Recorder:
         *,
         hold: bool = False,
         seed: str | None = None,
+        actors: Sequence[str] = (),
     ) -> None:
         """Move to a new checkpoint, which `tasks` led to. With `hold` it joins the next write."""
         checkpoint = self._next_checkpoint(source, frontier, tasks, seed)
+        checkpoint.actors = actors or checkpoint.actors
         if self.thread.durability == "exit" and source in ("input", "loop"):
             checkpoint.writers = [[None, task.name, list(dict(task.writes))] for task in tasks]
             if self._unencoded and self.checkpoint:
