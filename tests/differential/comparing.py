@@ -4,11 +4,13 @@ import copy
 import tempfile
 from dataclasses import dataclass, field
 
+from tests.differential import defects, deliberate
 from tests.differential.alarms import false_alarms
-from tests.differential.allowances import ALLOWANCES
+from tests.differential.allowances import declared_in
 from tests.differential.playing import Player
 from tests.differential.turns import Turn
 
+ALLOWANCES = declared_in(deliberate, defects)
 GRACES = (0.01, 0.1, 0.5)
 
 

@@ -27,9 +27,11 @@ def transient_keys(cause, seen):
 
 
 def transient_keys_of_inputs(cause, seen):
-    for snapshot in seen["history"] or ():
-        if snapshot["source"] == "input":
-            snapshot["values"] = _without(snapshot["values"], TRANSIENT)
+    _drop_from_inputs(seen, TRANSIENT)
+
+
+def topics_of_inputs(cause, seen):
+    _drop_from_inputs(seen, ("archive",))
 
 
 def empty_task_results(cause, seen):
@@ -63,3 +65,9 @@ def _without(values, kinds):
 def _drop_chunks(seen, unwanted):
     for lines in seen["stream"].values():
         lines[:] = [line for line in lines if not unwanted(line)]
+
+
+def _drop_from_inputs(seen, kinds):
+    for snapshot in seen["history"] or ():
+        if snapshot["source"] == "input":
+            snapshot["values"] = _without(snapshot["values"], kinds)
