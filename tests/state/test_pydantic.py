@@ -327,3 +327,14 @@ def test_a_pause_does_not_validate_values_again(nested):
 def test_a_plain_default_is_seen_by_nodes_but_not_returned():
     graph = single(Order, lambda state: {"note": str(state.quantity)}).compile()
     assert graph.invoke({}) == {"note": "0"}
+
+
+def test_values_stay_validated_through_storage():
+    child = chain(Once, inner=write(tags="c,d")).compile()
+    graph = parallel(Once, child=child, ask=lambda state: {"note": interrupt("?")})
+    app, thread = graph.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    wanted = {"tags": ["c", "d"], "cents": 200, "note": "yes"}
+    app.invoke(Once(tags="a,b", cents=2), thread)
+    assert app.invoke(Command(resume="yes"), thread) == wanted
+    app.invoke(None, list(app.get_state_history(thread))[-1].config)
+    assert app.invoke(Command(resume="yes"), thread) == wanted

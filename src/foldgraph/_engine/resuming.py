@@ -43,7 +43,7 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
         target is not None
         or serves in (recorder.call, run.caller.run.seed)
         # An edit of the caller gives its tasks new ids, but a paused subgraph still goes on.
-        or (run.caller.run.resuming and bool(tasks) and is_head)
+        or (run.caller.run.resuming and bool(tasks) and is_head and not recorder.thread.replaying)
     )
     if not (given is None or isinstance(given, Command) or same_call):
         if is_head and recorder.owns_thread:
@@ -193,6 +193,7 @@ async def _fork(run: Run, recorder: Recorder, tasks: list[Task], *, keep: bool) 
     await recorder.commit("fork", run.state, run.frontier, (), hold=True, seed=seed)
     run.step += 1
     if not keep:
+        thread.replaying = True
         return run.make_tasks()
     recorder.parts = parts
     for task in tasks:

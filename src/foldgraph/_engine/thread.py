@@ -24,6 +24,7 @@ class Thread:
         rewound_to: The old checkpoint that the outermost graph went back to, if it did.
         remembering: The last task to call each subgraph that remembers, by namespace.
         answering: Whether the run was started by a `Command`.
+        replaying: Whether the run is doing a stored step over from its start.
         closed: Set when the run is over. A subgraph that outlives it stores nothing more.
     """
 
@@ -37,7 +38,7 @@ class Thread:
         self.targets: dict[str, str] = {}
         self.rewound_to: str | None = None
         self.remembering: dict[str, Task] = {}
-        self.answering = False
+        self.answering = self.replaying = False
         self.closed = False
         self._lock = threading.RLock()
         self._writer: ThreadPoolExecutor | None = None

@@ -1,6 +1,7 @@
 """A conversation as a key of the state. Needs the `langchain` extra."""
 
 import functools
+import operator
 import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any, Final, Literal, TypeAlias, TypedDict
@@ -39,6 +40,9 @@ REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 """`RemoveMessage(id=REMOVE_ALL_MESSAGES)` removes every message before it."""
 
 
+_id_of = operator.attrgetter("id")
+
+
 @functools.cache
 def _is_whole_message(kind: type) -> bool:
     return issubclass(kind, BaseMessage) and not issubclass(kind, BaseMessageChunk)
@@ -48,20 +52,32 @@ def _as_messages(given: Any) -> list[BaseMessage]:
     messages = list(given) if isinstance(given, list) else [given]
     if not all(map(_is_whole_message, set(map(type, messages)))):
         messages = [message_chunk_to_message(each) for each in convert_to_messages(messages)]
-    for message in messages:
-        if message.id is None:
-            message.id = str(uuid.uuid4())
+    if not all(map(_id_of, messages)):
+        for message in messages:
+            if message.id is None:
+                message.id = str(uuid.uuid4())
     return messages
 
 
 def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
+    if any(write is None for write in writes):
+        raise ValueError("None is not a message. To add none, write [] or leave the key out.")
     merged = _as_messages([] if current is None else current)
+    batches = [_as_messages(write) for write in writes]
+    new = [message for batch in batches for message in batch]
+    fresh = {message.id for message in new if message.type != "remove"}
+    if len(fresh) == len(new) and fresh.isdisjoint(map(_id_of, merged)):
+        return merged + new
+    return _replaced_and_removed(merged, batches)
+
+
+def _replaced_and_removed(
+    merged: list[BaseMessage], batches: Sequence[list[BaseMessage]]
+) -> list[BaseMessage]:
     places = {message.id: place for place, message in enumerate(merged)}
     removed: set[str | None] = set()
-    for write in writes:
-        if write is None:
-            raise ValueError("None is not a message. To add none, write [] or leave the key out.")
-        for message in _as_messages(write):
+    for batch in batches:
+        for message in batch:
             if not isinstance(message, RemoveMessage):
                 removed.discard(message.id)
                 place = places.setdefault(message.id, len(merged))
