@@ -31,6 +31,7 @@ from foldgraph.pregel._core import Core
 
 _SURELY_MUTATORS = ("append", "extend", "setdefault")
 """Those that mean an edit even where the annotation does not say what they are called on."""
+_GIVE_NONE = ("append", "extend", "insert", "remove", "clear", "sort", "reverse", "update", "add")
 TEXT_METHODS = ("lower", "upper", "strip", "format", "replace", "removeprefix", "removesuffix")
 _CONTAINER_METHODS = MUTATORS | {"get", "copy", "items", "keys", "values", "index", "count"}
 
@@ -144,6 +145,8 @@ class Methods(Containers):
                 result = self._series_method(atom, name, arguments)
             elif isinstance(atom, Part):
                 result = self._part_method(atom, name, arguments)
+                if name in _GIVE_NONE and _is_edited_by(atom, name):
+                    result = NONE
             elif isinstance(atom, Known):
                 result = self._text_method(atom, name, arguments)
             if result is None:
