@@ -94,7 +94,21 @@ def an_answered_question_is_still_listed(turn):
 
 @allowance()
 def ids_never_match_in_a_subgraph_without_a_checkpointer(turn):
-    return "ids" in turn.action and has_option(turn.case["graph"], "checkpointer", False)
+    needs_ids = "ids" in turn.action or any(each.does("answer") for each in turn.same_step)
+    return needs_ids and has_option(turn.case["graph"], "checkpointer", False)
+
+
+@allowance()
+def untracked_input_is_stored(turn):
+    given = any("untracked" in each.action.get("writes", ()) for each in turn.earlier)
+    return turn.from_history and turn.start["source"] == "input" and given
+
+
+@allowance(only=SNAPSHOTS)
+def a_pause_under_exit_durability_stores_topic_items_twice(turn):
+    paused = any(task["result"] for task in head_tasks(turn.theirs))
+    accumulates = "archive" in turn.case["graph"]["keys"]
+    return turn.action.get("durability") == "exit" and paused and accumulates
 
 
 @allowance(only=SNAPSHOTS)
@@ -130,13 +144,8 @@ def continuing_skips_a_subgraph_that_remembers(turn):
     names = [task["name"] for task in turn.pending if not (turn.at_head and task in begun)]
     names += turn.action.get("goto", ())
     children = [child for name in names for child in subgraphs(turn.nodes.get(name, {}))]
-    remembering = [g for child in children for g in all_graphs(child) if g.get("checkpointer")]
-    inner = tuple(f"{name} read" for graph in remembering for name in graph["nodes"])
-    ours, theirs = (
-        [call for call in seen["calls"] if call.startswith(inner)]
-        for seen in (turn.ours, turn.theirs)
-    )
-    skipped = ours != theirs and not any(head["next"] for head in heads(turn.before)[2:])
+    remembers = any(has_option(child, "checkpointer", True) for child in children)
+    skipped = remembers and not any(head["next"] for head in heads(turn.before)[2:])
     return turn.does("continue", "answer", "command") and skipped
 
 

@@ -2,14 +2,14 @@
 
 from tests.differential import hiding
 from tests.differential.allowances import SNAPSHOTS, allowance
-from tests.differential.graphs import START, all_graphs, subgraphs
-from tests.differential.keys import MANAGED
+from tests.differential.graphs import END, START, all_graphs, has_option, subgraphs
+from tests.differential.keys import MANAGED, TRANSIENT, kind_of
 from tests.differential.turns import head_tasks, heads, is_sent
 
 
 @allowance()
 def subgraphs_do_not_conflict_on_what_they_hand_back(turn):
-    shares = any("graph" in node for node in turn.nodes.values())
+    shares = any("graph" in node or "parent" in node for node in turn.nodes.values())
     return shares and turn.theirs["error"] == "InvalidUpdateError" and not turn.does("edit")
 
 
@@ -52,9 +52,10 @@ def a_replay_inside_a_subgraph_keeps_its_namespace(turn):
 
 
 @allowance()
-def naming_the_head_does_not_restart_its_tasks(turn):
+def naming_a_paused_checkpoint_does_not_restart_its_tasks(turn):
     has_progress = any(subgraphs(turn.nodes.get(task["name"], {})) for task in turn.pending)
-    has_progress |= turn.at_head and any(task["result"] is not None for task in turn.pending)
+    was_paused = turn.at_head or any(each.step_stayed for each in turn.same_step)
+    has_progress |= was_paused and any(task["result"] is not None for task in turn.pending)
     continues = turn.does("answer", "command") or (turn.start and turn.start["source"] != "loop")
     return turn.from_history and has_progress and continues and not turn.does("edit", "input")
 
@@ -108,3 +109,15 @@ def a_deferred_node_waits_for_what_an_edit_schedules(turn):
     deferred = any(turn.node_has(task["name"], "defer") for task in turn.pending)
     state = turn.theirs.get("state")
     return turn.does("edit") and deferred and isinstance(state, dict) and len(state["next"]) > 1
+
+
+@allowance(only=SNAPSHOTS)
+def clearing_a_finished_thread_expires_short_lived_values(turn):
+    held = any(kind_of(key) in TRANSIENT for key in turn.case["graph"]["keys"])
+    return turn.action.get("as_node") == END and held and not turn.pending
+
+
+@allowance()
+def input_on_an_old_checkpoint_rewinds_what_subgraphs_remember(turn):
+    remembers = has_option(turn.case["graph"], "checkpointer", True)
+    return turn.does("input") and turn.from_history and remembers
