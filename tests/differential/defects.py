@@ -105,9 +105,10 @@ def untracked_input_is_stored(turn):
 
 
 @allowance(only=SNAPSHOTS)
-def a_pause_under_exit_durability_stores_topic_items_twice(turn):
-    paused = any(task["result"] for task in head_tasks(turn.theirs))
-    accumulates = "archive" in turn.case["graph"]["keys"]
+def a_pause_under_exit_durability_stores_later_topic_items_and_joins(turn):
+    graph = turn.case["graph"]
+    paused = any(task["result"] is not None for task in head_tasks(turn.theirs))
+    accumulates = "archive" in graph["keys"] or any(type(s) is list for s, _ in graph["edges"])
     return turn.action.get("durability") == "exit" and paused and accumulates
 
 

@@ -101,6 +101,8 @@ def an_unnamed_edit_is_ambiguous_only_after_several_nodes(turn):
 def an_edit_as_start_takes_keys_outside_the_input_schema(turn):
     graph = turn.case["graph"]
     outside = set(turn.action.get("writes", ())) - set(graph.get("input", graph["keys"]))
+    if turn.action.get("inside") and len(heads(turn.before)) > 2:
+        outside = [each for each in all_graphs(graph) if "input" in each]
     return turn.does("edit") and turn.action.get("as_node", START) == START and bool(outside)
 
 
@@ -118,6 +120,6 @@ def clearing_a_finished_thread_expires_short_lived_values(turn):
 
 
 @allowance()
-def input_on_an_old_checkpoint_rewinds_what_subgraphs_remember(turn):
+def running_from_an_old_checkpoint_rewinds_what_subgraphs_remember(turn):
     remembers = has_option(turn.case["graph"], "checkpointer", True)
-    return turn.does("input") and turn.from_history and remembers
+    return turn.from_history and not (turn.at_head or turn.does("edit")) and remembers
