@@ -1,0 +1,43 @@
+// Numbers, times and steps in words.
+
+export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export const shortId = (id) => (/^[0-9a-f-]{36}$/.test(id) ? id.slice(0, 8) : id);
+
+export function bytes(size) {
+  if (Math.abs(size) < 1000) return `${Math.round(size)} B`;
+  return Math.abs(size) < 1e6 ? `${(size / 1e3).toFixed(1)} kB` : `${(size / 1e6).toFixed(1)} MB`;
+}
+
+export function duration(ms) {
+  if (ms < 1000) return ms < 1 ? "<1 ms" : `${Math.round(ms)} ms`;
+  if (ms < 60e3) return `${(ms / 1e3).toFixed(1)} s`;
+  return ms < 3600e3 ? `${Math.round(ms / 60e3)} min` : `${Math.round(ms / 3600e3)} h`;
+}
+
+export function when(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], isToday ? { timeStyle: "short" } : { dateStyle: "medium" });
+}
+
+export const nodeName = (name) => (name === "__start__" || name === "__input__" ? "input" : name);
+
+/** What happened in a step: the nodes that ran, or what else made the checkpoint. */
+export function stepTitle(step) {
+  const nodes = Object.keys(step.wrote).map(nodeName).join(", ");
+  if (step.source === "input") return step.subgraph.length ? "called" : "run started";
+  if (step.source === "fork") return "replay";
+  if (step.source === "update") return nodes ? `edit as ${nodes}` : "edit";
+  return nodes || "step";
+}
+
+export const stepName = (step) => [...step.subgraph, `step ${step.number}`].join(" › ");
+
+/** The ids, in the picture, of the nodes that ran in a step. */
+export const nodesOf = (step) =>
+  step.source === "loop" ? Object.keys(step.wrote).map((node) => nodeId(step, node)) : [];
+
+export const nodeId = (step, node) => [...step.subgraph, node].join(":");
