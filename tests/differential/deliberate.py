@@ -54,7 +54,8 @@ def a_replay_inside_a_subgraph_keeps_its_namespace(turn):
 @allowance()
 def naming_a_paused_checkpoint_does_not_restart_its_tasks(turn):
     has_progress = any(subgraphs(turn.nodes.get(task["name"], {})) for task in turn.pending)
-    was_paused = turn.at_head or any(each.step_stayed for each in turn.same_step)
+    was_paused = any(each.step_stayed for each in turn.same_step)
+    was_paused |= turn.at_head or any(task["interrupts"] for task in turn.pending)
     has_progress |= was_paused and any(task["result"] is not None for task in turn.pending)
     continues = turn.does("answer", "command") or (turn.start and turn.start["source"] != "loop")
     return turn.from_history and has_progress and continues and not turn.does("edit", "input")
@@ -102,7 +103,7 @@ def an_edit_as_start_takes_keys_outside_the_input_schema(turn):
     graph = turn.case["graph"]
     outside = set(turn.action.get("writes", ())) - set(graph.get("input", graph["keys"]))
     if turn.action.get("inside") and len(heads(turn.before)) > 2:
-        outside = [each for each in all_graphs(graph) if "input" in each]
+        return turn.does("edit") and any("input" in each for each in all_graphs(graph))
     return turn.does("edit") and turn.action.get("as_node", START) == START and bool(outside)
 
 
