@@ -1,5 +1,7 @@
 """Mistakes that every run reports, and the correct programs that look like them."""
 
+import copy
+import functools
 import operator
 import warnings
 from dataclasses import dataclass, field
@@ -45,6 +47,15 @@ class Model(BaseModel):
     log: Annotated[list, operator.add] = []
 
 
+def extend_log(state, item="new"):
+    return {"log": [*state["log"], item]}
+
+
+class Extends:
+    def __call__(self, state):
+        return {"log": [*state["log"], "new"]}
+
+
 @pytest.mark.parametrize(
     ("schema", "node"),
     [
@@ -53,6 +64,11 @@ class Model(BaseModel):
         (State, lambda state: {"log": state["log"]}),
         (State, lambda state: {"log": [*state["log"], "new"]}),
         (State, lambda state: Command(update={"log": [*state.get("log"), "new"]})),
+        (State, Extends()),
+        (State, functools.partial(extend_log, item="other")),
+        (State, lambda state: extend_log(state)),
+        (State, lambda state: copy.deepcopy(state)),
+        (Model, lambda state: state.model_dump()),
         (Data, lambda state: state),
         (Model, lambda state: state),
         (Model, lambda state: {"log": [*state.log, "new"]}),
@@ -79,7 +95,7 @@ def test_a_window_that_hides_the_doubling_still_warns():
 
 def test_writing_the_same_thing_again_is_no_echo():
     def tick(state):
-        return {"log": ["tick"], "calls": 1, "note": "same"}
+        return {"log": ["tick"], "calls": 1, "note": f"after {len(state['log'])}"}
 
     def longer(state):
         return {"log": ["tick", "tick", "tick", "tock"]}

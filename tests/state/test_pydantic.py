@@ -18,7 +18,8 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from foldgraph.checkpoint.memory import InMemorySaver
-from foldgraph.graph import END, START, StateGraph
+from foldgraph.graph import END, START, MessagesState, StateGraph, add_messages
+from foldgraph.graph.message import AnyMessage
 from foldgraph.types import Command, Overwrite, interrupt
 from tests.support import chain, parallel, raises, single, write
 
@@ -338,3 +339,19 @@ def test_values_stay_validated_through_storage():
     assert app.invoke(Command(resume="yes"), thread) == wanted
     app.invoke(None, list(app.get_state_history(thread))[-1].config)
     assert app.invoke(Command(resume="yes"), thread) == wanted
+
+
+def test_a_model_with_messages_is_readable_from_turn_to_turn():
+    class Chat(BaseModel):
+        messages: Annotated[list[AnyMessage], add_messages] = []
+
+    app = chain(Chat, reply=write(messages=[("ai", "hi")])).compile(InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    for text in ("one", "two"):
+        app.invoke({"messages": [("user", text)]}, thread)
+    said = [message.content for message in app.get_state(thread).values["messages"]]
+    assert said == ["one", "hi", "two", "hi"]
+
+
+def test_pydantic_accepts_messages_state_as_a_type():
+    assert pydantic.TypeAdapter(MessagesState).validate_python({"messages": []}) == {"messages": []}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +54,7 @@ class Function(Callee):
     def __init__(self, function: Any, async_form: Any = None, *, name: str | None = None) -> None:
         self.function = function or async_form
         super().__init__(self.function, name or name_of(self.function))
-        if async_form is None and is_async(function):
+        if async_form is None and (is_async(function) or inspect.isasyncgenfunction(function)):
             function, async_form = None, function
         self.call = function and _injecting(function)
         self.acall = async_form and _injecting(async_form)
@@ -88,9 +89,27 @@ def _injecting(function: Callable[..., Any]) -> Callable[[Any, Task], Any]:
         for parameter in parameters(function)[1:]
         if _is_injected(parameter) and parameter.name not in bound
     ]
+    function = _to_its_last_item(function)
     if not wanted:
         return lambda given, task: function(given)
     return lambda given, task: function(given, **{name: get(task) for name, get in wanted})
+
+
+def _to_its_last_item(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A generator is run to its end, and its last item is its result."""
+
+    def drain(*args: Any, **kwargs: Any) -> Any:
+        return next(iter(deque(function(*args, **kwargs), maxlen=1)), None)
+
+    async def adrain(*args: Any, **kwargs: Any) -> Any:
+        last = None
+        async for item in function(*args, **kwargs):
+            last = item
+        return last
+
+    if inspect.isasyncgenfunction(function):
+        return adrain
+    return drain if inspect.isgeneratorfunction(function) else function
 
 
 def _is_injected(parameter: inspect.Parameter) -> bool:

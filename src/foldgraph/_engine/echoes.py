@@ -7,7 +7,10 @@ double it: `add_messages`, for one, takes the same messages twice without harm.
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
+from collections.abc import Iterator
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foldgraph._engine.findings import report
@@ -16,6 +19,9 @@ from foldgraph._state.fold import State
 
 if TYPE_CHECKING:
     from foldgraph._engine.task import Task
+
+
+_COPYING = frozenset({"deepcopy", "model_dump", "asdict"})
 
 
 class Echo(NamedTuple):
@@ -93,9 +99,21 @@ def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: 
         return write is seen and (result is given or _spreads(result, given))
     if write is seen:
         return True
-    if len(write) <= len(seen) or any(a is not b for a, b in zip(write, seen, strict=False)):
+    if len(write) < len(seen):
         return False
-    return _reads(task.acting.bound, key)
+    if all(a is b for a, b in zip(write, seen, strict=False)):
+        # One constant written twice, as a loop may, is the same object too.
+        could_be_constant = len(write) == 1 and isinstance(write[0], str | int)
+        if not could_be_constant and any(_reads(code, key) for code in _code_of(task.acting.bound)):
+            return True
+    if not (isinstance(result, dict) and result.keys() >= task.node.view.key_set & _keys(given)):
+        return False
+    copies = any(_COPYING.intersection(code.co_names) for code in _code_of(task.acting.bound))
+    return copies and same(write[: len(seen)], seen)
+
+
+def _keys(given: Any) -> Any:
+    return given.keys() if isinstance(given, dict) else getattr(given, "__dict__", {}).keys()
 
 
 def _spreads(result: Any, given: Any) -> bool:
@@ -105,10 +123,22 @@ def _spreads(result: Any, given: Any) -> bool:
     return any(result[key] is value for key, value in given.items() if type(value) in (list, dict))
 
 
-def _reads(function: Any, key: str) -> bool:
-    """Whether the function's own code reads `key`, so that items it shares are no coincidence."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    steps = list(dis.get_instructions(code)) if code else []
+def _code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
+    """The code of a node, and of the global functions that it names."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(function if inspect.isroutine(function) else type(function).__call__)
+    if code := getattr(function, "__code__", None):
+        yield code
+        for named in map(function.__globals__.get, code.co_names) if depth else ():
+            if inspect.isfunction(named):
+                yield from _code_of(named, depth - 1)
+
+
+@functools.lru_cache(1024)
+def _reads(code: CodeType, key: str) -> bool:
+    """Whether this code reads `key`, so that items which a write shares are no coincidence."""
+    steps = list(dis.get_instructions(code))
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
         subscripted = after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
         if step.argval == key and (subscripted or before.argval == "get" or "ATTR" in step.opname):

@@ -74,7 +74,11 @@ async def _superstep(
         others = [task for task in pending if task.label not in named]
         if special or any(task.label in named and not task.done for task in pending):
             # The edit completes or clears the paused step, so what finished in it counts.
-            tasks = [*(task for task in others if task.done), *tasks]
+            replaced = {key for task in tasks for key, _ in task.writes} & run.plan.layout.replaced
+            finished = [task for task in others if task.done]
+            for task in finished:
+                task.writes = [write for write in task.writes if write[0] not in replaced]
+            tasks = [*finished, *tasks]
             tasks.sort(key=lambda task: -1 if task.position is None else task.position)
         run.state = run.state.fold(tasks, run.step)
         if run.changes is not None:

@@ -34,7 +34,8 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
 
     checkpoint = loaded.entry.checkpoint
     is_head = checkpoint.id == loaded.head_id
-    if recorder.owns_thread and not is_head:
+    is_replay = target and given is None and checkpoint.source not in ("update", "fork")
+    if recorder.owns_thread and (is_replay or not is_head):
         recorder.thread.rewound_to = checkpoint.id
     tasks = restore(run, loaded.entry, is_head=is_head)
     run.last_step = run.step + run.recursion_limit + 1

@@ -99,7 +99,7 @@ class Validator:
     def _fits(self, key: str, value: Any) -> bool:
         try:
             return same(self._types[key].validate_python(value), value)
-        except ValidationError:
+        except Exception:  # a nested model's own validator may raise anything
             return False
 
     @functools.cached_property
@@ -147,7 +147,10 @@ class DataclassValidator(Validator):
 def _without_validators(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _without_validators(arguments[0])
+        # A union's discriminator and tags are part of its type.
+        kept = [each for each in arguments[1:] if not type(each).__name__.endswith("Validator")]
+        inner = _without_validators(arguments[0])
+        return Annotated[inner, *kept] if kept else inner
     if origin is None or origin is Literal or not arguments:
         return annotation
     bare = tuple(map(_without_validators, arguments))

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Final, TypedDict, TypeVar
+from typing import Any, Final, TypeVar
+
+from typing_extensions import TypedDict
 
 from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.configs import merge

@@ -4,7 +4,9 @@ import functools
 import operator
 import uuid
 from collections.abc import Sequence
-from typing import Annotated, Any, Final, Literal, TypeAlias, TypedDict
+from typing import Annotated, Any, Final, Literal, TypeAlias
+
+from typing_extensions import TypedDict
 
 from foldgraph._extras import needs_extra
 from foldgraph.channels._reducer import folds_with

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from typing_extensions import TypedDict
 
 from foldgraph._engine import configs
 from foldgraph._engine.drivers import AsyncDriver, SyncDriver

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Final, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, cast
+from typing import Any, Final, Literal, NamedTuple, NotRequired, TypeAlias, cast
+
+from typing_extensions import TypedDict
 
 from foldgraph.checkpoint.base.id import uuid6
 from foldgraph.errors import EmptyChannelError

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict
 
 from foldgraph.store.base.embed import Embed
 

@@ -1,6 +1,8 @@
 """`PostgresStore`, and what it shares with `AsyncPostgresStore`."""
 
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, Self
+
+from typing_extensions import TypedDict
 
 from foldgraph._sql import Opened, postgres
 from foldgraph.store._sql_store import SqlStore, SyncSweeping, refuse_options
