@@ -294,3 +294,25 @@ def test_a_runaway_loop_says_which_keys_stopped_changing(limits):
         graph.compile(limits=limits).invoke({"rounds": 0}, {"recursion_limit": 500})
     assert "think -> act -> think" in str(caught.value)
     assert "stopped changing: 'pending' = ['search']. " in str(caught.value)
+
+
+def test_returning_a_bare_message_is_one_warning_with_the_fix():
+    app = chain(MessagesState, a=lambda state: AIMessage("hi")).compile()
+    with pytest.warns(
+        StateWarning, match="returned an object of type AIMessage.*{'messages': ...}"
+    ) as caught:
+        app.invoke({})
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("node", "note"),
+    [
+        (lambda state: state.note, "write state['note']"),
+        (lambda state: state["nte"], "mean 'note'"),
+    ],
+)
+def test_a_wrong_way_to_read_a_key_is_explained(node, note):
+    with pytest.raises((AttributeError, KeyError)) as caught:
+        chain(a=node).compile().invoke({"note": "n"})
+    assert note in caught.value.__notes__[0]

@@ -355,3 +355,24 @@ def test_a_model_with_messages_is_readable_from_turn_to_turn():
 
 def test_pydantic_accepts_messages_state_as_a_type():
     assert pydantic.TypeAdapter(MessagesState).validate_python({"messages": []}) == {"messages": []}
+
+
+@pytest.mark.parametrize("mode", ["before", "after"])
+def test_a_model_validator_does_not_pile_up_from_step_to_step(mode):
+    def before(cls, data):
+        return {**data, "path": data["path"] + "/"}
+
+    def after(self):
+        self.path += "/"
+        return self
+
+    class Walk(BaseModel):
+        path: str = ""
+        seen: Annotated[list[str], operator.add] = []
+        slash = model_validator(mode=mode)(classmethod(before) if mode == "before" else after)
+
+    def look(state):
+        return {"seen": [state.path]}
+
+    result = chain(Walk, a=look, b=look, c=look).compile().invoke({"path": "p"})
+    assert result == {"path": "p", "seen": ["p/"] * 3}

@@ -169,6 +169,14 @@ def node_writes(task: Task, update: Any, *, pairs_allowed: bool = False) -> list
     else:
         pairs = _pairs(run, update, f"Node {task.name!r} returned")
     writes, unknown = _sort_keys(run, pairs, layout.fields)
+    if unknown and not writes and not isinstance(update, Mapping | list | tuple):
+        example = "messages" if "messages" in layout.fields else next(iter(layout.fields))
+        text = (
+            f"node {task.name!r} returned an object of type {type(update).__name__}, which has "
+            f"none of the state's keys, so it is dropped. Write {{{example!r}: ...}}."
+        )
+        report(run, "unknown-key", text, place=task.acting.place, node=task.name)
+        return []
     inner = task.subgraph.plan.layout if task.subgraph else layout
     for key in unknown:
         if key in inner.fields or key in inner.managed:

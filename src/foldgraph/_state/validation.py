@@ -49,19 +49,19 @@ class Validator:
                 valid, name = _VALID.get({}), info.field_name or ""
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
-                return value
+                # The instance gets containers of its own, as validation would give it.
+                return value.copy() if type(value) in (list, dict, set) else value
 
         self.model = model
         self._trusting = Trusting
         self._names = tuple(model.model_fields)
+        hooks = model.__pydantic_decorators__.model_validators.values()
+        self._has_hooks = bool(hooks or model.__pydantic_post_init__)
+        self._has_early_hooks = any(hook.info.mode != "after" for hook in hooks)
 
     def build(self, values: Mapping[str, Any], trusted: Collection[str]) -> BaseModel:
-        """An instance for a node to read. It gets its own containers, as validation would give."""
-        given = {
-            name: value.copy() if type(value) in (list, dict, set) else value
-            for name, value in values.items()
-        }
-        instance = self._validate(given, {name: given[name] for name in given if name in trusted})
+        """An instance for a node to read."""
+        instance = self._validate(values, {key: values[key] for key in values if key in trusted})
         object.__setattr__(instance, "__class__", self.model)
         object.__setattr__(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
         return instance
@@ -76,14 +76,26 @@ class Validator:
             if not _only_lacks_keys(error):
                 raise
         else:
-            valid = {
-                name: vars(instance)[name]
-                for name in self._names
-                if name in instance.model_fields_set
-            }
+            if self._has_hooks:
+                valid = self._after_hooks(instance, given, valid)
         return {
             name: value for name, value in valid.items() if value is not given.get(name, MISSING)
         }
+
+    def _after_hooks(
+        self, instance: BaseModel, given: dict[str, Any], by_field: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Model validators also run for each reader, so keep their work only if it can be redone."""
+        made = {
+            name: vars(instance)[name] for name in self._names if name in instance.model_fields_set
+        }
+        edited = [name for name in made if not same(made[name], by_field.get(name, MISSING))]
+        if edited or self._has_early_hooks:
+            again = vars(self._validate(made, dict(made)))
+            if unstable := [name for name in made if not same(made[name], again[name])]:
+                early = unstable if self._has_early_hooks else ()
+                return {name: value for name, value in by_field.items() if name not in early}
+        return by_field | {name: made[name] for name in edited}
 
     def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """The validated form of stored values that are not of their field's present type.
@@ -110,7 +122,7 @@ class Validator:
                 types[name] = TypeAdapter(_without_validators(field.annotation))
         return types
 
-    def _validate(self, given: dict[str, Any], valid: dict[str, Any]) -> BaseModel:
+    def _validate(self, given: Mapping[str, Any], valid: dict[str, Any]) -> BaseModel:
         token = _VALID.set(valid)
         try:
             instance: BaseModel = self._trusting.model_validate(dict(given))

@@ -9,7 +9,7 @@ from typing import Any
 
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Field, is_model, schema_class
-from foldgraph._wording import schema_name, type_name
+from foldgraph._wording import nearest, schema_name, type_name
 
 
 class View:
@@ -55,8 +55,17 @@ class View:
             key = error.args[0]
         else:
             return
-        field = self._layout.fields.get(key) if isinstance(key, str) else None
-        if field is None or (isinstance(given, dict) and key in given):
+        fields = self._layout.fields
+        if isinstance(error, AttributeError) and isinstance(given, dict):
+            if key in fields:
+                error.add_note(f"The state of {reader} is a dict: write state[{key!r}].")
+            return
+        if not isinstance(key, str) or (isinstance(given, dict) and key in given):
+            return
+        field = fields.get(key)
+        if field is None:
+            if meant := nearest(key, self.keys):
+                error.add_note(f"The state has no key {key!r}; did {reader} mean {meant!r}?")
             return
         if key in self.key_set:
             error.add_note(
