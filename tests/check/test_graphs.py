@@ -133,6 +133,7 @@ class TestWriteConflict:
             lambda state: [name for name in ("a", "b") if name == state["out"]],
             lambda state: [Send("a", 1)],
             lambda state: [Send("a", item) for item in range(state["n"])][:1],
+            lambda state: [Send("a", item) for item in state["found"][:1]],
             first_only,
         ):
             builder = build("", a=out, b=out).add_conditional_edges(START, router, ["a", "b"])

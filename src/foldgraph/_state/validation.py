@@ -85,7 +85,7 @@ class Validator:
     def _after_hooks(
         self, instance: BaseModel, given: dict[str, Any], by_field: dict[str, Any]
     ) -> dict[str, Any]:
-        """Model validators also run for each reader, so keep their work only if it can be redone."""
+        """Model validators run for each reader too, so keep their work only if it is stable."""
         made = {
             name: vars(instance)[name] for name in self._names if name in instance.model_fields_set
         }

@@ -150,6 +150,8 @@ class Expressions(Conditions):
         owner, key = self.value(node.value), self.value(node.slice)
         self.at(node)
         if isinstance(node.slice, ast.Slice):
+            if ast.unparse(node.slice) in (":1", "0:1", "-1:"):
+                return (Series(self.now(), [Item(self.elements(owner))]),)
             # How many are left is not known, so a slice of `Send`s is no fan-out.
             rest = Series(self.now(), [Item(self.elements(owner), sure=False)])
             return (rest, ANYTHING)
