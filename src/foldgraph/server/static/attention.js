@@ -7,11 +7,12 @@ import { parseTyped } from "./json.js";
 import { continueRun } from "./runs.js";
 import { drawRich, drawText, drawValue } from "./value.js";
 
+/** Half-typed answers by their question's id, which outlast answering another question. */
+const drafts = new Map();
 let drawn = "";
 
 export function showAttention(view) {
   const { status, run, tasks = [] } = view.thread?.data ?? {};
-  // Drawing again would throw away a half-typed answer.
   const signature = JSON.stringify([view.thread?.id, status, run, status !== "busy" && tasks]);
   if (signature === drawn) return;
   drawn = signature;
@@ -49,7 +50,9 @@ function drawQuestion(view, { node, id, value, response_schema: schema }) {
   if (schema?.type === "boolean") {
     return banner("waiting", title, asked, { No: () => answer(false), Yes: () => answer(true) });
   }
-  const input = h("textarea", { rows: 1, required: true, "aria-label": "Answer", placeholder: "Your answer" });
+  const input = h("textarea",
+    { rows: 1, "aria-label": "Answer", placeholder: "Your answer", oninput: () => drafts.set(id, input.value) },
+    drafts.get(id));
   const asText = { "Answer as text": () => answer(input.value) };
   const asJson = { "Answer as JSON": () => answer(parseTyped(input.value, "The answer")) };
   const wantsText = !schema || schema.type === "string";

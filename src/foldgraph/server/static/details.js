@@ -36,7 +36,7 @@ export function showDetails(view) {
     findings: [],
   }[name] ?? [step?.id, step?.current, base?.id, thread?.data?.status === "busy", isOpen && version, view.absence];
   showTabs(name, view.report?.findings ?? []);
-  showPanel([[graph.id, thread?.id, name, key].join(), name, isChecked, ...depends], () => {
+  showPanel([[graph.id, thread?.id, name, key].join(), name, isChecked, view.reconnections, ...depends], () => {
     if (!needsStep) return isChecked ? draw(view) : loading();
     return step ? draw(view) : view.absence ? notice(...view.absence) : loading();
   });

@@ -7,6 +7,8 @@ import { drawRich } from "./value.js";
 export const drawEdits = (edits, skip = 1) =>
   h("div", { class: "edits" }, paged(edits, (edit) => drawEdit(edit, skip), { size: 20 }));
 
+const isShort = (value) => (value === null || typeof value !== "object") && String(value).length < 28;
+
 function drawEdit(edit, skip, around = "") {
   const place = around + edit.path.slice(skip).map((part) => (typeof part === "number" ? `[${part}]` : `.${part}`)).join("");
   const line = (tone, sign, content) =>
@@ -25,6 +27,9 @@ function drawEdit(edit, skip, around = "") {
     case "reordered":
       return line("reordered", "↕", "The same items, in another order");
     default:
+      if (isShort(edit.before) && isShort(edit.after)) {
+        return line("replaced", "~", [h("del", {}, drawRich(edit.before)), " → ", h("ins", {}, drawRich(edit.after))]);
+      }
       return edit.details.length ? edit.details.map((each) => drawEdit(each, 0, place)) : [before(), after()];
   }
 }

@@ -14,7 +14,7 @@ let counted = { visits: new Map() };
 export function showGraph(newView) {
   view = newView;
   const { graph, shape, shapeError } = view;
-  show([graph.id, Boolean(shape), Boolean(shapeError)], () => {
+  show([graph.id, view.reconnections, Boolean(shape), Boolean(shapeError)], () => {
     picture = shape && new Picture(shape, goToNode);
     if (shapeError) throw shapeError;
     light();

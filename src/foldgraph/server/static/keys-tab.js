@@ -61,7 +61,10 @@ function chart(view, size) {
 async function oneKey(view, each) {
   const { key, type, size, readers = [], writers = [] } = each;
   const fact = (name, text) => h("div", {}, h("dt", {}, name), h("dd", {}, text));
-  const nodes = (known, unsure) => [...known, ...unsure.map((node) => `perhaps ${node}`).filter((_, at) => !known.includes(unsure[at]))].join(", ") || "no node";
+  const nodes = (known, unsure) => {
+    const perhaps = unsure.filter((node) => !known.includes(node)).join(", ");
+    return [known.join(", "), perhaps && `perhaps ${perhaps}`].filter(Boolean).join("; ") || "no node";
+  };
   return [
     h("header", { class: "heading" },
       h("div", {}, h("h2", {}, h("code", {}, key), reducerBadge(each)), h("p", { class: "muted" }, type)),
@@ -75,7 +78,7 @@ async function oneKey(view, each) {
           fact("Now", bytes(size.bytes)),
           size.items !== null && fact("Items", size.items.toLocaleString()),
           fact("Peak", bytes(size.peak)),
-          fact("Growth a step", bytes(size.growth))),
+          fact("Growth per step", bytes(size.growth))),
         chart(view, size),
         !size.subgraph.length && h("div", { class: "axis" },
           h("span", {}, `step ${size.points[0][0]}`), h("span", {}, `step ${lastStep(view, size)}`)))),

@@ -48,7 +48,7 @@ function layered(nodes, links) {
     const [top, bottom] = link.chain;
     link.chain = [top];
     for (let layer = top.layer + 1; layer < bottom.layer; layer++) {
-      const bend = { width: 0, height: 0, above: [], below: [], isBend: true };
+      const bend = { width: 0, height: 0, above: [], below: [], isBend: true, leadsBack: top !== link.from };
       layers[layer].push(bend);
       link.chain.push(bend);
     }
@@ -89,21 +89,20 @@ function crossingsBelow(layer) {
 
 function place(layers) {
   let height = 0;
-  for (const layer of layers) {
+  layers.forEach((layer, at) => {
     const tallest = Math.max(0, ...layer.map((each) => each.height));
-    for (const each of layer) Object.assign(each, { x: 0, y: height + tallest / 2, tallest });
-    height += tallest + LAYER_GAP;
-    spread(layer, () => 0);
-  }
-  for (let sweep = 0; sweep < 4 * SWEEPS; sweep++) {
-    for (const layer of sweep % 2 ? layers.toReversed() : layers) {
-      spread(layer, (each) => mean([each, ...each.above, ...each.below], "x"));
-    }
-  }
-  // Last, the bends between two layers of nodes give way, so that plain chains come out straight.
+    // Labels, and edges that fan out wide, need more room to turn in.
+    const room = at % 2 ? (tallest ? 12 : 0) + Math.min(30, 3 * (layer.length - 1)) : 0;
+    for (const each of layer) Object.assign(each, { x: 0, y: height + room + tallest / 2, tallest });
+    height += tallest + 2 * room + LAYER_GAP;
+  });
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    for (const layer of layers.filter((_, at) => at % 2 === 0)) spread(layer, alignedX);
+    for (const layer of layers) spread(layer, (each) => alignedX(each, "above"));
+    for (const layer of layers.toReversed()) spread(layer, (each) => alignedX(each, "below"));
   }
+  layers.forEach((layer, at) => {
+    if (at % 2 === 0) spread(layer, (each) => (each.last ? alignedX(each, "above") : each.x));
+  });
   for (const layer of layers.filter((_, at) => at % 2)) {
     spread(layer, (bend) => mean([...bend.above, ...bend.below], "x"));
   }
@@ -114,12 +113,13 @@ function place(layers) {
   return { width, height: height - LAYER_GAP };
 }
 
-/** A node follows the nodes next to it, and a long edge follows itself. */
-function alignedX(each) {
-  const around = ["above", "below"].flatMap((side) => each[side].flatMap((bend) => bend[side]));
-  const alike = around.filter((other) => other.isBend === each.isBend);
-  const guides = alike.length ? alike : around;
-  return guides.length ? mean(guides, "x") : each.x;
+/** In line with the middle one of its neighbours on that side. Edges that lead back count last. */
+function alignedX(each, side) {
+  const forward = each[side].filter((other) => !other.leadsBack);
+  const guides = (forward.length ? forward : each[side]).toSorted((a, b) => a.x - b.x);
+  const middle = guides.slice((guides.length - 1) >> 1, (guides.length >> 1) + 1);
+  const direct = middle.filter((bend) => !bend[side][0]?.isBend);
+  return middle.length ? mean(direct.length ? direct : middle, "x") : each.x;
 }
 
 /** Put a layer's items as near their wishes as order and gaps allow, by pooling those that collide. */
@@ -148,13 +148,15 @@ function route(nodes, links) {
     const [top, ...bends] = link.chain;
     const bottom = bends.pop();
     const [start, end] = [port(top, top.below, bends[0]), port(bottom, bottom.above, bends.at(-1))];
-    const passed = bends.filter((bend) => bend.tallest || bend.width);
+    // Beside nodes an edge keeps straight; between them it only has to pass its label.
+    const beside = (x, from, to) => (from === to ? [[x, from]] : [[x, from], [x, to]]);
     link.points = [
-      [start, top.y + top.height / 2],
-      [start, top.y + top.tallest / 2],
-      ...passed.flatMap(({ x, y, tallest }) => [[x, y - tallest / 2], [x, y + tallest / 2]]),
-      [end, bottom.y - bottom.tallest / 2],
-      [end, bottom.y - bottom.height / 2],
+      ...beside(start, top.y + top.height / 2, top.y + top.tallest / 2),
+      ...bends.flatMap(({ x, y, tallest }, at) => {
+        if (at % 2) return beside(x, y - tallest / 2, y + tallest / 2);
+        return tallest ? [[x, y]] : [];
+      }),
+      ...beside(end, bottom.y - bottom.tallest / 2, bottom.y - bottom.height / 2),
     ];
     if (top !== link.from) link.points.reverse();
   }
@@ -162,6 +164,6 @@ function route(nodes, links) {
 
 /** Edges meet a node side by side, in the order of where they lead. */
 function port(node, bends, bend) {
-  const pitch = Math.min(18, (node.width - 20) / bends.length);
+  const pitch = Math.min(20, ((node.drawnWidth ?? node.width) - 12) / bends.length);
   return node.x + (bends.indexOf(bend) - (bends.length - 1) / 2) * pitch;
 }

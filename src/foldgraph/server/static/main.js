@@ -18,6 +18,7 @@ const TONES = { busy: "good", interrupted: "waiting", error: "bad" };
 
 let graphs = [];
 let view = {};
+let reconnections = 0;
 
 function render() {
   const chosen = selection();
@@ -35,16 +36,18 @@ function render() {
   view = {
     ...chosen,
     ...known,
+    reconnections,
     graph,
     thread,
     step,
     base: data?.byId.get(chosen.base),
     status: data?.status,
+    isFailing: Boolean(thread?.error),
     absence: step ? null : absence(thread),
     useOf: (key) => known.report?.keys.find((use) => use.key === key && use.subgraph === subgraph),
     refresh: () => (view.thread?.refresh(), refreshThreads()),
   };
-  if (graph !== before.graph || view.status !== before.status) refreshThreads();
+  if (graph !== before.graph || view.status !== before.status || view.isFailing !== before.isFailing) refreshThreads();
   showFrame(chosen);
   showThreads();
   showGraph(view);
@@ -87,14 +90,16 @@ function showFrame(chosen) {
 }
 
 async function refreshThreads() {
-  const hadTrouble = !byId("trouble").hidden;
-  let trouble = view.thread?.data && view.thread.error;
+  let trouble = null;
   await loadThreads(graphs.length > 1 ? { graph_id: view.graph.id } : {}).catch((error) => (trouble = error));
+  trouble ??= view.thread?.data && view.thread.error;
+  const hadTrouble = !byId("trouble").hidden;
   byId("trouble").hidden = !trouble;
   byId("trouble").textContent = trouble ? `${trouble.message} Trying again…` : "";
   if (hadTrouble && !trouble) {
     // A server that is back may have been restarted with other code.
     for (const graph of graphs) graph.known = null;
+    reconnections++;
     render();
   }
 }

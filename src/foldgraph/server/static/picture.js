@@ -128,13 +128,22 @@ function curve({ points, label }) {
   const [x, y] = points.at(-1);
   const back = y > points[0][1] ? -ARROW : ARROW;
   // The line stops where the arrowhead begins.
-  const stops = points.map(([px, py]) => [px, back < 0 ? Math.min(py, y + back) : Math.max(py, y + back)]);
+  const stops = [...points.slice(0, -1).filter(([, each]) => (y + back - each) * back < 0), [x, y + back]];
   const pieces = stops.slice(1).map(([toX, toY], at) => {
     const [fromX, fromY] = stops[at];
-    const middle = (fromY + toY) / 2;
-    return `C${fromX} ${middle} ${toX} ${middle} ${toX} ${toY}`;
+    const reach = (toY - fromY) * 0.45;
+    const [leaving, arriving] = [lean(stops, at) * reach, lean(stops, at + 1) * reach];
+    return `C${fromX + leaving} ${fromY + reach} ${toX - arriving} ${toY - reach} ${toX} ${toY}`;
   });
   return { line: `M${stops[0]}${pieces.join("")}`, head: `M${x} ${y}l-3.5 ${back}h7z`, label };
+}
+
+/** The slope dx/dy with which to pass a point, so that the curve never overshoots the next. */
+function lean(points, at) {
+  if (at === 0 || at === points.length - 1) return 0;
+  const [x, y] = points[at];
+  const [before, after] = [points[at - 1], points[at + 1]].map(([toX, toY]) => (toX - x) / (toY - y));
+  return before * after > 0 ? (2 * before * after) / (before + after) : 0;
 }
 
 function loop({ from, width }) {

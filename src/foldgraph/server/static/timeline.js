@@ -64,11 +64,11 @@ function drawRow(step, row) {
       h("span", { class: `title ${step.source}` },
         step.subgraph.map((name) => h("span", { class: "within" }, `${name} › `)),
         stepTitle(step)),
-      keys && h("span", { class: "keys" }, keys) || null),
+      keys !== "" && h("span", { class: "keys" }, keys)),
     step === shown.base && badge("base", "accent"),
     step.forked && badge("fork", "accent"),
-    step.questions.length > 0 && badge("asked", "waiting"),
-    step.failures.length > 0 && badge("failed", "bad"),
+    step.questions.length > 0 && badge("pause", "waiting"),
+    step.failures.length > 0 && badge("then failed", "bad"),
     parent && h("span", { class: "took", title: "Since the checkpoint before" },
       duration(new Date(step.created_at) - new Date(parent.created_at))));
 }
