@@ -2,13 +2,14 @@
 
 import asyncio
 import operator
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from foldgraph.config import get_config, get_store, get_stream_writer
-from foldgraph.graph import START, MessagesState, StateGraph
+from foldgraph.graph import END, START, MessagesState, StateGraph
 from foldgraph.runtime import Runtime
 from foldgraph.store.memory import InMemoryStore
 from foldgraph.types import interrupt
@@ -29,6 +30,10 @@ class Context:
 def chain(*nodes, schema=State, **options):
     builder = StateGraph(schema, **options).add_sequence(nodes)
     return builder.add_edge(START, nodes[0].__name__)
+
+
+def around(subgraph):
+    return StateGraph(State).add_node("inner", subgraph).add_edge(START, "inner")
 
 
 def is_open(gate):
@@ -74,12 +79,20 @@ async def ask(state):
     return {"log": [answer]}
 
 
-def ask_again(state):
-    return {"log": [interrupt("Sure?")]}
-
-
 def explode(state):
     raise ValueError("no luck")
+
+
+async def leave(state):
+    sys.exit(3)
+
+
+def leave_in_a_thread(state):
+    sys.exit(3)
+
+
+async def count_up(state):
+    return {"log": [len(state["log"])]}
 
 
 async def flood(state):
@@ -120,13 +133,19 @@ async def reply(state):
 steps = chain(first, hold, last)
 blocking = chain(first, block, last)
 asking = chain(first, ask, last)
-asking_twice = chain(ask, ask_again)
 failing = chain(first, explode)
+exiting = chain(leave)
+exiting_in_a_thread = chain(leave_in_a_thread)
+counting = chain(count_up).add_conditional_edges(
+    "count_up", lambda state: "count_up" if len(state["log"]) < state["count"] else END
+)
 flooding = chain(flood)
 introspecting = chain(introspect, context_schema=Context)
 remembering = chain(remember)
 chat = chain(reply, schema=MessagesState)
-nested = StateGraph(State).add_node("inner", asking.compile()).add_edge(START, "inner")
+nested = around(asking.compile())
+nested_steps = around(steps.compile())
+nested_breakpoint = around(steps.compile(interrupt_before=["hold"]))
 
 private_store = InMemoryStore()
 private_store.put(("notes",), "known", {"from": "its own store"})

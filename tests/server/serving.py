@@ -21,13 +21,17 @@ GRAPHS = [
     "steps",
     "blocking",
     "asking",
-    "asking_twice",
+    "counting",
+    "exiting",
+    "exiting_in_a_thread",
     "failing",
     "flooding",
     "introspecting",
     "remembering",
     "chat",
     "nested",
+    "nested_steps",
+    "nested_breakpoint",
     "own_store",
 ]
 TARGETS = [f"{Path(__file__).with_name('graphs.py')}:{name}" for name in GRAPHS]
@@ -158,3 +162,25 @@ MODES = {"sqlite": sqlite, "postgres": postgres, "temporal": temporal}
 def serving(mode, folder, *options, targets=TARGETS):
     with MODES[mode](folder, targets) as more, Served(folder, *targets, *more, *options) as served:
         yield served
+
+
+@contextmanager
+def refused(status, *words):
+    """Expect the SDK to raise for this status, with all of `words` in the response."""
+    with pytest.raises(httpx.HTTPStatusError) as caught:
+        yield
+    told = caught.value.response.json()["detail"]
+    assert caught.value.response.status_code == status, told
+    assert [word for word in words if word not in told] == [], told
+
+
+def log_of(client, thread):
+    return client.threads.get_state(thread)["values"].get("log", [])
+
+
+def status_of(client, run):
+    return client.runs.get(run["thread_id"], run["run_id"])["status"]
+
+
+def join(client, run):
+    return client.runs.join(run["thread_id"], run["run_id"])

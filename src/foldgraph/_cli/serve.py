@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-import logging
 import os
+import signal
 import socket
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from foldgraph._cli.output import describe_error, fail, say
-from foldgraph._cli.target import Targets, load_targets
+from foldgraph._cli.target import PROJECT_FILE, Targets, _project, load_targets
 
 if TYPE_CHECKING:
     from foldgraph.server import Server
 
 commands = typer.Typer()
 
+_UNUSED_SETTINGS = ("checkpointer", "http", "store", "ui", "webhooks")
+
+
+def _limit(meaning: str) -> Any:
+    return typer.Option(help=meaning, min=1, rich_help_panel="Limits", show_default=False)
+
 
 @commands.command()
 def serve(
     targets: Targets = None,
-    db: Annotated[str, typer.Option(help="A SQLite file or a PostgreSQL URL.")] = "foldgraph.db",
+    db: Annotated[
+        str, typer.Option(envvar="FOLDGRAPH_DB", help="A SQLite file or a PostgreSQL URL.")
+    ] = "foldgraph.db",
     host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 2024,
     token: Annotated[
@@ -38,13 +46,25 @@ def serve(
     ] = None,
     namespace: Annotated[str | None, typer.Option(help="Temporal's namespace.")] = None,
     task_queue: Annotated[str | None, typer.Option(help="Temporal's task queue.")] = None,
+    body_bytes: Annotated[int | None, _limit("The size of a request's body.")] = None,
+    queued_runs: Annotated[int | None, _limit("Runs that are waiting or running.")] = None,
+    concurrent_runs: Annotated[int | None, _limit("Runs that it executes at once.")] = None,
+    event_seconds: Annotated[int | None, _limit("How long an ended run's stream is kept.")] = None,
 ) -> None:
     """Serve graphs over HTTP, with an inspector in the browser."""
     try:
-        from foldgraph.server import Server
+        from foldgraph.server import Server, ServerLimits
         from foldgraph.server._guard import is_loopback
     except ModuleNotFoundError as error:
         fail(error)
+    if temporal is None and (namespace or task_queue):
+        fail("--namespace and --task-queue are Temporal's, so they need --temporal HOST:PORT.")
+    if temporal is not None and concurrent_runs:
+        fail("--concurrent-runs has no effect with --temporal: the workers execute the runs.")
+    if not targets or any(":" not in text for text in targets):
+        _check_project_file()
+    graphs = load_targets(targets)
+    token = os.environ.get("FOLDGRAPH_TOKEN") if token is None else token  # from the env file
     if not (token or is_loopback(host)):
         fail(f"--host {host} lets other machines in, so it needs --token or FOLDGRAPH_TOKEN.")
     runner = None
@@ -52,39 +72,68 @@ def serve(
         from foldgraph._cli.worker import temporal_runner
 
         runner = temporal_runner(temporal, namespace, task_queue, db)
-    elif namespace or task_queue:
-        fail("--namespace and --task-queue are Temporal's, so they need --temporal HOST:PORT.")
-    graphs = load_targets(targets)
-    hosts = [host, *(allow_host or ())]
-    server = Server(
-        graphs,
-        db=db,
-        token=token or None,
-        allowed_hosts=hosts,
-        cors_origins=cors or (),
-        runner=runner,
-    )
+    limits = {
+        "body_bytes": body_bytes,
+        "queued_runs": queued_runs,
+        "concurrent_runs": concurrent_runs,
+        "event_seconds": event_seconds,
+    }
+    try:
+        server = Server(
+            graphs,
+            db=db,
+            token=token,
+            allowed_hosts=[*(allow_host or ()), *(() if is_loopback(host) else [host])],
+            cors_origins=cors or (),
+            limits=ServerLimits(**{name: value for name, value in limits.items() if value}),
+            runner=runner,
+        )
+    except ValueError as error:
+        fail(error)
+    listener = _listen(host, port)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    _run(server, listener, f"Serving {', '.join(graphs)} at {url}")
+
+
+def _check_project_file() -> None:
+    project = _project() if PROJECT_FILE.exists() else {}
+    if project.get("auth"):
+        fail(
+            f'"auth" in {PROJECT_FILE} is not supported, and without it anyone could read every '
+            "thread. Remove it and use --token, or mount the server behind your own checks."
+        )
+    for name in filter(project.get, _UNUSED_SETTINGS):
+        say(f'warning: "{name}" in {PROJECT_FILE} is not supported, and has no effect.', err=True)
+
+
+def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         fail(f"cannot listen on {host} port {port}: {error.strerror}. Try another --port.")
-    address = f"[{host}]" if ":" in host else host
-    _run(
-        server,
-        listener,
-        f"Serving {', '.join(graphs)} at http://{address}:{listener.getsockname()[1]}",
-    )
+    # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _run(server: Server, listener: socket.socket, greeting: str) -> None:
     import asyncio
+    import logging
 
     import uvicorn
 
     class Draining(uvicorn.Server):
+        async def startup(self, sockets: Any = None) -> None:
+            try:
+                await server._started()
+            except Exception as error:
+                fail(f"cannot start: {describe_error(error)}")
+            await super().startup(sockets)
+            say(greeting, err=True)
+
         async def shutdown(self, sockets: Any = None) -> None:
-            say("Stopping at the end of each run's step. A second Ctrl-C stops at once.", err=True)
+            say("Stopping at the end of each run's step. Ctrl-C now stops at once.", err=True)
             draining = asyncio.create_task(server.drain())
             while not (draining.done() or self.force_exit):
                 await asyncio.wait([draining], timeout=0.1)
@@ -92,14 +141,9 @@ def _run(server: Server, listener: socket.socket, greeting: str) -> None:
                 os._exit(130)  # a node may be blocking a thread; the runs are safe in the database
             await super().shutdown(sockets)
 
-    async def main() -> None:
-        try:
-            await server._started()
-        except Exception as error:
-            fail(f"cannot start: {describe_error(error)}")
-        say(greeting, err=True)
-        options = uvicorn.Config(server, log_level="warning", timeout_graceful_shutdown=5)
-        await Draining(options).serve([listener])
-
+    # Uvicorn raises the signal again once it has stopped, but a drain is a clean exit.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: None)
     logging.basicConfig(format="%(levelname)s %(message)s")
-    asyncio.run(main())
+    options = uvicorn.Config(server, log_level="warning", timeout_graceful_shutdown=5)
+    asyncio.run(Draining(options).serve([listener]))

@@ -19,14 +19,14 @@ class EmbeddedRunner:
     """Implements `Runner`, with one asyncio task for each thread that has work."""
 
     def __init__(self, most_at_once: int) -> None:
-        self._room = asyncio.Semaphore(most_at_once)
-        self._control = RunControl()
+        self._most_at_once = most_at_once
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._submitted: set[str] = set()
         self._attempts: dict[str, asyncio.Task[bool]] = {}
 
     async def start(self, hub: Hub) -> None:
-        self._hub = hub
+        self._hub, self._control = hub, RunControl()
+        self._room = asyncio.Semaphore(self._most_at_once)
         for thread_id in await hub.call(hub.records.threads_with_work):
             self._attend(thread_id)
 

@@ -8,15 +8,27 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import logging
+import sys
 from collections.abc import AsyncGenerator, Iterator
 from typing import NamedTuple
 
-from foldgraph._runs.records import UNFINISHED, RunRecord
+from foldgraph._runs.records import UNFINISHED, Refused, RunRecord
 from foldgraph._sql import Database
 
 _MOST_UNWRITTEN_BYTES = 8 << 20
-_PAGE_BYTES = 1 << 20
+_PAGE_BYTES = 256 << 10
+_PAGE_EVENTS = 500
+_EVENT_OVERHEAD = 100
+_PAGE = f"""SELECT number, name, data FROM foldgraph_run_events
+    WHERE run = ? AND number > ? AND number <= (
+        SELECT max(number) FROM (
+            SELECT number, sum(size) OVER (ORDER BY number) - size AS earlier FROM (
+                SELECT number, size FROM foldgraph_run_events
+                WHERE run = ? AND number > ? ORDER BY number LIMIT {_PAGE_EVENTS}) AS sizes
+        ) AS sums WHERE earlier < {_PAGE_BYTES})
+    ORDER BY number"""
 _log = logging.getLogger("foldgraph.server")
 
 
@@ -26,6 +38,39 @@ class Event(NamedTuple):
     number: int
     name: str
     data: str
+
+
+class _Reader:
+    """One that keeps up is handed each batch as it is written; any other asks the database."""
+
+    def __init__(self) -> None:
+        self.news = asyncio.Event()
+        self._handed: list[Event] | None = None
+        self._bytes = 0
+
+    def wake(self, events: list[Event] | None = None) -> None:
+        self._bytes += sum(len(each.data) + _EVENT_OVERHEAD for each in events or ())
+        if events is None or self._handed is None or self._bytes > _PAGE_BYTES:
+            self._handed = None
+        else:
+            self._handed += events
+        self.news.set()
+
+    def take(self, after: int) -> list[Event]:
+        """What it was handed, if that follows `after` without a gap."""
+        events = [each for each in self._handed or () if each.number > after]
+        self._handed, self._bytes = [], 0
+        self.news.clear()
+        return events if events and events[-1].number == after + len(events) else []
+
+
+def events_gone(run_id: str) -> Refused:
+    """Why a run's stream cannot be read any more."""
+    return Refused(
+        410,
+        f"The events of run {run_id} have expired, or were deleted with its thread. "
+        "Read the thread's state or history instead.",
+    )
 
 
 class EventLog:
@@ -38,13 +83,13 @@ class EventLog:
         self._writer: asyncio.Task[None] | None = None
         self._written: asyncio.Future[None] | None = None
         self._being_written: asyncio.Future[None] | None = None
-        self._readers: dict[str, set[asyncio.Event]] = {}
+        self._readers: dict[str, set[_Reader]] = {}
         self.closed = False
 
     async def add(self, run: RunRecord, name: str, data: str) -> None:
         """Queue an event of this attempt. It waits only if the database is far behind."""
         self._batch.setdefault((run.id, run.attempt), []).append((name, data))
-        self._batch_bytes += len(data) + 100
+        self._batch_bytes += len(data) + _EVENT_OVERHEAD
         if self._written is None:
             self._written = asyncio.get_running_loop().create_future()
         if self._writer is None or self._writer.done():
@@ -60,7 +105,7 @@ class EventLog:
     def wake(self, run_id: str) -> None:
         """Have a run's readers look again."""
         for reader in self._readers.get(run_id, ()):
-            reader.set()
+            reader.wake()
 
     def close(self) -> None:
         """End each reader once it has what is written."""
@@ -68,25 +113,35 @@ class EventLog:
         for run_id in self._readers:
             self.wake(run_id)
 
-    async def read(self, run_id: str, after: int, only: str = "%") -> AsyncGenerator[Event, None]:
-        """The events above a number, as they come, until the run ends. `only` is a name."""
-        size = 8
-        with self._reading(run_id) as news:
+    async def read(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Event], None]:
+        """The events above a number, in pages as they come, until the run ends."""
+        with self._reading(run_id) as reader:
             while True:
-                news.clear()
-                closed = self.closed
-                goes_on, events = await self._database.offload(
-                    self._page, run_id, after, only, size
-                )
-                for event in events:
-                    yield event
-                    after = event.number
-                if len(events) == size:
-                    size = max(1, min(1000, _PAGE_BYTES // max(len(each.data) for each in events)))
+                closed, goes_on, last = self.closed, True, after
+                events = reader.take(after)
+                if not events:
+                    goes_on, last, events = await self._database.offload(self._page, run_id, after)
+                if events:
+                    after = events[-1].number
+                    yield events
+                if after < last:
+                    reader.wake()
                 elif goes_on and not closed:
-                    await news.wait()
+                    await reader.news.wait()
                 else:
                     return
+
+    async def wait_for_end(self, run_id: str) -> None:
+        """Return when the run has finished, or this log is closed."""
+        async for _ in self.read(run_id, after=sys.maxsize):
+            pass
+
+    def last(self, run_id: str, name: str) -> str | None:
+        """The data of a run's last event of that name. This blocks."""
+        query = """SELECT data FROM foldgraph_run_events WHERE run = ? AND name = ?
+            ORDER BY number DESC LIMIT 1"""
+        with self._database.snapshot() as session:
+            return next((row[0] for row in session.execute(query, (run_id, name))), None)
 
     async def watch_other_processes(self, interval: float) -> None:
         """Wake readers for what other processes write, with one query for them all. Never ends."""
@@ -105,13 +160,13 @@ class EventLog:
                 seen = {run_id: counts[run_id] for run_id in watched if run_id in counts}
 
     @contextlib.contextmanager
-    def _reading(self, run_id: str) -> Iterator[asyncio.Event]:
-        news = asyncio.Event()
-        self._readers.setdefault(run_id, set()).add(news)
+    def _reading(self, run_id: str) -> Iterator[_Reader]:
+        reader = _Reader()
+        self._readers.setdefault(run_id, set()).add(reader)
         try:
-            yield news
+            yield reader
         finally:
-            self._readers[run_id].discard(news)
+            self._readers[run_id].discard(reader)
             if not self._readers[run_id]:
                 del self._readers[run_id]
 
@@ -119,37 +174,52 @@ class EventLog:
         while self._written:
             batch, self._batch, self._batch_bytes = self._batch, {}, 0
             self._being_written, self._written = self._written, None
-            for pause in (0.1, 1.0, 5.0, None):
+            # Giving up would lose events unnoticed. Meanwhile `add` holds the runs back.
+            for pause in itertools.chain((0.1, 0.5), itertools.repeat(2.0)):
                 try:
-                    await self._database.offload(self._write, batch)
+                    written = await self._database.offload(self._write, batch)
                     break
                 except Exception as error:
-                    _log.warning("Cannot store the events of %d runs: %s", len(batch), error)
-                    await asyncio.sleep(pause or 0)
+                    _log.warning("Cannot store the events of %d runs yet: %s", len(batch), error)
+                    await asyncio.sleep(pause)
             self._being_written.set_result(None)
-            for run_id, _ in batch:
-                self.wake(run_id)
+            for run_id, events in written.items():
+                for reader in self._readers.get(run_id, ()):
+                    reader.wake(events)
 
-    def _write(self, batch: dict[tuple[str, int], list[tuple[str, str]]]) -> None:
+    def _write(self, batch: dict[tuple[str, int], list[tuple[str, str]]]) -> dict[str, list[Event]]:
         count = """UPDATE foldgraph_runs SET events = events + ? WHERE id = ? AND attempt = ?
             RETURNING events"""
+        written = {}
         with self._database.transaction() as session:
-            rows = []
             for (run_id, attempt), events in sorted(batch.items()):
                 # An attempt that was given up for dead matches no row, and its events are dropped.
                 for (last,) in session.execute(count, (len(events), run_id, attempt)):
-                    first = last - len(events) + 1
-                    rows += [(run_id, number, *each) for number, each in enumerate(events, first)]
-            session.execute_many("INSERT INTO foldgraph_run_events VALUES (?, ?, ?, ?)", rows)
+                    numbered = enumerate(events, last - len(events) + 1)
+                    written[run_id] = [Event(number, *each) for number, each in numbered]
+            rows = [
+                (run_id, number, len(data), name, data)
+                for run_id, events in written.items()
+                for number, name, data in events
+            ]
+            # Many rows to a statement: each statement waits for the GIL, or for the network.
+            for start in range(0, len(rows), _PAGE_EVENTS):
+                part = rows[start : start + _PAGE_EVENTS]
+                places = ", ".join(["(?, ?, ?, ?, ?)"] * len(part))
+                values = [value for row in part for value in row]
+                session.execute(f"INSERT INTO foldgraph_run_events VALUES {places}", values)
+        return written
 
-    def _page(self, run_id: str, after: int, only: str, size: int) -> tuple[bool, list[Event]]:
+    def _page(self, run_id: str, after: int) -> tuple[bool, int, list[Event]]:
+        """Whether the run goes on, the number of its last event, and the next few events."""
         with self._database.snapshot() as session:
-            query = f"SELECT 1 FROM foldgraph_runs WHERE id = ? AND {UNFINISHED}"
-            goes_on = bool(session.execute(query, (run_id,)))
-            query = """SELECT number, name, data FROM foldgraph_run_events
-                WHERE run = ? AND number > ? AND name LIKE ? ORDER BY number LIMIT ?"""
-            rows = session.execute(query, (run_id, after, only, size))
-        return goes_on, [Event(*row) for row in rows]
+            query = f"SELECT {UNFINISHED}, events, expired FROM foldgraph_runs WHERE id = ?"
+            found = session.execute(query, (run_id,))
+            if not found or (found[0][2] and after < found[0][1]):
+                raise events_gone(run_id)
+            goes_on, last, _ = found[0]
+            rows = session.execute(_PAGE, (run_id, after, run_id, after)) if after < last else []
+        return bool(goes_on), last, [Event(*row) for row in rows]
 
     def _open_runs(self) -> dict[str, int]:
         with self._database.snapshot() as session:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -13,8 +14,10 @@ from foldgraph._runs.request import RunRequest
 from foldgraph._sql import Database
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.checkpoint._sql_saver import SqlSaver
+from foldgraph.errors import CorruptDataError, UnknownClassError
 from foldgraph.pregel import Pregel
 from foldgraph.store._sql_store import SqlStore
+from foldgraph.store.base import BaseStore
 
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
@@ -42,13 +45,24 @@ class Hub:
     def __init__(self, graphs: Mapping[str, Any], database: Database) -> None:
         self.database = database
         self.saver = SqlSaver(database)
-        self.store = SqlStore(database, None, None)
+        self.saver.setup()
+        self._own_store = SqlStore(database, None, None)
+        self.store: BaseStore = self._own_store
         self.records = Records(database)
         self.events = EventLog(database)
         self.graphs = {name: self._attached(name, graph) for name, graph in graphs.items()}
+        # Clients see the store that the graphs see, if those agree on one.
+        stores = {id(graph.store): graph.store for graph in self.graphs.values()}
+        if len(stores) == 1:
+            self.store = stores.popitem()[1] or self.store
 
     def _attached(self, name: str, graph: Any) -> Graph:
         compiled: Graph = graph.compile() if hasattr(graph, "add_node") else graph
+        if type(compiled).__module__.startswith("langgraph."):
+            raise TypeError(
+                f"{name!r} is a LangGraph graph. Import from foldgraph instead, or call "
+                "foldgraph.compat.install() above all other imports."
+            )
         if not isinstance(compiled, Pregel):
             raise TypeError(f"{name!r} is neither a StateGraph nor a compiled graph: {graph!r:.80}")
         store = self.store if compiled.store is None else compiled.store
@@ -66,8 +80,32 @@ class Hub:
         raise Refused(
             404,
             f"There is no graph {assistant!r}{did_you_mean(assistant, self.graphs)} "
-            f"This server has {listed(self.graphs)}.",
+            f"The graphs here are {listed(self.graphs)}.",
         )
+
+    def thread(self, thread_id: str) -> ThreadRecord:
+        """A thread, even one that was written without a server. This blocks."""
+        with contextlib.suppress(Refused):
+            return self.records.thread(thread_id)
+        self.adopt(thread_id)
+        return self.records.thread(thread_id)
+
+    def adopt(self, thread_id: str | None = None) -> None:
+        """Take in the threads that other programs wrote: all, or this one. This blocks."""
+        for found in self.records.strangers(thread_id):
+            thread = ThreadRecord(found)
+            # One that cannot be read is still listed, and says why when it is opened.
+            with contextlib.suppress(CorruptDataError, UnknownClassError):
+                if entry := self.saver._archive.load(found, "").entry:
+                    head = entry.checkpoint
+                    thread.created = thread.updated = head.created / 1e6
+                    thread.status = "interrupted" if head.next else "idle"
+                    graph = head.full_metadata().get("graph_id")
+                    if not isinstance(graph, str) and len(self.graphs) == 1:
+                        [graph] = self.graphs
+                    if isinstance(graph, str):
+                        thread.graph, thread.metadata = graph, graph_metadata(graph)
+            self.records.add_thread(thread)
 
     async def accept(
         self, runner: Runner, graph: str, thread_id: str | None, request: RunRequest, most: int
@@ -77,6 +115,7 @@ class Hub:
             raise Refused(422, "on_completion='delete' is only for runs without a thread.")
         if request.config.configurable.pop("thread_id", thread_id) != thread_id:
             raise Refused(422, "config.configurable['thread_id'] is not the thread in the URL.")
+        request.checkpoint.check_thread(thread_id)
         new_thread = None
         if thread_id is None:
             new_thread = ThreadRecord(temporary=request.on_completion != "keep")
@@ -84,8 +123,14 @@ class Hub:
         elif request.if_not_exists == "create":
             new_thread = ThreadRecord(thread_id)
         run = RunRecord(str(uuid.uuid4()), thread_id, graph, request.model_dump())
-        metadata = {"graph_id": graph, "assistant_id": assistant_id(graph)}
-        earlier = await self.call(self.records.add_run, run, metadata, new_thread, most)
+        arguments = (run, graph_metadata(graph), new_thread, most)
+        try:
+            earlier = await self.call(self.records.add_run, *arguments)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            await self.call(self.adopt, thread_id)
+            earlier = await self.call(self.records.add_run, *arguments)
         if request.multitask_strategy == "interrupt":
             for run_id in earlier:
                 await self.cancel(runner, thread_id, run_id)
@@ -104,9 +149,15 @@ class Hub:
         self.records.delete_thread(thread_id)
 
     def expire(self, seconds: float) -> None:
-        """Drop the events and temporary threads of runs that ended long ago. This blocks."""
+        """Drop old events and temporary threads, and expired store items. This blocks."""
+        self._own_store._sweep()
         for thread_id in self.records.expire(time.time() - seconds):
             self.delete_thread(thread_id)
+
+
+def graph_metadata(graph: str) -> dict[str, str]:
+    """What clients search a graph's threads by."""
+    return {"graph_id": graph, "assistant_id": assistant_id(graph)}
 
 
 def assistant_id(graph: str) -> str:

@@ -26,8 +26,8 @@ _SCHEMA = (
         first_revision {bigint}, cancelled {bigint} NOT NULL DEFAULT 0, error {text},
         events {bigint} NOT NULL DEFAULT 0, expired {bigint} NOT NULL DEFAULT 0)""",
     """CREATE TABLE IF NOT EXISTS foldgraph_run_events (
-        run {text} NOT NULL, number {bigint} NOT NULL, name {text} NOT NULL, data {text} NOT NULL,
-        PRIMARY KEY (run, number))""",
+        run {text} NOT NULL, number {bigint} NOT NULL, size {bigint} NOT NULL,
+        name {text} NOT NULL, data {text} NOT NULL, PRIMARY KEY (run, number))""",
     "CREATE INDEX IF NOT EXISTS foldgraph_runs_of_thread ON foldgraph_runs (thread, number)",
     f"CREATE INDEX IF NOT EXISTS foldgraph_runs_open ON foldgraph_runs (thread) WHERE {UNFINISHED}",
     "CREATE INDEX IF NOT EXISTS foldgraph_runs_kept ON foldgraph_runs (updated) WHERE expired = 0",
@@ -38,7 +38,8 @@ _THREADS = f"""SELECT id, metadata, graph,
         THEN 'busy' ELSE status END AS status,
     temporary, created, updated FROM foldgraph_server_threads AS t"""
 _RUN_COLUMNS = """id, thread, graph, request, status, created, updated, attempt, first_revision,
-    cancelled, error"""
+    cancelled, error, expired"""
+_DROP_EVENTS = "DELETE FROM foldgraph_run_events WHERE run = ?"
 _PAGE = 200
 
 
@@ -71,6 +72,7 @@ class RunRecord:
         request: What the client asked for, as a `RunRequest` in JSON's types.
         attempt: How often it has been begun. Only the latest attempt may write.
         first_revision: Its thread's revision before its first attempt; -1 for an empty thread.
+        expired: Whether its events have been dropped.
     """
 
     id: str
@@ -84,6 +86,7 @@ class RunRecord:
     first_revision: int | None = None
     cancelled: bool = False
     error: dict[str, str] | None = None
+    expired: bool = False
 
     @property
     def finished(self) -> bool:
@@ -137,10 +140,18 @@ class Records:
 
     def delete_thread(self, thread_id: str) -> None:
         with self.database.transaction() as session:
-            of_its_runs = "run IN (SELECT id FROM foldgraph_runs WHERE thread = ?)"
             session.execute("DELETE FROM foldgraph_server_threads WHERE id = ?", (thread_id,))
-            session.execute(f"DELETE FROM foldgraph_run_events WHERE {of_its_runs}", (thread_id,))
-            session.execute("DELETE FROM foldgraph_runs WHERE thread = ?", (thread_id,))
+            query = "DELETE FROM foldgraph_runs WHERE thread = ? RETURNING id"
+            session.execute_many(_DROP_EVENTS, session.execute(query, (thread_id,)))
+
+    def strangers(self, thread_id: str | None) -> list[str]:
+        """Threads that have checkpoints but no row here: all of them, or the one with this id."""
+        query = """SELECT thread FROM foldgraph_threads
+            WHERE NOT EXISTS (SELECT 1 FROM foldgraph_server_threads WHERE id = thread)"""
+        with self.database.snapshot() as session:
+            if thread_id is None:
+                return [row[0] for row in session.execute(query)]
+            return [row[0] for row in session.execute(f"{query} AND thread = ?", (thread_id,))]
 
     def add_run(
         self, run: RunRecord, metadata: dict[str, Any], new_thread: ThreadRecord | None, most: int
@@ -158,25 +169,13 @@ class Records:
                     f"Thread {run.thread!r} is busy with run {earlier[0]}. Wait for it, or use "
                     "multitask_strategy 'enqueue' or 'interrupt'.",
                 )
-            if (
-                session.execute(f"SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED}")[0][0]
-                >= most
-            ):
-                raise Refused(
-                    429, f"{most} runs are queued or running, the limit. Try again later."
-                )
-            session.execute(
-                """INSERT INTO foldgraph_runs (id, thread, number, graph, request, status, created,
-                    updated) VALUES (?, ?, ?, ?, ?, 'pending', ?, ?)""",
-                (
-                    run.id,
-                    run.thread,
-                    number,
-                    run.graph,
-                    json.dumps(run.request),
-                    *[run.created] * 2,
-                ),
-            )
+            [(queued,)] = session.execute(f"SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED}")
+            if queued >= most:
+                raise Refused(429, f"{most} runs are queued or running, the limit. Try later.")
+            query = """INSERT INTO foldgraph_runs (id, thread, number, graph, request, status,
+                created, updated) VALUES (?, ?, ?, ?, ?, 'pending', ?, ?)"""
+            row = (run.id, run.thread, number, run.graph, json.dumps(run.request))
+            session.execute(query, (*row, run.created, run.created))
             return earlier
 
     def run(self, thread_id: str, run_id: str) -> RunRecord:
@@ -243,7 +242,7 @@ class Records:
         with self.database.transaction() as session:
             query = f"UPDATE foldgraph_runs SET expired = 1 WHERE {old} RETURNING id"
             expired = session.execute(query, (before,))
-            session.execute_many("DELETE FROM foldgraph_run_events WHERE run = ?", expired)
+            session.execute_many(_DROP_EVENTS, expired)
             spent = f"{_THREADS} WHERE temporary = 1 AND updated < ?"
             return [row[0] for row in session.execute(spent, (before,)) if row[3] != "busy"]
 
@@ -255,9 +254,11 @@ class Records:
 
 def _add_thread(session: Session, thread: ThreadRecord) -> bool:
     query = """INSERT INTO foldgraph_server_threads (id, metadata, graph, status, temporary,
-        created, updated) VALUES (?, ?, ?, 'idle', ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"""
-    row = (thread.id, json.dumps(thread.metadata), thread.graph, int(thread.temporary))
-    return bool(session.execute(query, (*row, thread.created, thread.created)))
+        created, updated) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"""
+    row = (thread.id, json.dumps(thread.metadata), thread.graph, thread.status)
+    return bool(
+        session.execute(query, (*row, int(thread.temporary), thread.created, thread.updated))
+    )
 
 
 def _update_thread(
@@ -293,9 +294,6 @@ def _thread(row: tuple[Any, ...]) -> ThreadRecord:
 
 def _run(row: tuple[Any, ...]) -> RunRecord:
     run = RunRecord(*row)
-    run.request, run.cancelled, run.error = (
-        json.loads(row[3]),
-        bool(row[9]),
-        json.loads(row[10] or "null"),
-    )
+    run.request, run.error = json.loads(row[3]), json.loads(row[10] or "null")
+    run.cancelled, run.expired = bool(run.cancelled), bool(run.expired)
     return run

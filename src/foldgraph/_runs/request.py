@@ -7,26 +7,32 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from foldgraph._runs.records import Refused
 from foldgraph._sql import check_text
 from foldgraph.types import Command, Durability, Send
 
-Name = Annotated[
-    str, Field(min_length=1, max_length=512), AfterValidator(lambda text: check_text(text, "It"))
-]
+Text = Annotated[str, AfterValidator(lambda text: check_text(text, "It"))]
+Name = Annotated[Text, Field(min_length=1, max_length=512)]
 Mode = Literal[
-    "values", "updates", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug"
+    "values",
+    "updates",
+    "messages-tuple",
+    "custom",
+    "tools",
+    "tasks",
+    "tasks-brief",
+    "checkpoints",
+    "debug",
 ]
 Modes = Annotated[list[Mode], BeforeValidator(lambda m: [m] if isinstance(m, str) else m)]
 
-_OURS = (
-    "__",
-    "langgraph_",
-    "checkpoint_ns",
-    "checkpoint_map",
-    "run_id",
-    "graph_id",
-    "assistant_id",
-)
+_INTERNAL_PREFIXES = ("__", "langgraph_")
+_INTERNAL = {"checkpoint_ns", "checkpoint_map", "run_id", "graph_id", "assistant_id"}
+
+
+def event_name(mode: str) -> str:
+    """The graph's stream mode, and the name of its events, for a client's mode."""
+    return mode.partition("-")[0]
 
 
 class Body(BaseModel):
@@ -46,12 +52,17 @@ class CheckpointRef(Body):
     """Names a checkpoint. The thread is the one in the URL."""
 
     thread_id: Name | None = None
-    checkpoint_ns: str = ""
+    checkpoint_ns: Text = ""
     checkpoint_id: Name | None = None
     checkpoint_map: dict[str, str] | None = None
 
+    def check_thread(self, thread_id: str | None) -> None:
+        if self.thread_id not in (None, thread_id):
+            raise Refused(422, "checkpoint.thread_id is not the thread in the URL.")
+
     def configurable(self, thread_id: str) -> dict[str, Any]:
-        place = {"thread_id": thread_id, "checkpoint_ns": check_text(self.checkpoint_ns, "It")}
+        self.check_thread(thread_id)
+        place = {"thread_id": thread_id, "checkpoint_ns": self.checkpoint_ns}
         return place | ({"checkpoint_id": self.checkpoint_id} if self.checkpoint_id else {})
 
 
@@ -59,6 +70,9 @@ class SendRef(Body):
     node: str
     input: Any = None
     args: Any = None  # the JavaScript client's name for it
+
+    def send(self) -> Send:
+        return Send(self.node, self.input if self.args is None else self.args)
 
 
 class CommandRef(Body):
@@ -68,7 +82,7 @@ class CommandRef(Body):
 
     def command(self) -> Command[Any]:
         goto = [
-            each if isinstance(each, str) else Send(each.node, each.args or each.input)
+            each if isinstance(each, str) else each.send()
             for each in (self.goto if isinstance(self.goto, list) else [self.goto])
         ]
         # The clients leave out a null answer, so a command with nothing else in it is one.
@@ -114,11 +128,13 @@ class RunRequest(Body):
         if self.command is not None and self.input not in (None, {}):
             raise ValueError("give input or command, not both")
         for key in self.config.configurable:
-            if key.startswith(_OURS):
+            if key in _INTERNAL or key.startswith(_INTERNAL_PREFIXES):
                 raise ValueError(f"config.configurable[{key!r}] is internal, and cannot be set")
         named = self.checkpoint_id or self.config.configurable.pop("checkpoint_id", None)
         if named and not self.checkpoint.checkpoint_id:
-            self.checkpoint = self.checkpoint.model_copy(update={"checkpoint_id": str(named)})
+            self.checkpoint = CheckpointRef.model_validate(
+                dict(self.checkpoint, checkpoint_id=named)
+            )
         return self
 
     def given(self) -> Any:

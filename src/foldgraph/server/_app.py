@@ -19,7 +19,7 @@ from foldgraph._runs.hub import Hub, Runner
 from foldgraph._runs.records import Refused
 from foldgraph._sql import open_database
 from foldgraph.server._guard import Guard
-from foldgraph.server._http import Service, error_response
+from foldgraph.server._http import Service, error_response, routable_path
 from foldgraph.server._limits import ServerLimits
 from foldgraph.server._routes import ROUTES, needs_token
 
@@ -37,7 +37,8 @@ class Server:
             checkpointers, and is the store of those that have none.
         db: The path of a SQLite file, or a PostgreSQL URL.
         token: What clients must send as `x-api-key` or as a Bearer token.
-        allowed_hosts: The names that it is reached by, besides loopback.
+        allowed_hosts: The names that it is reached by, besides loopback. With neither these nor a
+            token, other machines are refused.
         cors_origins: The origins of other sites whose pages may call it.
         limits: Bounds on requests and runs.
         runner: What executes the runs; by default this process does.
@@ -70,7 +71,7 @@ class Server:
                 allow_origins=list(cors_origins),
                 allow_methods=["*"],
                 allow_headers=["*"],
-                expose_headers=["content-location", "location"],
+                expose_headers=["content-location", "location", "x-pagination-next"],
             )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -81,13 +82,12 @@ class Server:
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Open the database and continue its unfinished runs; on exit, drain and close."""
         service = await self._started()
-        sweeping = asyncio.create_task(self._sweep(service.hub))
         try:
             yield
         finally:
-            sweeping.cancel()
+            self._sweeping.cancel()
             await self.drain()
-            await asyncio.wait([sweeping])
+            await asyncio.wait([self._sweeping])
             self._service = None
             await asyncio.to_thread(service.hub.database.close)
 
@@ -100,8 +100,13 @@ class Server:
     async def _started(self) -> Service:
         async with self._starting:
             if self._service is None:
-                hub = await asyncio.to_thread(lambda: Hub(self._graphs, open_database(self._db)))
-                await self._runner.start(hub)
+                with contextlib.ExitStack() as on_failure:
+                    database = await asyncio.to_thread(open_database, self._db)
+                    on_failure.callback(database.close)
+                    hub = await asyncio.to_thread(Hub, self._graphs, database)
+                    await self._runner.start(hub)
+                    on_failure.pop_all()
+                self._sweeping = asyncio.create_task(self._sweep(hub))
                 self._service = Service(hub, self._runner, self._limits)
             return self._service
 
@@ -126,11 +131,13 @@ class Server:
         try:
             headers = Headers(scope=scope)
             self._guard.check_place(headers)
+            self._guard.check_peer(scope.get("client"))
             if needs_token(scope["path"].removeprefix(scope.get("root_path", ""))):
                 self._guard.check_token(headers)
             service = self._service or await self._started()
             # With "app" in the scope, the router raises its 404s, so that they too are JSON.
-            await self._router({**scope, "app": self, "foldgraph": service}, receive, sending)
+            ours = {"app": self, "foldgraph": service, "path": routable_path(scope)}
+            await self._router({**scope, **ours}, receive, sending)
         except Exception as error:
             response = error_response(error, scope)
             if response.status_code >= 500 and not isinstance(error, Refused):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hmac
 import ipaddress
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -14,10 +15,16 @@ from foldgraph._runs.records import Refused
 
 def is_loopback(host: str) -> bool:
     """Whether a host name or address can only mean this machine."""
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
     except ValueError:
-        return False
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
 
 
 class Guard:
@@ -39,6 +46,13 @@ class Guard:
         if not allowed and _split(origin or "")[1] != host.lower():
             raise Refused(403, f"Pages from {origin!r} may not use this server. See --cors.")
 
+    def check_peer(self, client: Sequence[Any] | None) -> None:
+        """Raise for another machine, unless some were expected: it can claim any Host."""
+        if client and self._token is None and not self._hosts:
+            address = _address(client[0])
+            if address and not address.is_loopback:
+                raise Refused(403, "This server is for its own machine. Give it a token.")
+
     def check_token(self, headers: Headers) -> None:
         """Raise unless the request has the token, if there is one."""
         offered = (
@@ -53,11 +67,7 @@ class Guard:
     def _is_own_name(self, name: str) -> bool:
         if is_loopback(name) or name in self._hosts or "*" in self._hosts:
             return True
-        try:
-            ipaddress.ip_address(name)  # a page cannot rebind an address
-        except ValueError:
-            return False
-        return self._token is not None
+        return self._token is not None and bool(_address(name))  # a page cannot rebind an address
 
 
 def _split(url: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
@@ -16,12 +17,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope
 
-from foldgraph._jsonable import jsonable
 from foldgraph._runs.execution import is_lost_database
 from foldgraph._runs.hub import Hub, Runner
 from foldgraph._runs.records import Refused
 from foldgraph._runs.request import Name
-from foldgraph.errors import ThreadConflictError
+from foldgraph._runs.wire import to_json
+from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClassError
 from foldgraph.server._limits import ServerLimits
 
 T = TypeVar("T")
@@ -46,7 +47,8 @@ class Call:
         service: Service = request.scope["foldgraph"]
         self.request = request
         self.hub, self.runner, self.limits = service.hub, service.runner, service.limits
-        self.path = _valid(_PATH.validate_python, request.path_params)
+        path = {name: unquote(value) for name, value in request.path_params.items()}
+        self.path = _valid(_PATH.validate_python, path)
 
     async def body(self, model: type[Model]) -> Model:
         """The JSON body, within the limits."""
@@ -103,12 +105,20 @@ class Routes(list[Route]):
         return register
 
 
+def routable_path(scope: Scope) -> str:
+    """The path with the slashes inside an id still escaped. `Call` undoes that."""
+    raw = scope.get("raw_path") or b""
+    parts = map(unquote, raw.decode("latin-1").split("/")) if b"%2f" in raw.lower() else None
+    return "/".join(
+        part.replace("%", "%25").replace("/", "%2F") for part in parts or scope["path"].split("/")
+    )
+
+
 def json_response(
     data: Any, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     """Any state value as JSON."""
-    text = json.dumps(jsonable(data), separators=(",", ":"))
-    return Response(text, status, headers, "application/json")
+    return Response(to_json(data), status, headers, "application/json")
 
 
 def error_response(error: Exception, scope: Scope) -> Response:
@@ -117,7 +127,7 @@ def error_response(error: Exception, scope: Scope) -> Response:
         status, detail = error.status, str(error)
     elif isinstance(error, HTTPException):
         status, detail = error.status_code, f"{scope['method']} {scope['path']} is not supported."
-    elif isinstance(error, ThreadConflictError):
+    elif isinstance(error, ThreadConflictError | CorruptDataError | UnknownClassError):
         status, detail = 409, str(error)
     elif isinstance(error, ClientDisconnect):
         status, detail = 400, "The client left."

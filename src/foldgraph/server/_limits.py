@@ -20,3 +20,8 @@ class ServerLimits:
     queued_runs: int = 10_000
     concurrent_runs: int = 256
     event_seconds: float = 3600
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not value > 0:
+                raise ValueError(f"The limit {name} must be above 0, not {value!r}.")

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PydanticUserError
 
 from foldgraph._runs.hub import Graph, assistant_id
 from foldgraph._runs.request import Body
 from foldgraph.pregel._schemas import as_json_schema
-from foldgraph.server._http import Call, Routes, contains, selected, timestamp
+from foldgraph.server._http import Call, Routes, contains, json_response, selected, timestamp
 
 routes = Routes()
 
@@ -59,7 +59,9 @@ async def search(call: Call) -> Any:
     wanted = await call.body(_Search)
     found = _matching(call, wanted)
     found.sort(key=lambda each: each[wanted.sort_by], reverse=wanted.sort_order == "desc")
-    return [selected(each, wanted.select) for each in found[wanted.offset :][: wanted.limit]]
+    end = wanted.offset + wanted.limit
+    page = [selected(each, wanted.select) for each in found[wanted.offset : end]]
+    return json_response(page, headers={"x-pagination-next": str(end)} if found[end:] else None)
 
 
 @routes.on("POST", "/assistants/count")
@@ -134,8 +136,6 @@ def _schemas(graph_id: str, graph: Graph) -> dict[str, Any]:
 
 def _or_none(make: Callable[[], Any]) -> Any:
     """Not every Python type has a JSON schema; the protocol's word for that is null."""
-    from pydantic import PydanticUserError
-
     try:
         return make()
     except PydanticUserError:

@@ -23,8 +23,8 @@ class _Item(Body):
 
 class _Put(_Item):
     value: dict[str, Any]
-    index: Literal[False] | None = None
-    ttl: Annotated[float, Field(gt=0)] | None = None
+    index: Literal[False] | list[str] | None = None
+    ttl: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 
 class _Get(Body):
@@ -40,6 +40,7 @@ class _Slice(Body):
 
 class _Search(_Slice):
     namespace_prefix: list[str] = []
+    query: str | None = None
     filter: dict[str, Any] | None = None
     refresh_ttl: bool | None = None
 
@@ -54,6 +55,8 @@ class _Namespaces(_Slice):
 async def put(call: Call) -> None:
     item = await call.body(_Put)
     store = call.hub.store
+    if item.index:
+        _need_index(call, "index")
     await _checked(
         store.aput(tuple(item.namespace), item.key, item.value, item.index, ttl=item.ttl)
     )
@@ -80,6 +83,8 @@ async def delete(call: Call) -> None:
 @routes.on("POST", "/store/items/search")
 async def search(call: Call) -> Any:
     options = dict(await call.body(_Search))
+    if options["query"]:
+        _need_index(call, "query")
     items = await _checked(
         call.hub.store.asearch(tuple(options.pop("namespace_prefix")), **options)
     )
@@ -92,8 +97,13 @@ async def namespaces(call: Call) -> Any:
     return {"namespaces": await _checked(call.hub.store.alist_namespaces(**options))}
 
 
+def _need_index(call: Call, option: str) -> None:
+    if not getattr(call.hub.store, "index_config", None):
+        raise Refused(422, f"{option}: this needs graphs that share a store with an index.")
+
+
 async def _checked(operation: Awaitable[T]) -> T:
     try:
         return await operation
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, NotImplementedError) as error:
         raise Refused(422, str(error)) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -10,10 +11,10 @@ from pydantic import Field
 
 from foldgraph._jsonable import jsonable
 from foldgraph._runs.execution import is_lost_database, thread_status
-from foldgraph._runs.hub import Graph, Hub
+from foldgraph._runs.hub import Graph, Hub, graph_metadata
 from foldgraph._runs.records import Refused, ThreadRecord
 from foldgraph._runs.request import Body, CheckpointRef, CommandRef, Name
-from foldgraph.errors import ThreadConflictError
+from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClassError
 from foldgraph.server._http import Call, Routes, contains, selected, timestamp
 from foldgraph.server._routes.assistants import Page
 from foldgraph.types import StateSnapshot, StateUpdate
@@ -38,7 +39,7 @@ class _Superstep(Body):
 
 
 class _Create(Body):
-    thread_id: Annotated[Name, Field(pattern=r"^[^/]*[^/.][^/]*$")] | None = None
+    thread_id: Annotated[Name, Field(pattern=r"[^.]")] | None = None  # ".." has no URL
     metadata: dict[str, Any] = {}
     if_exists: Literal["raise", "do_nothing"] = "raise"
     supersteps: list[_Superstep] = []
@@ -83,8 +84,9 @@ async def create(call: Call) -> Any:
     wanted, hub = await call.body(_Create), call.hub
     thread = ThreadRecord(metadata=wanted.metadata)
     thread.id = wanted.thread_id or thread.id
-    if graph := wanted.metadata.get("graph_id"):
-        thread.graph = hub.graph_id(str(graph))
+    thread.graph = _name_graph(hub, thread.metadata)
+    if wanted.thread_id:
+        await hub.call(hub.adopt, thread.id)
     if not await hub.call(hub.records.add_thread, thread):
         if wanted.if_exists == "raise":
             raise Refused(409, f"Thread {thread.id!r} exists. Use if_exists='do_nothing'.")
@@ -93,9 +95,11 @@ async def create(call: Call) -> Any:
         try:
             await _edit(hub, thread, {"thread_id": thread.id}, updates)
         except Refused:
-            await hub.call(hub.records.delete_thread, thread.id)
+            await hub.call(hub.delete_thread, thread.id)
             raise
-    return await hub.call(lambda: _described(hub, hub.records.thread(thread.id)))
+    else:
+        return _described(thread, _NO_STATE)
+    return await hub.call(_with_state, hub, thread.id)
 
 
 @routes.on("POST", "/threads/search")
@@ -107,7 +111,13 @@ async def search(call: Call) -> Any:
         found = itertools.islice(
             _matching(hub, wanted), wanted.offset, wanted.offset + wanted.limit
         )
-        return [selected(_described(hub, each, with_state), wanted.select) for each in found]
+        return [
+            selected(
+                _described(each, _listed_state(hub, each) if with_state else _NO_STATE),
+                wanted.select,
+            )
+            for each in found
+        ]
 
     return await hub.call(page)
 
@@ -121,13 +131,14 @@ async def count(call: Call) -> Any:
 @routes.on("GET", "/threads/{thread}")
 async def get(call: Call) -> Any:
     call.query(Body)
-    return await call.hub.call(_described, call.hub, await thread_in_path(call))
+    return await call.hub.call(_with_state, call.hub, call.path["thread"])
 
 
 @routes.on("PATCH", "/threads/{thread}")
 async def update(call: Call) -> Any:
     wanted, hub = await call.body(_Patch), call.hub
-    await hub.call(hub.records.update_thread, call.path["thread"], wanted.metadata)
+    thread, graph = await thread_in_path(call), _name_graph(hub, wanted.metadata)
+    await hub.call(hub.records.update_thread, thread.id, wanted.metadata, graph)
     return None if call.request.headers.get("prefer") == "return=minimal" else await get(call)
 
 
@@ -137,8 +148,7 @@ async def delete(call: Call) -> None:
     # A run that is still going would write the thread anew.
     while run := await hub.call(hub.records.next_run, thread.id):
         await hub.cancel(call.runner, thread.id, run.id)
-        async for _ in hub.events.read(run.id, after=0, only=""):
-            pass
+        await hub.events.wait_for_end(run.id)
         if hub.events.closed:
             raise Refused(503, "The server is shutting down. Try again.")
     await hub.call(hub.delete_thread, thread.id)
@@ -171,6 +181,7 @@ async def history(call: Call) -> Any:
     wanted, thread = await call.body(_History), await thread_in_path(call)
     graph, before = graph_of(call.hub, thread), wanted.before
     if graph is None:
+        await _expect_empty(call.hub, thread)
         return []
     before = before.configurable if isinstance(before, _Before) else before
     before = before.checkpoint_id if isinstance(before, CheckpointRef) else before
@@ -185,7 +196,7 @@ async def history(call: Call) -> Any:
 
 async def thread_in_path(call: Call) -> ThreadRecord:
     """The thread of the URL's `{thread}`."""
-    return await call.hub.call(call.hub.records.thread, call.path["thread"])
+    return await call.hub.call(call.hub.thread, call.path["thread"])
 
 
 def graph_of(hub: Hub, thread: ThreadRecord) -> Graph | None:
@@ -209,9 +220,34 @@ async def _state(call: Call, place: CheckpointRef, subgraphs: bool) -> Any:
         snapshot = await _or_not_found(
             call.hub, lambda: graph.get_state(config, subgraphs=subgraphs)
         )
+    else:
+        await _expect_empty(call.hub, thread)
     if snapshot.created_at is None and place.checkpoint_id:
         raise Refused(404, f"Thread {thread.id!r} has no checkpoint {place.checkpoint_id!r}.")
     return _state_json(snapshot._replace(config=snapshot.config or config))
+
+
+def _name_graph(hub: Hub, metadata: dict[str, Any]) -> str | None:
+    """The graph that a thread's new metadata names, which then has both of that graph's ids."""
+    if not metadata.get("graph_id"):
+        return None
+    graph = hub.graph_id(str(metadata["graph_id"]))
+    metadata |= graph_metadata(graph)
+    return graph
+
+
+def _no_graph(thread: ThreadRecord) -> Refused:
+    return Refused(
+        409,
+        f"It is not known which graph thread {thread.id!r} belongs to. "
+        "Set 'graph_id' in its metadata.",
+    )
+
+
+async def _expect_empty(hub: Hub, thread: ThreadRecord) -> None:
+    """Checkpoints that no graph can be asked about must not pass for an empty thread."""
+    if (await hub.call(hub.saver._archive.load, thread.id, "")).entry:
+        raise _no_graph(thread)
 
 
 async def _or_not_found(hub: Hub, read: Any) -> Any:
@@ -228,7 +264,7 @@ async def _edit(
 ) -> dict[str, Any]:
     graph = graph_of(hub, thread)
     if graph is None:
-        raise Refused(422, f"Thread {thread.id!r} has no graph yet. Create it with a graph_id.")
+        raise _no_graph(thread)
     try:
         made = await graph.abulk_update_state({"configurable": place}, updates)
     except Exception as error:
@@ -242,6 +278,7 @@ async def _edit(
 
 
 def _matching(hub: Hub, wanted: _Search) -> Iterator[ThreadRecord]:
+    hub.adopt()
     ids = None if wanted.ids is None else set(wanted.ids)
     for thread in hub.records.threads(_COLUMNS[wanted.sort_by], wanted.sort_order == "desc"):
         if (
@@ -250,14 +287,25 @@ def _matching(hub: Hub, wanted: _Search) -> Iterator[ThreadRecord]:
             and contains(thread.metadata, wanted.metadata)
             and (
                 not wanted.values
-                or contains(jsonable(latest_state(hub, thread).values), wanted.values)
+                or contains(jsonable(_listed_state(hub, thread).values), wanted.values)
             )
         ):
             yield thread
 
 
-def _described(hub: Hub, thread: ThreadRecord, with_state: bool = True) -> dict[str, Any]:
-    snapshot = latest_state(hub, thread) if with_state else _NO_STATE
+def _listed_state(hub: Hub, thread: ThreadRecord) -> StateSnapshot:
+    """One thread that cannot be read must not hide the others."""
+    with contextlib.suppress(CorruptDataError, UnknownClassError):
+        return latest_state(hub, thread)
+    return _NO_STATE
+
+
+def _with_state(hub: Hub, thread_id: str) -> dict[str, Any]:
+    thread = hub.thread(thread_id)
+    return _described(thread, latest_state(hub, thread))
+
+
+def _described(thread: ThreadRecord, snapshot: StateSnapshot) -> dict[str, Any]:
     return {
         "thread_id": thread.id,
         "created_at": timestamp(thread.created),

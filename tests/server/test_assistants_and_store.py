@@ -1,0 +1,65 @@
+import uuid
+
+from tests.server.serving import GRAPHS, refused
+
+
+def test_health(server):
+    assert server.http.get("/ok").json() == {"ok": True}
+    assert server.http.get("/info").json()["server"] == "foldgraph"
+
+
+def test_each_graph_is_an_assistant(client):
+    found = client.assistants.search(limit=100, sort_by="name", sort_order="asc")
+    assert [each["graph_id"] for each in found] == sorted(GRAPHS)
+    assert client.assistants.count() == len(GRAPHS)
+    assert client.assistants.search(limit=2, response_format="object")["next"] == "2"
+    [steps] = client.assistants.search(graph_id="steps", metadata={"created_by": "system"})
+    assert client.assistants.get(steps["assistant_id"]) == client.assistants.get("steps") == steps
+    assert client.assistants.search(name="FAIL", select=["name"]) == [{"name": "failing"}]
+    assert client.runs.wait(None, steps["assistant_id"], input={})["log"]
+    with refused(404, "POST /assistants"):
+        client.assistants.create("steps")
+
+
+def test_shapes_and_schemas(client):
+    edges = [(e["source"], e["target"]) for e in client.assistants.get_graph("failing")["edges"]]
+    assert set(edges) == {("__start__", "first"), ("first", "explode"), ("explode", "__end__")}
+    for xray in (True, 1):
+        nodes = client.assistants.get_graph("nested", xray=xray)["nodes"]
+        assert "inner:ask" in [node["id"] for node in nodes]
+    schemas = client.assistants.get_schemas("introspecting")
+    for kind in ("input", "output", "state"):
+        assert schemas[f"{kind}_schema"]["properties"]["count"]["type"] == "integer"
+    assert list(schemas["context_schema"]["properties"]) == ["user"]
+    assert "messages" in client.assistants.get_schemas("chat")["state_schema"]["properties"]
+    assert list(client.assistants.get_subgraphs("nested", recurse=True)) == ["inner"]
+    assert list(client.assistants.get_subgraphs("nested", namespace="inner")) == ["inner"]
+
+
+def test_the_store(client):
+    store, top = client.store, uuid.uuid4().hex
+    for number, space in enumerate("aab"):
+        store.put_item([top, space], f"k/{number}", {"number": number})
+    item = store.get_item([top, "a"], "k/1")
+    assert (item["namespace"], item["key"], item["value"]) == ([top, "a"], "k/1", {"number": 1})
+    assert len(store.search_items([top])["items"]) == 3
+    assert len(store.search_items([top], limit=2, offset=2)["items"]) == 1
+    [found] = store.search_items([top], filter={"number": {"$gt": 1}})["items"]
+    assert found["key"] == "k/2"
+    assert store.list_namespaces(prefix=[top])["namespaces"] == [[top, "a"], [top, "b"]]
+    assert store.list_namespaces(prefix=[top], suffix=["b"])["namespaces"] == [[top, "b"]]
+    assert store.list_namespaces(prefix=[top], max_depth=1)["namespaces"] == [[top]]
+    store.delete_item([top, "a"], "k/1")
+    with refused(404, "k/1"):
+        store.get_item([top, "a"], "k/1")
+    with refused(422, "query", "index"):
+        store.search_items([top], query="meaning")
+    with refused(422, "index"):
+        store.put_item([top], "k", {}, index=["text"])
+
+
+def test_graphs_share_the_store_unless_they_bring_one(client):
+    client.store.put_item(["notes"], "known", {"from": "a client"})
+    assert client.runs.wait(None, "remembering", input={})["log"] == [{"from": "a client"}]
+    assert client.store.get_item(["notes"], "written")["value"] == {"by": "remember"}
+    assert client.runs.wait(None, "own_store", input={})["log"] == [{"from": "its own store"}]

@@ -1,0 +1,101 @@
+"""Cancelling, and several runs on one thread."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.server.serving import join, log_of, refused, status_of
+
+STEPS = ["first", "hold", "last"]
+
+
+def held(client, thread, gate, graph="steps"):
+    run = client.runs.create(thread, graph, input={"gate": gate.path})
+    gate.reached()
+    return run
+
+
+def test_enqueued_runs_take_turns(client, thread, gate):
+    held(client, thread, gate)
+    queued = [client.runs.create(thread, "steps", input={"log": [n]}) for n in (1, 2)]
+    assert [status_of(client, run) for run in queued] == ["pending", "pending"]
+    gate.open()
+    assert join(client, queued[-1])["log"] == [*STEPS, 1, *STEPS, 2, *STEPS]
+
+
+def test_of_racing_runs_that_reject_one_is_accepted(server, thread, gate):
+    body = {"assistant_id": "steps", "input": {"gate": gate.path}, "multitask_strategy": "reject"}
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(
+            lambda _: server.http.post(f"/threads/{thread}/runs", json=body), [0] * 8
+        )
+    assert sorted(answer.status_code for answer in answers) == [200] + [409] * 7
+
+
+def test_interrupt_stops_the_earlier_runs_and_keeps_their_steps(client, thread, gate):
+    earlier = [held(client, thread, gate), client.runs.create(thread, "steps", input={})]
+    given = {"gate": "", "log": ["new"]}
+    result = client.runs.wait(thread, "steps", input=given, multitask_strategy="interrupt")
+    assert result["log"] == ["first", "new", *STEPS]
+    assert [status_of(client, run) for run in earlier] == ["interrupted", "interrupted"]
+
+
+@pytest.mark.parametrize("graph", ["steps", "blocking"])
+def test_a_cancelled_run_keeps_its_steps_and_can_be_continued(client, thread, gate, graph):
+    run = held(client, thread, gate, graph)
+    for wait in (False, True, True):
+        client.runs.cancel(thread, run["run_id"], wait=wait)
+    assert (status_of(client, run), join(client, run)["log"]) == ("interrupted", ["first"])
+    gate.open()
+    assert len(client.runs.wait(thread, graph)["log"]) == 3
+
+
+def test_a_run_that_is_cancelled_while_queued_never_begins(client, thread, gate):
+    first = held(client, thread, gate)
+    queued = client.runs.create(thread, "steps", input={"log": ["never"]})
+    client.runs.cancel(thread, queued["run_id"], wait=True)
+    assert (status_of(client, first), status_of(client, queued)) == ("running", "interrupted")
+    assert list(client.runs.join_stream(thread, queued["run_id"])) == []
+    gate.open()
+    assert client.runs.wait(thread, "steps", input={})["log"] == STEPS * 2
+
+
+def test_cancelling_an_ended_run_changes_nothing(client, thread):
+    run = client.runs.create(thread, "steps", input={})
+    join(client, run)
+    client.runs.cancel(thread, run["run_id"], wait=True)
+    assert status_of(client, run) == "success"
+    with refused(422, "action", "rollback"):
+        client.runs.cancel(thread, run["run_id"], action="rollback")
+
+
+def test_cancelling_at_any_moment_leaves_a_sound_thread(client):
+    """The graph does little but commit, so most of these land in a commit."""
+
+    def trial(milliseconds):
+        thread = client.threads.create()["thread_id"]
+        run = client.runs.create(thread, "counting", input={"count": 20})
+        time.sleep(milliseconds / 1000)
+        client.runs.cancel(thread, run["run_id"])
+        client.runs.cancel(thread, run["run_id"], wait=True)
+        log = log_of(client, thread)
+        assert status_of(client, run) in ("interrupted", "success")
+        assert log == list(range(len(log))) == join(client, run).get("log", [])
+        assert client.runs.wait(thread, "counting", input={"count": 21})["log"] == list(range(21))
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(trial, range(0, 48, 4)))
+
+
+def test_deleting_a_thread_stops_its_runs(client, thread, gate):
+    run = held(client, thread, gate)
+    client.runs.create(thread, "steps", input={})
+    with refused(409, "busy"):
+        client.threads.update_state(thread, {"log": ["edit"]})
+    client.threads.delete(thread)
+    gate.open()
+    with refused(404):
+        status_of(client, run)
+    assert client.threads.create(thread_id=thread, graph_id="steps")["values"] is None
+    assert client.threads.get_history(thread) == []

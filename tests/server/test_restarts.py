@@ -1,0 +1,121 @@
+"""Accepted runs outlive the server."""
+
+import signal
+import sqlite3
+
+import pytest
+
+from tests.server.serving import PATIENCE, eventually, join, log_of, serving, status_of
+
+STEPS = ["first", "hold", "last"]
+
+
+@pytest.fixture
+def server(mode, tmp_path):
+    with serving(mode, tmp_path) as served:
+        yield served
+
+
+@pytest.fixture
+def embedded(mode):
+    if mode == "temporal":
+        pytest.skip("Temporal's runs are not in the server's process")
+
+
+def start(client, graph, gate, **options):
+    thread = client.threads.create()["thread_id"]
+    return client.runs.create(thread, graph, input={"gate": gate.path}, **options)
+
+
+def test_runs_go_on_after_sigkill(server, gate):
+    client = server.client
+    running = start(client, "steps", gate, stream_mode="updates")
+    queued = client.runs.create(running["thread_id"], "steps", input={"log": ["queued"]})
+    asking = start(client, "asking", gate)
+    join(client, asking)
+    answering = client.runs.create(asking["thread_id"], "asking", command={"resume": "yes"})
+    inner = start(client, "nested", gate)
+    join(client, inner)
+    inner = client.runs.create(inner["thread_id"], "nested", command={"resume": "deep"})
+    guarded = start(client, "steps", gate, interrupt_before=["last"])
+    stream = client.runs.join_stream(running["thread_id"], running["run_id"])
+    seen = [next(stream), next(stream)]
+    stream.close()
+    gate.reached(4)
+
+    server.kill()
+    client = server.start().client
+    gate.open()
+
+    assert join(client, running)["log"] == STEPS
+    assert join(client, queued)["log"] == [*STEPS, "queued", *STEPS]
+    assert join(client, answering)["log"] == ["first", "yes", "last"]
+    assert join(client, inner)["log"] == ["first", "deep", "last"]
+    assert join(client, guarded)["log"] == STEPS[:2]
+    seen += client.runs.join_stream(
+        running["thread_id"], running["run_id"], last_event_id=seen[-1].id
+    )
+    assert [name for part in seen if part.event == "updates" for name in part.data] == STEPS
+
+
+def test_sigterm_stops_at_the_end_of_the_step(embedded, server, gate):
+    client = server.client
+    run = start(client, "blocking", gate, stream_mode="updates")
+    queued = client.runs.create(run["thread_id"], "steps", input={})
+    # Stopped inside a subgraph, this run still stands at the breakpoint that it was to pass.
+    inner = start(client, "nested_steps", gate, interrupt_before=["inner"])
+    join(client, inner)
+    inner = client.runs.create(inner["thread_id"], "nested_steps", interrupt_before=["inner"])
+    stream = client.runs.join_stream(run["thread_id"], run["run_id"])
+    next(stream)
+    gate.reached(2)
+
+    server.process.terminate()
+    eventually(lambda: "Stopping" in server.log)
+    assert server.http.get("/ok").status_code == 200
+    gate.open()
+    *updates, last = stream
+    assert [name for part in updates for name in part.data] == ["first", "block"]
+    assert (last.event, last.data["error"]) == ("error", "ServerShutdown")
+    assert server.process.wait(PATIENCE) == 0
+    assert "Traceback" not in server.log
+
+    client = server.start().client
+    assert join(client, queued)["log"] == ["first", "block", "last", *STEPS]
+    assert join(client, inner)["log"] == STEPS
+    assert status_of(client, run) == "success"
+    assert gate.arrivals == 3  # once for each run: no node was repeated
+
+
+def test_ctrl_c_twice_stops_at_once(tmp_path, gate):
+    with serving("sqlite", tmp_path) as server:
+        start(server.client, "blocking", gate)
+        gate.reached()
+        server.process.send_signal(signal.SIGINT)
+        eventually(lambda: "Stopping" in server.log)
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(PATIENCE) == 130
+
+
+def test_a_run_that_died_as_it_paused_does_not_pass_the_breakpoint(tmp_path, gate):
+    """The moment between a run's last commit and its status is too short to aim a signal at."""
+    gate.open()
+    with serving("sqlite", tmp_path) as server:
+        threads = [
+            start(server.client, graph, gate, **options)["thread_id"]
+            for graph, options in (
+                ("steps", {"interrupt_before": ["hold"]}),
+                ("steps", {"interrupt_after": ["first"]}),
+                ("asking", {}),
+                ("nested_breakpoint", {}),
+            )
+        ]
+        eventually(lambda: server.client.threads.count(status="interrupted") == 4)
+        server.kill()
+        with sqlite3.connect(tmp_path / "server.db") as database:
+            database.execute("UPDATE foldgraph_runs SET status = 'running'")
+        database.close()
+        client = server.start().client
+        eventually(lambda: client.threads.count(status="interrupted") == 4)
+        assert [log_of(client, thread) for thread in threads] == [["first"]] * 3 + [[]]
+        assert gate.arrivals == 0

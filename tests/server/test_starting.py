@@ -1,0 +1,172 @@
+"""The ways to start a server: the command, a project file, and an app of one's own."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from foldgraph.checkpoint.sqlite import SqliteSaver
+from foldgraph.server import Server, ServerLimits
+from foldgraph.store.memory import InMemoryStore
+from tests.server import graphs
+from tests.server.serving import FOLDGRAPH, PATIENCE, TARGETS, Served, log_of, refused
+
+LANGGRAPH_APP = """
+import os
+from typing import TypedDict
+from langgraph.graph import START, StateGraph
+from langgraph.store.memory import InMemoryStore
+
+class State(TypedDict):
+    word: str
+
+def speak(state, store):
+    return {"word": os.environ["WORD"] + store.get(("words",), "more").value["text"]}
+
+store = InMemoryStore(index={"dims": 2, "embed": lambda texts: [[1.0, len(t)] for t in texts]})
+graph = StateGraph(State).add_node(speak).add_edge(START, "speak").compile(store=store)
+"""
+
+
+def complaint(folder, *arguments):
+    command = [FOLDGRAPH, "serve", "--port", "0", *map(str, arguments)]
+    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
+    assert ended.returncode == 2
+    [line] = ended.stderr.splitlines()
+    return line
+
+
+def test_a_langgraph_project(tmp_path):
+    project = {"graphs": {"agent": "./app.py:graph"}, "env": ".env", "dependencies": ["."]}
+    (tmp_path / "app.py").write_text(LANGGRAPH_APP)
+    (tmp_path / ".env").write_text("WORD=hé\r\nFOLDGRAPH_TOKEN=sesame\r\n", encoding="utf-8-sig")
+    (tmp_path / "langgraph.json").write_text(json.dumps(project | {"auth": {"path": "a.py:b"}}))
+    assert '"auth"' in complaint(tmp_path)
+    (tmp_path / "langgraph.json").write_text(json.dumps(project))
+    assert "`foldgraph exec -m`" in complaint(tmp_path)
+
+    (tmp_path / "langgraph.json").write_text(json.dumps(project | {"http": {"app": "a.py:b"}}))
+    with Served(tmp_path, command=[FOLDGRAPH, "exec", "-m", "foldgraph", "serve"]) as server:
+        assert '"http" in langgraph.json is not supported' in server.log
+        with refused(401):
+            server.client.assistants.search()
+        client, key = server.client, {"headers": {"x-api-key": "sesame"}}
+        client.store.put_item(["words"], "more", {"text": "llo"}, index=["text"], **key)
+        assert client.runs.wait(None, "agent", input={}, **key) == {"word": "héllo"}
+        [found] = client.store.search_items(["words"], query="abc", **key)["items"]
+        assert found["score"] == pytest.approx(1)
+        assert server.stop() == 0
+    assert (tmp_path / "foldgraph.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [
+        (["--host", "agents.example"], "needs --token"),
+        (["--token", ""], "empty"),
+        (["--db", "no/such/folder.db"], "cannot start"),
+        (["--task-queue", "q"], "--temporal"),
+    ],
+)
+def test_what_cannot_start_says_why_in_one_line(tmp_path, options, word):
+    assert word in complaint(tmp_path, TARGETS[0], *options)
+
+
+def test_threads_that_were_written_without_a_server(tmp_path):
+    def write(thread, **metadata):
+        with SqliteSaver.from_conn_string(tmp_path / "foldgraph.db") as saver:
+            config = {"configurable": {"thread_id": thread}, "metadata": metadata}
+            asyncio.run(graphs.asking.compile(saver).ainvoke({}, config))
+
+    targets = [each for each in TARGETS if each.endswith((":asking", ":steps"))]
+    for thread in ("unnamed", "answered"):
+        write(thread)
+    with Served(tmp_path, *targets) as server:
+        client = server.client
+        write("imported", graph_id="asking")
+        with refused(409, "exists"):
+            client.threads.create(thread_id="unnamed")
+        assert client.runs.wait("answered", "asking", command={"resume": 1})["log"][1] == 1
+        paused = client.threads.search(status="interrupted", select=["thread_id", "values"])
+        assert paused == [
+            {"thread_id": "imported", "values": {"log": ["first"]}},
+            {"thread_id": "unnamed", "values": None},
+        ]
+        for read in (client.threads.get_state, client.threads.get_history):
+            with refused(409, "graph_id"):
+                read("unnamed")
+        client.threads.update("unnamed", metadata={"graph_id": "asking"})
+        assert log_of(client, "unnamed") == ["first"]
+
+
+def test_a_thread_of_the_run_command(tmp_path):
+    command = [FOLDGRAPH, "run", TARGETS[0], "--db", "a.db", "--thread", "t", "--input", "{}"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    with Served(tmp_path, TARGETS[0], "--db", "a.db") as server:
+        [thread] = server.client.threads.search(metadata={"graph_id": "steps"})
+        assert thread["values"] == {"log": ["first", "hold", "last"]}
+        assert "cannot listen" in complaint(tmp_path, TARGETS[0], "--port", server.port)
+
+
+def test_mounted_under_a_prefix_a_stream_rejoins_by_itself(tmp_path, gate):
+    command = [sys.executable, "-m", "tests.server.mounted"]
+    env = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    with (
+        Served(tmp_path, command=command, env=env) as server,
+        get_sync_client(url=f"{server.url}/agents", api_key="sesame") as client,
+    ):
+        assert server.http.get("/").text == "home"
+        assert server.http.get("/agents/ok").status_code == 200
+        assert server.http.get("/agents/info").status_code == 401
+        thread = client.threads.create(thread_id="a/b")["thread_id"]
+        stream = client.runs.stream(thread, "steps", input={"gate": gate.path})
+        parts = [next(stream) for _ in range(3)]
+        server.kill()
+        server.start()
+        gate.open()
+        parts += stream
+        assert parts[-1].data["log"] == ["first", "hold", "last"]
+        assert [int(part.id) for part in parts] == list(range(1, len(parts) + 1))
+
+
+def ask_in_process(server, method, path, peer="127.0.0.1", **options):
+    async def main():
+        transport = httpx.ASGITransport(server, client=(peer, 1))
+        async with (
+            server.lifespan(),
+            httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
+        ):
+            return await http.request(method, path, **options)
+
+    return asyncio.run(main())
+
+
+def test_an_app_without_a_token_is_for_its_own_machine(tmp_path):
+    server = Server({"steps": graphs.steps}, db=tmp_path / "a.db")
+    body = {"assistant_id": "steps", "input": {}}
+    assert ask_in_process(server, "GET", "/info", peer="192.0.2.1").status_code == 403
+    assert ask_in_process(server, "POST", "/runs/wait", json=body).json()["log"]
+
+
+def test_an_unexpected_error_shows_only_its_type(tmp_path, caplog):
+    class Broken(InMemoryStore):
+        async def abatch(self, operations):
+            raise KeyError("secret")
+
+    server = Server({"steps": graphs.steps.compile(store=Broken())}, db=tmp_path / "a.db")
+    answer = ask_in_process(server, "GET", "/store/items?namespace=a&key=b")
+    assert answer.status_code == 500
+    assert answer.json() == {"detail": "The server met a KeyError. Its log has the details."}
+    assert "secret" in caplog.text
+
+
+def test_mistakes_in_making_an_app(tmp_path):
+    with pytest.raises(ValueError, match="queued_runs"):
+        ServerLimits(queued_runs=0)
+    with pytest.raises(TypeError, match="'agent' is neither"):
+        ask_in_process(Server({"agent": print}, db=tmp_path / "a.db"), "GET", "/ok")
