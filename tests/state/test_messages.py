@@ -3,9 +3,9 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.graph import END, MessagesAnnotation, MessagesState, messages_state_reducer
-from foldgraph.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages
+from foldgraph.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages, push_message
 from foldgraph.types import Command, interrupt
-from tests.support import parallel, raises, single, write
+from tests.support import chain, parallel, raises, single, write
 
 
 def after(*writes):
@@ -70,3 +70,24 @@ def test_a_message_keeps_its_id_while_a_sibling_is_paused(node):
     shown = graph.invoke({}, config)["messages"]
     assert graph.get_state(config).values["messages"] == shown
     assert graph.invoke(Command(resume=None), config)["messages"] == shown
+
+
+def test_updates_show_messages_with_the_ids_that_the_state_gives_them():
+    written = [("ai", "pair"), {"role": "ai", "content": "dict"}]
+    app = chain(MessagesState, reply=lambda state: {"messages": written}).compile()
+    [(_, update), (_, state)] = app.stream({}, stream_mode=["updates", "values"])
+    pair, mapping = update["reply"]["messages"]
+    assert (pair.content, mapping["content"]) == ("pair", "dict")
+    assert [pair.id, mapping["id"]] == [message.id for message in state["messages"]]
+
+
+def test_a_pushed_message_is_streamed_once_and_written_before_the_result():
+    def reply(state):
+        push_message(AIMessage("one moment"))
+        return {"messages": [AIMessage("done")]}
+
+    app = chain(MessagesState, reply=reply).compile()
+    streamed = [message.content for message, _ in app.stream({}, stream_mode="messages")]
+    assert (
+        streamed == [each.content for each in app.invoke({})["messages"]] == ["one moment", "done"]
+    )

@@ -102,6 +102,8 @@ def _why_refused(cls: type, error: Exception) -> str:
         return f"{subject}, and encoding it raised {error!r}."
     if error.args:
         return f"{subject}. {error}"
+    if issubclass(cls, BaseException):
+        return f"{subject}, an exception. Store str(error) instead."
     return (
         f"{subject}, which has no stored form. Keep it out of the state (pass clients, locks and "
         "functions in the run's context), turn it into plain data or a dataclass, or call "

@@ -64,6 +64,8 @@ async def _work(task: Task, given: Any, on_loop: bool) -> Any:
             task.writes = callee.as_writes(result)
         else:
             take_result(task, result)
+        if task.pushed:
+            task.writes = [*task.pushed, *task.writes]
         if watch:
             watch(result)
         if task.unanswered:

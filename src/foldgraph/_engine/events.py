@@ -69,7 +69,7 @@ def _emit_result(task: Task, task_id: str, name: str, error: Any, result: Any) -
 def _shown_result(task: Task) -> dict[str, Any]:
     if task.acting.callee and task.acting.callee.as_writes:
         return {"__return__" if task.outer else END: task.writes[0][1]}
-    return task_result(task.raw_writes or task.writes)
+    return task_result(task.writes)
 
 
 def _emit_update(task: Task) -> None:

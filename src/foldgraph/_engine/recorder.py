@@ -34,7 +34,7 @@ class Recorder:
         newest_id: What the next checkpoint's id must sort after.
         orphans: Stored keys that the graph no longer has. They are carried along untouched.
         edit: What `Command(update=, goto=)` has added to the present step.
-        parts: The stored outcomes of the present step's `@task` calls, by id.
+        parts: The outcomes that earlier runs stored of the present step's `@task` calls, by id.
     """
 
     def __init__(self, run: Run, thread: Thread, *, owns_thread: bool) -> None:
@@ -116,7 +116,7 @@ class Recorder:
             task.stored = True
         self.checkpoint, self.newest_id = checkpoint, checkpoint.id
         self.edit = self.loaded_state = None
-        if self.parts:
+        if self.parts or self._unsaved_parts:
             self.parts, self._unsaved_parts = {}, []
 
     def add_edit(self, targets: Sequence[str | Send]) -> None:
@@ -157,7 +157,7 @@ class Recorder:
 
     async def save_part(self, part: Task, driver: Driver) -> None:
         """Store the result of a `@task` call. Any thread may call this, with a driver for it."""
-        outcome = self.parts[part.id] = self._outcome(part)
+        outcome = self._outcome(part)
         if self._unencoded or self._held:
             self._unsaved_parts.append((part.id, outcome))
         elif self.checkpoint:

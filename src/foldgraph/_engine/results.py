@@ -72,11 +72,9 @@ def finish_writes(task: Task, result: Any) -> None:
             held = run.state.values
             known |= {k: v for k, v in task.writes if k in held and same(v, held[k])}
         task.validated = known
-    if layout.preparers and (task.node.guarded or not task.alone):
-        raw = task.writes
+    if layout.preparers and (run.modes or run.recorder or not task.alone or task.node.guarded):
         with contextlib.suppress(Exception):  # the fold will fail too, and explain it
-            task.writes = [(key, layout.prepared(key, value)) for key, value in raw]
-            task.raw_writes = raw
+            task.writes = [(key, layout.prepared(key, value)) for key, value in task.writes]
 
 
 def validated_fields(run: Run, instance: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from foldgraph._engine.results import goto_targets, node_writes
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
+from foldgraph._state.copying import same
 from foldgraph.checkpoint._storage.archive import Loaded, conflict
 from foldgraph.errors import EmptyInputError
 from foldgraph.types import Command, Send
@@ -40,11 +41,21 @@ async def open_thread(run: Run, given: Any) -> list[Task]:
     tasks = restore(run, loaded.entry, is_head=is_head)
     run.last_step = run.step + run.recursion_limit + 1
     serves = checkpoint.extra.get("caller")  # in an imported thread, the caller's checkpoint
-    same_call = run.caller is not None and (
-        target is not None
-        or serves in (recorder.call, run.caller.run.seed)
-        # An edit of the caller gives its tasks new ids, but a paused subgraph still goes on.
-        or (run.caller.run.resuming and bool(tasks) and is_head and not recorder.thread.replaying)
+    retried = run.caller and run.remembers and _is_retried_afresh(run, run.caller)
+    same_call = (
+        run.caller is not None
+        and not retried
+        and (
+            target is not None
+            or serves in (recorder.call, run.caller.run.seed)
+            # An edit of the caller gives its tasks new ids, but a paused subgraph still goes on.
+            or (
+                run.caller.run.resuming
+                and bool(tasks)
+                and is_head
+                and not recorder.thread.replaying
+            )
+        )
     )
     if not (given is None or isinstance(given, Command) or same_call):
         if is_head and recorder.owns_thread:
@@ -103,9 +114,17 @@ async def _load(run: Run, recorder: Recorder, target: str | None) -> Loaded | No
     loaded = await load_into(run, target)
     if target and loaded.entry is None:
         raise missing_checkpoint(run, target)
+    if caller and not run.remembers and _is_retried_afresh(run, caller):
+        return None
     if caller and run.remembers and not target:
         loaded = await _as_remembered(run, caller, recorder, loaded)
     return loaded
+
+
+def _is_retried_afresh(run: Run, caller: Task) -> bool:
+    """A retried node continues a subgraph only if that is what failed, and its input is the same."""
+    earlier = caller.earlier_calls.get(run.call_number)
+    return earlier is not None and not (earlier.cancelled and same(earlier.given, run.given))
 
 
 async def _as_remembered(run: Run, caller: Task, recorder: Recorder, loaded: Loaded) -> Loaded:

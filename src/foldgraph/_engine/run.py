@@ -97,6 +97,8 @@ class Run:
             above = caller.run
             caller.ran_subgraph, caller.subgraph = True, self
             self.call_number = next(caller.graph_calls)
+            if caller.node.retry:
+                caller.calls[self.call_number] = self
             self.strict = plan.strict or above.strict
             self.context, self.store, self.cache = above.context, above.store, above.cache
             for stream in above.streams:

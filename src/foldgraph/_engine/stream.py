@@ -86,11 +86,7 @@ class Stream:
     def put_update(self, task: Task) -> None:
         """Add the "updates" chunk of a task that has finished."""
         is_one_value = task.run.plan.layout.is_root or task.outer
-        data = {
-            task.name: as_update(
-                task.raw_writes or task.writes, ROOT if is_one_value else task.run.visible_keys
-            )
-        }
+        data = {task.name: as_update(task.writes, ROOT if is_one_value else task.run.visible_keys)}
         if task.replayed:
             data["__metadata__"] = {"cached": True}
         self.put(task.run, "updates", data)

@@ -40,13 +40,14 @@ class Task:
         acting: The node whose result and edges count: `node`, or its error handler.
         commanded: The targets that its `Command`s chose.
         routed: The targets that its routers chose.
-        raw_writes: Its writes as it returned them, if `writes` are a prepared form of those.
+        pushed: What its node wrote on the way, ahead of its result.
         validated: The values among its writes that have passed their Pydantic field already.
         prepared: Whether `writes` were given to it, so that only its routers have to run.
         folded: The state after its writes, if its routers needed that and it ran alone.
         replayed: Whether its result comes from a cache or an earlier attempt at the step.
         subgraph: The last graph that it called.
         passed_up: The commands that its subgraph ended with, which are its result.
+        earlier_calls: The graphs that its failed attempts called, by position; `calls` so far.
         stored: Whether the thread holds its present outcome.
         asked: The questions of its last pause.
     """
@@ -60,7 +61,7 @@ class Task:
     writes: Sequence[Write] = ()
     commanded: Sequence[str | Send] = ()
     routed: Sequence[str | Send] = ()
-    raw_writes: Sequence[Write] | None = None
+    pushed: Sequence[Write] = ()
     validated: Mapping[str, Any] = MappingProxyType({})
     prepared = False
     folded: State | None = None
@@ -74,6 +75,7 @@ class Task:
 
     attempt = 1
     first_attempt_time: float | None = None
+    earlier_calls: Mapping[int, Run] = MappingProxyType({})
     failure: NodeError | None = None
     last_sign_of_life = 0.0
     replayed = False
@@ -177,6 +179,10 @@ class Task:
         return {}
 
     @lazy
+    def calls(self) -> dict[int, Run]:
+        return {}
+
+    @lazy
     def questions(self) -> Iterator[int]:
         return itertools.count()
 
@@ -201,6 +207,7 @@ class Task:
 
     def start_over(self) -> None:
         """Forget what a failed attempt left behind."""
+        self.earlier_calls = {**self.earlier_calls, **self.calls}
         for name in _OF_ONE_ATTEMPT:
             vars(self).pop(name, None)
 
@@ -276,7 +283,7 @@ class Task:
 
 _OF_ONE_ATTEMPT = (
     "writes",
-    "raw_writes",
+    "pushed",
     "validated",
     "commanded",
     "routed",

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Final, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
+from foldgraph._current import current_task
+from foldgraph._engine.results import node_writes
 from foldgraph._extras import needs_extra
 from foldgraph.channels._reducer import folds_with
 from foldgraph.graph.state import StateGraph
@@ -34,6 +36,7 @@ __all__ = [
     "RemoveMessage",
     "add_messages",
     "messages_state_reducer",
+    "push_message",
 ]
 
 Messages: TypeAlias = Sequence[MessageLikeRepresentation] | MessageLikeRepresentation
@@ -100,7 +103,17 @@ def _replaced_and_removed(
     return merged
 
 
-@folds_with(_add_messages, prepare=_as_messages)
+def _with_ids(write: Any) -> Any:
+    """`write` as streams show it: each message has its id, and only dicts stay as they are."""
+    given = write if isinstance(write, list) else [write]
+    shown = [
+        {**each, "id": message.id} if isinstance(each, dict) and "lc" not in each else message
+        for each, message in zip(given, _as_messages(given), strict=True)
+    ]
+    return shown if isinstance(write, list) else shown[0]
+
+
+@folds_with(_add_messages, prepare=_with_ids)
 def add_messages(
     left: Messages | None = None,
     right: Messages | None = None,
@@ -124,6 +137,18 @@ def add_messages(
 
 
 messages_state_reducer = add_messages
+
+
+def push_message(message: Any, *, state_key: str | None = "messages") -> BaseMessage:
+    """From inside a node, stream a message now, and write it to `state_key` when the node ends."""
+    task = current_task("push_message")
+    [made] = _as_messages([message])
+    if state_key is not None:
+        while task.outer:
+            task = task.outer
+        task.pushed = [*task.pushed, *node_writes(task, {state_key: made})]
+    task.run.emit("messages", (made, task.config["metadata"]))
+    return made
 
 
 class MessagesState(TypedDict):

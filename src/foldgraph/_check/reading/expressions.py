@@ -150,8 +150,6 @@ class Expressions(Conditions):
         owner, key = self.value(node.value), self.value(node.slice)
         self.at(node)
         if isinstance(node.slice, ast.Slice):
-            if ast.unparse(node.slice) in (":1", "0:1", "-1:"):
-                return (Series(self.now(), [Item(self.elements(owner))]),)
             # How many are left is not known, so a slice of `Send`s is no fan-out.
             rest = Series(self.now(), [Item(self.elements(owner), sure=False)])
             return (rest, ANYTHING)
@@ -209,7 +207,8 @@ class Expressions(Conditions):
 
     def _each(self, loops: Sequence[ast.comprehension], produce: Callable[[], None]) -> None:
         before = dict(self.scope.names)
-        with self.setting(branched=self.now(), looped=self.clock):
+        once = all(ast.unparse(loop.iter).endswith(("[:1]", "[0:1]", "[-1:]")) for loop in loops)
+        with self.setting(branched=self.now(), looped=self.looped if once else self.clock):
             for loop in loops:
                 self.assign(loop.target, self.elements(self.value(loop.iter)) or UNKNOWN)
                 for test in loop.ifs:

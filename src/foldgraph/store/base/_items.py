@@ -8,6 +8,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from foldgraph._codec.registry import register_type
 from foldgraph.store.base.embed import Embed
 
 
@@ -75,6 +76,16 @@ class SearchItem(Item):
     def dict(self) -> builtins.dict[str, Any]:
         """The item as plain data, with its score."""
         return {**super().dict(), "score": self.score}
+
+
+def _make_storable(cls: type[Item]) -> None:
+    """Nodes put what a search found into the state."""
+    name = f"foldgraph.store.base:{cls.__name__}"
+    register_type(cls, encode=cls.dict, decode=lambda fields: cls(**fields), name=name)
+
+
+_make_storable(Item)
+_make_storable(SearchItem)
 
 
 def _as_datetime(moment: datetime | str) -> datetime:
