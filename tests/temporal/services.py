@@ -1,13 +1,17 @@
 """Real `foldgraph worker` processes, on the Temporal and PostgreSQL that the environment names."""
 
+import asyncio
 import os
 import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+from temporalio.client import Client
+
+from foldgraph.temporal import run_worker
 from tests.server.serving import FOLDGRAPH, PATIENCE, Served, eventually, missing, postgres
 
 
@@ -15,6 +19,55 @@ def temporal_address():
     return os.environ.get("FOLDGRAPH_TEST_TEMPORAL") or missing(
         "set FOLDGRAPH_TEST_TEMPORAL to the HOST:PORT of a `temporal server start-dev`"
     )
+
+
+def run(test):
+    """Run a coroutine, with a deadline that only a failing test meets."""
+    return asyncio.run(asyncio.wait_for(test, 6 * PATIENCE))
+
+
+async def until(look):
+    """The first true result of `look()`."""
+    while not (found := look()):
+        await asyncio.sleep(0.02)
+    return found
+
+
+class Relay:
+    """Stands in front of Temporal, to cut it off or to speak TLS for it."""
+
+    def __init__(self, address, tls=None):
+        self._behind, self._tls = address.split(":"), tls
+        self._writers, self.cut_off = [], False
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0, ssl=self._tls)
+        self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        self._server.close()
+        self.cut()
+
+    def cut(self):
+        self.cut_off = True
+        for writer in self._writers:
+            writer.close()
+
+    async def _relay(self, reader, writer):
+        if self.cut_off:
+            return writer.close()
+        answers, onward = await asyncio.open_connection(*self._behind)
+        self._writers += [writer, onward]
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(self._copy(reader, onward), self._copy(answers, writer))
+        return None
+
+    async def _copy(self, reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+        writer.close()
 
 
 class Worker:
@@ -79,6 +132,29 @@ class Deployment:
         worker = Worker(self._folder, *arguments, env=env)
         self._stack.callback(worker.kill)
         return worker
+
+    @asynccontextmanager
+    async def working(self, graphs, **options):
+        """A worker in this process."""
+        task = asyncio.create_task(run_worker(graphs, **self.keywords | options))
+        try:
+            yield
+        finally:
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+    async def workflow(self, thread_id, run_id=None):
+        client = await Client.connect(self.address)
+        return client.get_workflow_handle(f"{self.task_queue}/{thread_id}", run_id=run_id)
+
+    async def activity_attempts(self, thread_id):
+        """How often each activity of a thread's latest workflow was tried, once it has ended."""
+        workflow = await self.workflow(thread_id)
+        await workflow.result()
+        events = (await workflow.fetch_history()).events
+        attempts = [event.activity_task_started_event_attributes.attempt for event in events]
+        return [attempt for attempt in attempts if attempt]
 
     def server(self, *options):
         served = Served(self._folder, *self._targets, *self.options, *options)

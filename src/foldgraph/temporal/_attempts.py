@@ -11,6 +11,7 @@ import contextvars
 import logging
 
 from temporalio import activity
+from temporalio.client import AsyncActivityHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from foldgraph._runs.execution import execute
@@ -38,7 +39,8 @@ class Attempts:
     @activity.defn(name=ACTIVITY)
     async def attempt(self, thread_id: str, refused_for: float) -> Outcome:
         """Runs on Temporal's loop, which cancels it if the attempt was given up for dead."""
-        work = self._attempt_next(thread_id, refused_for)
+        handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+        work = self._attempt_next(thread_id, refused_for, handle)
         # Nodes get the worker's context: the activity's own works only on this loop.
         outcome = asyncio.wrap_future(
             self._context.run(asyncio.run_coroutine_threadsafe, work, self._graphs_loop)
@@ -66,7 +68,9 @@ class Attempts:
             query = f"SELECT id FROM foldgraph_runs WHERE cancelled = 1 AND {UNFINISHED}"
             return {row[0] for row in session.execute(query)}
 
-    async def _attempt_next(self, thread_id: str, refused_for: float) -> Outcome:
+    async def _attempt_next(
+        self, thread_id: str, refused_for: float, handle: AsyncActivityHandle
+    ) -> Outcome:
         hub = self._hub
         run = await hub.call(hub.records.next_run, thread_id)
         if run is None:
@@ -78,6 +82,10 @@ class Attempts:
         lacks_graph = run.graph not in hub.graphs and not run.cancelled
         if lacks_graph and refused_for < self._missing_graph_seconds:
             return "no graph"
+        if run.status == "running":
+            # A task that reached this worker while it was frozen has since gone to another, and
+            # must not take the run from there. Its heartbeat raises.
+            await handle.heartbeat()
         await self._execute(run)
         return "more" if await hub.call(hub.records.next_run, thread_id) else "idle"
 

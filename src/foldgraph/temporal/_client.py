@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from foldgraph._runs.execution import RESULT
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.records import Refused
-from foldgraph._runs.request import RunRequest
+from foldgraph._runs.request import Body, Name, RunRequest
 from foldgraph._sql import open_database
 from foldgraph.temporal._queue import require_postgres
 from foldgraph.temporal._runner import TemporalRunner
@@ -26,6 +26,10 @@ class Run(NamedTuple):
 
 class RunError(Exception):
     """A run was refused, failed or was cancelled, or its result is no longer kept."""
+
+
+class _ThreadRef(Body):
+    thread_id: Name | None = None
 
 
 class RunClient:
@@ -46,6 +50,7 @@ class RunClient:
             **options: Other fields of the HTTP API's request for a run, such as `config`,
                 `context`, `multitask_strategy` or `command={"resume": ...}`.
         """
+        thread_id = _ThreadRef(thread_id=thread_id).thread_id
         fields = {"assistant_id": graph, "input": input, **options}
         try:
             as_sent = json.loads(json.dumps(fields))
@@ -65,9 +70,11 @@ class RunClient:
         A run that paused has its questions under "__interrupt__".
         """
         hub = self._hub
-        results = [event.data async for event in hub.events.read(run.run_id, 0, RESULT)]
         with _refusals():
             record = await hub.call(hub.records.run, *run)
+            if not record.finished:
+                await hub.events.wait_for_end(run.run_id)
+                record = await hub.call(hub.records.run, *run)
         if record.error:
             told = f"{record.error['error']}: {record.error['message']}"
             raise RunError(f"Run {run.run_id} failed with {told}")
@@ -75,9 +82,9 @@ class RunClient:
             raise RunError(f"The client was closed before run {run.run_id} ended. The run goes on.")
         if record.status != "success":
             raise RunError(f"Run {run.run_id} was cancelled.")
-        if not results:
+        if (state := await hub.call(hub.events.last, run.run_id, RESULT)) is None:
             raise RunError(f"The result of run {run.run_id} has expired. Read its thread's state.")
-        return json.loads(results[-1])
+        return json.loads(state)
 
     async def cancel(self, run: Run) -> None:
         """Stop a run. The steps that it has committed stay."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -17,7 +16,6 @@ from temporalio.service import RPCError
 from foldgraph._sql import is_postgres_url
 from foldgraph.temporal._workflow import HEARTBEAT_TIMEOUT, ThreadWorkflow
 
-_RPC_TIMEOUT = timedelta(seconds=3)
 _LONGEST_ID_BYTES = 255  # Temporal's SQL schemas hold no more
 
 NEEDS_POSTGRES = (
@@ -77,6 +75,5 @@ class Queue:
             id=name.decode() if fits else hashlib.sha256(name).hexdigest(),
             task_queue=self.name,
             task_timeout=HEARTBEAT_TIMEOUT,
-            rpc_timeout=_RPC_TIMEOUT,
             **options,
         )

@@ -12,6 +12,7 @@ from foldgraph._runs.records import RunRecord
 from foldgraph.temporal._queue import NEEDS_POSTGRES, Queue
 
 _SECONDS_BETWEEN_LOOKS_FOR_EVENTS = 0.05
+_SECONDS_FOR_A_SIGNAL = 2.0  # the SDK's own retries take 10 s, whatever its rpc_timeout
 _log = logging.getLogger("foldgraph.temporal")
 
 
@@ -48,10 +49,10 @@ class TemporalRunner:
     async def submit(self, run: RunRecord) -> None:
         """Tell Temporal of a stored run. If that fails, a worker finds the run in the database."""
         try:
-            await self._queue.wake(run.thread)
-        except RPCError as error:
+            await asyncio.wait_for(self._queue.wake(run.thread), _SECONDS_FOR_A_SIGNAL)
+        except (RPCError, TimeoutError) as error:
             _log.warning(
-                "Run %s is stored, and will start when Temporal answers: %s", run.id, error
+                "Run %s is stored, and will start when Temporal answers: %r", run.id, error
             )
 
     async def cancel(self, thread_id: str, run_id: str) -> None:

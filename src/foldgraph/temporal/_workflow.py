@@ -22,7 +22,7 @@ _RETRIES = RetryPolicy(
     initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=5)
 )
 _NO_LIMIT = timedelta(days=3650)  # Temporal insists on one; a run has its own
-_MOST_EVENTS = 500  # a worker that takes a workflow over replays them all
+_MOST_EVENTS = 200  # a worker that takes a workflow over replays them all
 _BEFORE_ASKING_ANOTHER_WORKER = 0.2
 
 
