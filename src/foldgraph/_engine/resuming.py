@@ -122,7 +122,7 @@ async def _load(run: Run, recorder: Recorder, target: str | None) -> Loaded | No
 
 
 def _is_retried_afresh(run: Run, caller: Task) -> bool:
-    """A retried node continues a subgraph only if that is what failed, and its input is the same."""
+    """A retried node continues a subgraph only if that failed, and its input is the same."""
     earlier = caller.earlier_calls.get(run.call_number)
     return earlier is not None and not (earlier.cancelled and same(earlier.given, run.given))
 
