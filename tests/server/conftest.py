@@ -4,7 +4,9 @@ import pytest
 
 from tests.server.serving import Gate, serving
 
-MODES = os.environ.get("FOLDGRAPH_TEST_SERVER_MODES", "sqlite,postgres").split(",")
+# All the modes together take minutes, so by default only CI runs them.
+_DEFAULT = "sqlite,postgres,temporal" if os.environ.get("CI") else "sqlite"
+MODES = os.environ.get("FOLDGRAPH_TEST_SERVER_MODES", _DEFAULT).split(",")
 
 
 @pytest.fixture(scope="session", params=MODES)

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from tests.server.serving import PATIENCE, eventually, join, log_of, serving, status_of
+from tests.server.serving import PATIENCE, TARGETS, eventually, join, log_of, serving, status_of
 
 STEPS = ["first", "hold", "last"]
 
@@ -85,6 +85,13 @@ def test_sigterm_stops_at_the_end_of_the_step(embedded, server, gate):
     assert join(client, inner)["log"] == STEPS
     assert status_of(client, run) == "success"
     assert gate.arrivals == 3  # once for each run: no node was repeated
+
+
+def test_a_run_whose_graph_is_gone_fails(tmp_path, gate):
+    with serving("sqlite", tmp_path) as server:
+        run = start(server.client, "blocking", gate)
+    with serving("sqlite", tmp_path, targets=TARGETS[:1]) as server:
+        assert "no graph 'blocking'" in join(server.client, run)["__error__"]["message"]
 
 
 def test_ctrl_c_twice_stops_at_once(tmp_path, gate):

@@ -118,6 +118,8 @@ def test_unsupported_options_are_named(client, thread):
     }.items():
         with refused(422, word):
             call()
+    with refused(404, "/stream"):
+        list(client.threads.join_stream(thread))
     with refused(404, "/copy"):
         client.threads.copy(thread)
     with refused(409, "graph_id"):

@@ -15,6 +15,7 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from foldgraph._runs.embedded import EmbeddedRunner
+from foldgraph._runs.grouping import with_group_commit
 from foldgraph._runs.hub import Hub, Runner
 from foldgraph._runs.records import Refused
 from foldgraph._sql import open_database
@@ -103,7 +104,7 @@ class Server:
                 with contextlib.ExitStack() as on_failure:
                     database = await asyncio.to_thread(open_database, self._db)
                     on_failure.callback(database.close)
-                    hub = await asyncio.to_thread(Hub, self._graphs, database)
+                    hub = await asyncio.to_thread(Hub, self._graphs, with_group_commit(database))
                     await self._runner.start(hub)
                     on_failure.pop_all()
                 self._sweeping = asyncio.create_task(self._sweep(hub))
