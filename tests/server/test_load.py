@@ -1,4 +1,4 @@
-"""Many clients at once."""
+"""Many clients at once, and a database that is not always there."""
 
 import asyncio
 import sqlite3
@@ -6,8 +6,11 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from psycopg.conninfo import conninfo_to_dict
+
 from benchmarks.server import TARGET, load
-from tests.server.serving import join, serving
+from tests.server.serving import TARGETS, Served, eventually, join, serving
+from tests.temporal.services import Relay
 
 
 def test_no_event_is_lost_or_repeated_among_concurrent_runs(mode, tmp_path):
@@ -30,3 +33,29 @@ def test_refusals_leave_nothing_behind_and_acceptances_are_stored(tmp_path, gate
         gate.open()
         client = server.start().client
         assert [join(client, run)["log"] for run in runs] == [["first", "hold", "last"]] * 30
+
+
+def test_a_run_outlasts_the_loss_of_its_database(postgres_url, tmp_path, gate):
+    def scenario(relay, cut):
+        url = f"{postgres_url}&host=127.0.0.1&port={relay.address.split(':')[1]}"
+        with Served(tmp_path, TARGETS[0], "--db", url) as server:
+            run = server.client.runs.create(None, "steps", input={"gate": gate.path})
+            gate.reached()
+            cut()
+            eventually(lambda: relay.cut_off)
+            gate.open()
+            eventually(lambda: "WARNING" in server.log)
+            relay.cut_off = False
+            eventually(
+                lambda: (
+                    server.http.get(f"/threads/{run['thread_id']}").json().get("status") == "idle"
+                )
+            )
+            assert join(server.client, run)["log"] == ["first", "hold", "last"]
+
+    async def main():
+        place, loop = conninfo_to_dict(postgres_url), asyncio.get_running_loop()
+        async with Relay(f"{place['host']}:{place.get('port', 5432)}") as relay:
+            await asyncio.to_thread(scenario, relay, lambda: loop.call_soon_threadsafe(relay.cut))
+
+    asyncio.run(main())

@@ -11,11 +11,11 @@ import contextlib
 import itertools
 import logging
 import sys
-from collections.abc import AsyncGenerator, Iterator
-from typing import NamedTuple
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from foldgraph._runs.records import UNFINISHED, Refused, RunRecord
-from foldgraph._sql import Database
+from foldgraph._sql import Database, Session
 
 _MOST_UNWRITTEN_BYTES = 8 << 20
 _PAGE_BYTES = 256 << 10
@@ -29,6 +29,9 @@ _PAGE = f"""SELECT number, name, data FROM foldgraph_run_events
                 WHERE run = ? AND number > ? ORDER BY number LIMIT {_PAGE_EVENTS}) AS sizes
         ) AS sums WHERE earlier < {_PAGE_BYTES})
     ORDER BY number"""
+_COUNT = """WITH added (run, of_attempt, amount) AS (VALUES {})
+    UPDATE foldgraph_runs SET events = events + amount FROM added
+    WHERE id = run AND attempt = of_attempt RETURNING id, attempt, events"""
 _log = logging.getLogger("foldgraph.server")
 
 
@@ -188,26 +191,20 @@ class EventLog:
                     reader.wake(events)
 
     def _write(self, batch: dict[tuple[str, int], list[tuple[str, str]]]) -> dict[str, list[Event]]:
-        count = """UPDATE foldgraph_runs SET events = events + ? WHERE id = ? AND attempt = ?
-            RETURNING events"""
         written = {}
         with self._database.transaction() as session:
-            for (run_id, attempt), events in sorted(batch.items()):
-                # An attempt that was given up for dead matches no row, and its events are dropped.
-                for (last,) in session.execute(count, (len(events), run_id, attempt)):
-                    numbered = enumerate(events, last - len(events) + 1)
-                    written[run_id] = [Event(number, *each) for number, each in numbered]
+            counts = [(*attempt, len(events)) for attempt, events in batch.items()]
+            # An attempt that was given up for dead matches no row, and its events are dropped.
+            for run_id, attempt, last in _with_values(session, _COUNT, counts):
+                events = batch[run_id, attempt]
+                numbered = enumerate(events, last - len(events) + 1)
+                written[run_id] = [Event(number, *each) for number, each in numbered]
             rows = [
                 (run_id, number, len(data), name, data)
                 for run_id, events in written.items()
                 for number, name, data in events
             ]
-            # Many rows to a statement: each statement waits for the GIL, or for the network.
-            for start in range(0, len(rows), _PAGE_EVENTS):
-                part = rows[start : start + _PAGE_EVENTS]
-                places = ", ".join(["(?, ?, ?, ?, ?)"] * len(part))
-                values = [value for row in part for value in row]
-                session.execute(f"INSERT INTO foldgraph_run_events VALUES {places}", values)
+            _with_values(session, "INSERT INTO foldgraph_run_events VALUES {}", rows)
         return written
 
     def _page(self, run_id: str, after: int) -> tuple[bool, int, list[Event]]:
@@ -225,3 +222,13 @@ class EventLog:
         with self._database.snapshot() as session:
             query = f"SELECT id, events FROM foldgraph_runs WHERE {UNFINISHED}"
             return {row[0]: row[1] for row in session.execute(query)}
+
+
+def _with_values(session: Session, statement: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    """Run `statement` on many rows at a time: each one waits for the GIL, or for the network."""
+    results = []
+    for start in range(0, len(rows), _PAGE_EVENTS):
+        part = rows[start : start + _PAGE_EVENTS]
+        places = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
+        results += session.execute(statement.format(places), [each for row in part for each in row])
+    return results
