@@ -47,6 +47,10 @@ def test_nodes_are_lit_while_they_run(inspector):
     expect(inspector.status).to_have_text("idle")
     inspector.expect_lit("running")
     expect(inspector.steps.locator(".title")).to_contain_text(["team › left, right", "team"])
+    runs = f"/threads/{inspector.page.locator('#status code').inner_text()}/runs"
+    stream = inspector.client.get(f"{runs}/{inspector.client.get(runs).json()[0]['run_id']}/stream")
+    # An event that held the state would make a long run's storage quadratic.
+    assert '"name":"left"' in stream.text and '"log"' not in stream.text
 
 
 def test_cancel_another_clients_run_and_continue_it(inspector):
@@ -234,9 +238,9 @@ def test_no_two_nodes_or_labels_overlap(inspector):
     expect(inspector.page.locator(".subgraph .name")).to_have_text(["team", "pair"])
     expect(inspector.page.locator(".edge text")).to_have_count(6)
     boxes = parts.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
-    for a, b in itertools.permutations(boxes, 2):
-        apart = (a["right"] <= b["left"], a["bottom"] <= b["top"])
-        assert any((*apart, b["right"] <= a["left"], b["bottom"] <= a["top"])), (a, b)
+    for a, b in itertools.combinations(boxes, 2):
+        beside = a["right"] <= b["left"] or b["right"] <= a["left"]
+        assert beside or a["bottom"] <= b["top"] or b["bottom"] <= a["top"], (a, b)
 
 
 def test_error_states_and_recovery(inspector):

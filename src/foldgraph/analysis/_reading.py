@@ -7,7 +7,7 @@ from foldgraph.analysis._blame import writes_of
 from foldgraph.analysis._edits import key_edits
 from foldgraph.analysis._results import Edit, Snapshot, Step, ThreadInfo
 from foldgraph.analysis._steps import Timeline, progress
-from foldgraph.analysis._stored import Source, opened, read_thread
+from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread
 from foldgraph.checkpoint._storage.checkpoint import RESERVED
 
 
@@ -42,7 +42,11 @@ def show(source: Source, thread: str, at: int | str | None = None) -> Snapshot:
 
     `at` is a step number, a checkpoint's id or a unique part of one; by default the newest.
     """
-    stored = read_thread(source, thread)
+    return snapshot_at(read_thread(source, thread), at)
+
+
+def snapshot_at(stored: StoredThread, at: int | str | None) -> Snapshot:
+    """`show`, for a thread that has been read."""
     timeline = Timeline(stored)
     checkpoint = stored.full(stored.find(at))
     after = progress(checkpoint, stored.outcomes(checkpoint), stored.busy)
@@ -74,7 +78,11 @@ def diff(source: Source, thread: str, a: int | str, b: int | str | None = None) 
 
     Each is a step number, a checkpoint's id or a unique part of one.
     """
-    stored = read_thread(source, thread)
+    return edits_between(read_thread(source, thread), a, b)
+
+
+def edits_between(stored: StoredThread, a: int | str, b: int | str | None) -> list[Edit]:
+    """`diff`, for a thread that has been read."""
     old, new = (stored.full(stored.find(each)).image for each in (a, b))
     keys = [key for key in old | new if key not in RESERVED]
     return [edit for key in keys for edit in key_edits(key, old.get(key), new.get(key))]

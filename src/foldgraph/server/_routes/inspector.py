@@ -15,6 +15,8 @@ from foldgraph import analysis
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.records import Refused, ThreadRecord
 from foldgraph._runs.request import Body
+from foldgraph.analysis._reading import edits_between, snapshot_at
+from foldgraph.analysis._stored import read_thread
 from foldgraph.server._http import Call, Routes, json_response
 from foldgraph.server._routes.assistants import graph_in_path
 from foldgraph.server._routes.threads import graph_of, thread_in_path
@@ -86,14 +88,21 @@ async def overview(call: Call) -> Response:
 
 
 @routes.on("GET", "/inspector/threads/{thread}/steps/{step}")
-async def step(call: Call) -> Response:
-    """The state there, and how it differs from that at `base`."""
-    base, thread, saver = call.query(_Base).base, await thread_in_path(call), call.hub.saver
+async def state(call: Call) -> Response:
+    thread = await thread_in_path(call)
+    return await _answer(call, lambda: analysis.show(call.hub.saver, thread.id, call.path["step"]))
+
+
+@routes.on("GET", "/inspector/threads/{thread}/steps/{step}/changes")
+async def changes(call: Call) -> Response:
+    """What a step wrote, and how its state differs from that at `base`; not the state itself."""
+    base, thread = call.query(_Base).base, await thread_in_path(call)
 
     def read() -> Any:
-        shown = analysis.show(saver, thread.id, call.path["step"])
-        edits = analysis.diff(saver, thread.id, base, shown.step.id) if base else None
-        return vars(shown) | {"edits": edits}
+        stored = read_thread(call.hub.saver, thread.id)
+        edits = edits_between(stored, base, call.path["step"]) if base else None
+        shown = snapshot_at(stored, call.path["step"])
+        return {"edits": edits, "writes": shown.writes, "held": shown.held, "next": shown.next}
 
     return await _answer(call, read)
 
@@ -110,8 +119,8 @@ async def why(call: Call) -> Response:
     wanted, thread = call.query(_Why), await thread_in_path(call)
 
     def read() -> Any:
-        changes = analysis.why(call.hub.saver, thread.id, wanted.key, item=wanted.item)[::-1]
-        return {"total": len(changes), "changes": changes[wanted.offset :][: wanted.limit]}
+        found = analysis.why(call.hub.saver, thread.id, wanted.key, item=wanted.item)[::-1]
+        return {"total": len(found), "changes": found[wanted.offset :][: wanted.limit]}
 
     return await _answer(call, read)
 

@@ -11,6 +11,8 @@ let askingForToken = null;
 export const path = (parts, ...values) =>
   String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
+export const stepPath = ({ thread, step }) => path`inspector/threads/${thread.id}/steps/${step.id}`;
+
 export function get(url, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   return request(given.size ? `${url}?${given}` : url).then(json);
@@ -24,7 +26,7 @@ export async function* events(url, signal) {
   const response = await request(url, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const blocks = (rest + chunk.value).split("\n\n");
     rest = blocks.pop();
     for (const block of blocks) {

@@ -26,20 +26,32 @@ const showPanel = loader(panel, ([about, tab]) => {
 export function showDetails(view) {
   const name = TABS.has(view.tab) ? view.tab : "changes";
   const { draw, needsStep } = TABS.get(name);
-  const { graph, thread, step, base, key, item } = view;
+  const { graph, thread, step, key } = view;
   const isChecked = Boolean(view.report ?? view.reportError);
-  const version = thread?.data?.version;
-  // An old step never changes, so a run does not close what has been opened in it.
-  const isOpen = step && (step === thread.data.steps.at(-1) || step === thread.data.steps.findLast((each) => !each.subgraph.length));
-  const depends = {
-    keys: [key, item, version],
-    findings: [],
-  }[name] ?? [step?.id, step?.current, base?.id, thread?.data?.status === "busy", isOpen && version, view.absence];
   showTabs(name, view.report?.findings ?? []);
-  showPanel([[graph.id, thread?.id, name, key].join(), name, isChecked, view.reconnections, ...depends], () => {
-    if (!needsStep) return isChecked ? draw(view) : loading();
-    return step ? draw(view) : view.absence ? notice(...view.absence) : loading();
-  });
+  showPanel(
+    [
+      [graph.id, thread?.id, name, key].join(),
+      name,
+      isChecked,
+      view.reconnections,
+      dependencies(name, view),
+    ],
+    () => {
+      if (!needsStep) return isChecked ? draw(view) : loading();
+      return step ? draw(view) : view.absence ? notice(...view.absence) : loading();
+    },
+  );
+}
+
+/** What a tab must be drawn again for. An old step never changes, so a run leaves it as it is. */
+function dependencies(name, { thread, step, base, item, status, absence }) {
+  if (name === "findings") return [];
+  const { version, steps } = thread?.data ?? {};
+  if (name === "keys") return [item, version];
+  if (!step) return absence;
+  const isNewest = step === steps.findLast((each) => each.namespace === step.namespace);
+  return [step.id, step.current, base?.id, status === "busy", isNewest && version];
 }
 
 function showTabs(chosen, findings) {
@@ -48,19 +60,25 @@ function showTabs(chosen, findings) {
   if (signature === drawnTabs) return;
   drawnTabs = signature;
   panel.setAttribute("aria-labelledby", `tab-${chosen}`);
-  fill(byId("tabs"), [...TABS].map(([name, { label }]) =>
-    h("button",
-      {
-        id: `tab-${name}`,
-        role: "tab",
-        "aria-selected": String(name === chosen),
-        "aria-controls": "panel",
-        "data-id": name,
-        tabindex: name === chosen ? 0 : -1,
-        onclick: () => select({ tab: name, key: null, item: null }),
-      },
-      label,
-      name === "findings" && findings.length > 0 && badge(findings.length, tone))));
+  fill(
+    byId("tabs"),
+    [...TABS].map(([name, { label }]) =>
+      h(
+        "button",
+        {
+          id: `tab-${name}`,
+          role: "tab",
+          "aria-selected": String(name === chosen),
+          "aria-controls": "panel",
+          "data-id": name,
+          tabindex: name === chosen ? 0 : -1,
+          onclick: () => select({ tab: name, key: null, item: null }),
+        },
+        label,
+        name === "findings" && findings.length > 0 && badge(findings.length, tone),
+      ),
+    ),
+  );
 }
 
 byId("tabs").addEventListener("keydown", (event) => {

@@ -12,7 +12,8 @@ export const codeArea = (text, rows) =>
 export function form({ body, actions, extra, onDone }) {
   const error = h("p", { class: "form-error", role: "alert", hidden: true });
   const buttons = Object.keys(actions).map((label, at, all) =>
-    h("button", { class: at === all.length - 1 && "primary" }, label));
+    h("button", { class: at === all.length - 1 && "primary" }, label),
+  );
   let busy = false;
 
   async function onsubmit(event) {
@@ -41,11 +42,15 @@ export function form({ body, actions, extra, onDone }) {
 /** Resolves when the dialog has closed. */
 export function openDialog({ title, intro, body, actions, cancellable = true }) {
   const close = () => dialog.close();
-  const extra = cancellable && h("button", { type: "button", class: "quiet", onclick: close }, "Cancel");
-  const dialog = h("dialog", { "aria-label": title },
+  const extra =
+    cancellable && h("button", { type: "button", class: "quiet", onclick: close }, "Cancel");
+  const dialog = h(
+    "dialog",
+    { "aria-label": title },
     h("h2", {}, title),
     h("p", { class: "muted" }, intro),
-    form({ body, actions, extra, onDone: close }));
+    form({ body, actions, extra, onDone: close }),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((closed) => dialog.addEventListener("close", () => closed(dialog.remove())));

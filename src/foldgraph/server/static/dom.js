@@ -31,17 +31,31 @@ export function fill(element, ...children) {
 
 /** An empty state: what is missing, and what to do about it. */
 export const notice = (title, ...advice) =>
-  h("div", { class: "notice" }, h("h3", {}, title), advice.map((each) => h("p", {}, each)));
+  h(
+    "div",
+    { class: "notice" },
+    h("h3", {}, title),
+    advice.map((each) => h("p", {}, each)),
+  );
 
 export const loading = () => h("div", { class: "notice loading" }, "Loading…");
 
 export const failure = (error, retry) =>
-  h("div", { class: "notice failure", role: "alert" },
+  h(
+    "div",
+    { class: "notice failure", role: "alert" },
     h("h3", {}, "This could not be loaded"),
     h("p", {}, error.message),
-    h("button", { onclick: retry }, "Try again"));
+    h("button", { onclick: retry }, "Try again"),
+  );
 
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
+
+export const section = (title, ...content) =>
+  h("section", { class: "part" }, h("h3", {}, title), content);
+
+export const card = (title, ...content) =>
+  h("div", { class: "card" }, h("header", {}, title), content);
 
 /** The first `size` items, and a button for more. With `fromEnd`, the last ones. */
 export function paged(items, render, { size = 50, fromEnd = false } = {}) {
@@ -79,7 +93,7 @@ export function loader(element, onShown = () => {}) {
     busy = true;
     element.setAttribute("aria-busy", "true");
     if (!element.firstChild) fill(element, loading());
-    for (let done; done !== wanted; ) {
+    for (let done; done !== wanted;) {
       done = wanted;
       try {
         fill(element, await done.build());

@@ -1,6 +1,6 @@
 // Editing the state at a step, which makes a new branch from there.
 
-import { path, post } from "./api.js";
+import { get, path, post, stepPath } from "./api.js";
 import { codeArea, field, openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { stepName } from "./format.js";
@@ -8,14 +8,20 @@ import { isRecord, parseTyped, pretty } from "./json.js";
 import { continueRun } from "./runs.js";
 import { ofThread, select } from "./selection.js";
 
-export function openForkDialog(view, values, update = {}) {
+export async function openForkDialog(view, update = {}) {
+  // The values only fill in keys; if the server is in trouble, saving will say so.
+  const { values } = await get(stepPath(view)).catch(() => ({ values: {} }));
+  if (document.querySelector("dialog")) return;
   const { thread, step, shape } = view;
   const editor = codeArea(pretty(update), 10);
   editor.autofocus = true;
   const names = new Set(shape?.nodes.map((node) => node.id.split(":")[0]));
-  const asNode = h("select", {},
+  const asNode = h(
+    "select",
+    {},
     h("option", { value: "" }, "the node that ran last"),
-    [...names].map((name) => h("option", { value: name }, name)));
+    [...names].map((name) => h("option", { value: name }, name)),
+  );
   const declared = view.report?.keys.filter((use) => !use.subgraph).map((use) => use.key) ?? [];
   const keys = [...new Set([...Object.keys(values), ...declared])];
 
@@ -43,17 +49,22 @@ export function openForkDialog(view, values, update = {}) {
   }
 
   async function saveAndRun() {
-    if (pretty(typed()) === "{}" && !asNode.value) return continueRun(view, { checkpoint_id: step.id });
+    if (pretty(typed()) === "{}" && !asNode.value)
+      return continueRun(view, { checkpoint_id: step.id });
     await save();
     await continueRun(view);
   }
 
   openDialog({
     title: `Edit and fork at ${stepName(step)}`,
-    intro: "The update goes through the reducers, as a node's would. Later steps stay, on a branch of their own. Running with no update replays from here.",
+    intro:
+      "The update goes through the reducers, as a node's would. Later steps stay, on a branch of their own. Running with no update replays from here.",
     body: [
-      h("div", { class: "chips", role: "group", "aria-label": "Add a key to the update" },
-        keys.map((key) => h("button", { type: "button", onclick: () => insert(key) }, `+ ${key}`))),
+      h(
+        "div",
+        { class: "chips", role: "group", "aria-label": "Add a key to the update" },
+        keys.map((key) => h("button", { type: "button", onclick: () => insert(key) }, `+ ${key}`)),
+      ),
       field("Update", editor, 'JSON; {"__overwrite__": value} skips a reducer'),
       field("As if written by", asNode, "its edges decide what runs next"),
     ],

@@ -1,6 +1,7 @@
 // Numbers, times and steps in words.
 
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 

@@ -6,7 +6,7 @@ import { Picture } from "./picture.js";
 import { select } from "./selection.js";
 
 const pane = byId("picture");
-const show = loader(pane);
+const show = loader(pane, () => pane.scrollTo((pane.scrollWidth - pane.clientWidth) / 2, 0));
 let picture = null;
 let view = null;
 let counted = { visits: new Map() };
@@ -39,7 +39,8 @@ function light() {
       selected: step ? nodesOf(step) : [],
       visited: [...counted.visits.keys()],
     },
-    counted.visits);
+    counted.visits,
+  );
 }
 
 /** Select the node's last step before the selected one, going round to its newest. */
@@ -50,6 +51,10 @@ function goToNode(id) {
 }
 
 new ResizeObserver(() => picture?.fit()).observe(pane, { box: "border-box" });
-for (const [id, factor] of [["zoom-in", 1.25], ["zoom-out", 0.8], ["zoom-fit", null]]) {
+for (const [id, factor] of [
+  ["zoom-in", 1.25],
+  ["zoom-out", 0.8],
+  ["zoom-fit", null],
+]) {
   byId(id).addEventListener("click", () => picture?.zoom(factor));
 }

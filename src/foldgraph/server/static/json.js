@@ -8,7 +8,8 @@ export const isRecord = (value) =>
 /** Parse, keeping as text the numbers that JavaScript would change, such as 1.0 and 2**60 + 1. */
 export const parseExact = (text) =>
   JSON.parse(text, (_, value, { source } = {}) =>
-    typeof value === "number" && source && source !== String(value) ? JSON.rawJSON(source) : value);
+    typeof value === "number" && source && source !== String(value) ? JSON.rawJSON(source) : value,
+  );
 
 /** Parse a response. The exact way is slower, so it is only for those with a very long integer. */
 export const parseResponse = (text) =>

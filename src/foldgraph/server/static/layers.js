@@ -3,6 +3,7 @@
 const GAP = 22;
 const LAYER_GAP = 17;
 const SWEEPS = 12;
+const LOOSE_IN_A_ROW = 3;
 
 /**
  * Give each node `{width, height, last}` its centre `x` and `y`, and each edge `{from, to, width}`
@@ -10,9 +11,17 @@ const SWEEPS = 12;
  */
 export function layOut(nodes, edges) {
   const links = edges.filter((edge) => edge.from !== edge.to);
-  const layers = layered(nodes, links);
+  const linked = new Set(links.flatMap((link) => [link.from, link.to]));
+  const layers = layered(
+    nodes.filter((node) => linked.has(node)),
+    links,
+  );
   order(layers);
-  const size = place(layers);
+  addLoose(
+    layers,
+    nodes.filter((node) => !linked.has(node)),
+  );
+  const size = { width: placeAcross(layers), height: placeDown(layers) };
   route(nodes, links);
   return size;
 }
@@ -41,14 +50,21 @@ function layered(nodes, links) {
       chain[1].layer = Math.max(chain[1].layer, node.layer + 2);
     }
   }
-  const depth = Math.max(...nodes.map((node) => node.layer));
+  const depth = Math.max(-1, ...nodes.map((node) => node.layer));
   const layers = Array.from({ length: depth + 1 }, () => []);
   for (const node of nodes) layers[(node.layer = node.last ? depth : node.layer)].push(node);
   for (const link of links) {
     const [top, bottom] = link.chain;
     link.chain = [top];
     for (let layer = top.layer + 1; layer < bottom.layer; layer++) {
-      const bend = { width: 0, height: 0, above: [], below: [], isBend: true, leadsBack: top !== link.from };
+      const bend = {
+        width: 0,
+        height: 0,
+        above: [],
+        below: [],
+        isBend: true,
+        leadsBack: top !== link.from,
+      };
       layers[layer].push(bend);
       link.chain.push(bend);
     }
@@ -61,6 +77,15 @@ function layered(nodes, links) {
     });
   }
   return layers;
+}
+
+/** Nodes that no edge touches, such as those of an undeclared `goto`, go in rows at the bottom. */
+function addLoose(layers, nodes) {
+  for (const node of nodes) Object.assign(node, { above: [], below: [], isLoose: true });
+  for (let at = 0; at < nodes.length; at += LOOSE_IN_A_ROW) {
+    if (layers.length) layers.push([]);
+    layers.push(nodes.slice(at, at + LOOSE_IN_A_ROW));
+  }
 }
 
 const mean = (items, name) => items.reduce((sum, each) => sum + each[name], 0) / items.length;
@@ -87,15 +112,28 @@ function crossingsBelow(layer) {
   return ends.reduce((sum, end, at) => sum + ends.slice(0, at).filter((e) => e > end).length, 0);
 }
 
-function place(layers) {
+/** Set each `y`, and return the height. */
+function placeDown(layers) {
   let height = 0;
   layers.forEach((layer, at) => {
     const tallest = Math.max(0, ...layer.map((each) => each.height));
-    // Labels, and edges that fan out wide, need more room to turn in.
-    const room = at % 2 ? (tallest ? 12 : 0) + Math.min(30, 3 * (layer.length - 1)) : 0;
-    for (const each of layer) Object.assign(each, { x: 0, y: height + room + tallest / 2, tallest });
+    // Labels, and edges that go far sideways, need more room to turn in.
+    const sideways =
+      at % 2 ? layer.map(({ above, below }) => Math.abs(above[0].x - below[0].x)) : [];
+    const room = Math.min(
+      40,
+      Math.max(at % 2 && tallest ? 10 : 0, ...sideways.map((far) => far / 7 - 4)),
+    );
+    for (const each of layer) Object.assign(each, { y: height + room + tallest / 2, tallest });
     height += tallest + 2 * room + LAYER_GAP;
   });
+  return height - LAYER_GAP;
+}
+
+/** Set each `x`, and return the width. */
+function placeAcross(layers) {
+  const all = layers.flat();
+  for (const each of all) each.x = 0;
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
     for (const layer of layers) spread(layer, (each) => alignedX(each, "above"));
     for (const layer of layers.toReversed()) spread(layer, (each) => alignedX(each, "below"));
@@ -106,11 +144,10 @@ function place(layers) {
   for (const layer of layers.filter((_, at) => at % 2)) {
     spread(layer, (bend) => mean([...bend.above, ...bend.below], "x"));
   }
-  const all = layers.flat();
+  for (const layer of layers) if (layer[0]?.isLoose) spread(layer, () => layers[0][0].x);
   const left = all.reduce((least, each) => Math.min(least, each.x - each.width / 2), Infinity);
   for (const each of all) each.x -= left;
-  const width = all.reduce((most, each) => Math.max(most, each.x + each.width / 2), 0);
-  return { width, height: height - LAYER_GAP };
+  return all.reduce((most, each) => Math.max(most, each.x + each.width / 2), 0);
 }
 
 /** In line with the middle one of its neighbours on that side. Edges that lead back count last. */
@@ -124,20 +161,19 @@ function alignedX(each, side) {
 
 /** Put a layer's items as near their wishes as order and gaps allow, by pooling those that collide. */
 function spread(layer, wish) {
-  const pools = [];
-  let offset = 0;
+  const [offsets, pools] = [[], []];
   layer.forEach((each, at) => {
-    if (at) offset += (layer[at - 1].width + each.width) / 2 + GAP;
-    let pool = [{ each, offset, start: wish(each) - offset }];
-    while (pools.length && mean(pools.at(-1), "start") > mean(pool, "start")) {
-      pool = [...pools.pop(), ...pool];
+    offsets.push(at ? offsets[at - 1] + (layer[at - 1].width + each.width) / 2 + GAP : 0);
+    const pool = { size: 1, start: wish(each) - offsets[at] };
+    while (pools.at(-1)?.start > pool.start) {
+      const { size, start } = pools.pop();
+      pool.start = (pool.start * pool.size + start * size) / (pool.size + size);
+      pool.size += size;
     }
     pools.push(pool);
   });
-  for (const pool of pools) {
-    const start = mean(pool, "start");
-    for (const { each, offset } of pool) each.x = start + offset;
-  }
+  const starts = pools.flatMap(({ size, start }) => Array(size).fill(start));
+  layer.forEach((each, at) => (each.x = starts[at] + offsets[at]));
 }
 
 function route(nodes, links) {
@@ -149,7 +185,13 @@ function route(nodes, links) {
     const bottom = bends.pop();
     const [start, end] = [port(top, top.below, bends[0]), port(bottom, bottom.above, bends.at(-1))];
     // Beside nodes an edge keeps straight; between them it only has to pass its label.
-    const beside = (x, from, to) => (from === to ? [[x, from]] : [[x, from], [x, to]]);
+    const beside = (x, from, to) =>
+      from === to
+        ? [[x, from]]
+        : [
+            [x, from],
+            [x, to],
+          ];
     link.points = [
       ...beside(start, top.y + top.height / 2, top.y + top.tallest / 2),
       ...bends.flatMap(({ x, y, tallest }, at) => {

@@ -47,7 +47,12 @@ function render() {
     useOf: (key) => known.report?.keys.find((use) => use.key === key && use.subgraph === subgraph),
     refresh: () => (view.thread?.refresh(), refreshThreads()),
   };
-  if (graph !== before.graph || view.status !== before.status || view.isFailing !== before.isFailing) refreshThreads();
+  if (
+    graph !== before.graph ||
+    view.status !== before.status ||
+    view.isFailing !== before.isFailing
+  )
+    refreshThreads();
   showFrame(chosen);
   showThreads();
   showGraph(view);
@@ -60,9 +65,15 @@ function render() {
 function describe(graph) {
   if (!graph.known) {
     graph.known = {};
-    for (const [name, route] of [["shape", "shape"], ["report", "check"]]) {
+    for (const [name, route] of [
+      ["shape", "shape"],
+      ["report", "check"],
+    ]) {
       get(path`inspector/graphs/${graph.assistant}/${route}`)
-        .then((found) => (graph.known[name] = found), (error) => (graph.known[`${name}Error`] = error))
+        .then(
+          (found) => (graph.known[name] = found),
+          (error) => (graph.known[`${name}Error`] = error),
+        )
         .then(render);
     }
   }
@@ -79,19 +90,32 @@ function absence(thread) {
 
 function showFrame(chosen) {
   const { graph, thread, status } = view;
-  document.title = [thread && shortId(thread.id), graph.id, "foldgraph"].filter(Boolean).join(" · ");
+  document.title = [thread && shortId(thread.id), graph.id, "foldgraph"]
+    .filter(Boolean)
+    .join(" · ");
   byId("graphs").value = graph.id;
   byId("follow").hidden = !chosen.step;
   if (byId("status").textContent !== (status ? thread.id + STATUS_WORDS[status] : "")) {
-    fill(byId("status"), status && [h("code", {}, thread.id), badge(STATUS_WORDS[status], TONES[status])]);
+    fill(
+      byId("status"),
+      status && [h("code", {}, thread.id), badge(STATUS_WORDS[status], TONES[status])],
+    );
   }
   const isLoading = thread && !thread.data && !thread.error;
-  fill(byId("no-steps"), !thread?.data?.steps.length && (isLoading ? loading() : notice("No steps", "A thread's steps, forks and subgraphs line up here.")));
+  fill(
+    byId("no-steps"),
+    !thread?.data?.steps.length &&
+      (isLoading
+        ? loading()
+        : notice("No steps", "A thread's steps, forks and subgraphs line up here.")),
+  );
 }
 
 async function refreshThreads() {
   let trouble = null;
-  await loadThreads(graphs.length > 1 ? { graph_id: view.graph.id } : {}).catch((error) => (trouble = error));
+  await loadThreads(graphs.length > 1 ? { graph_id: view.graph.id } : {}).catch(
+    (error) => (trouble = error),
+  );
   trouble ??= view.thread?.data && view.thread.error;
   const hadTrouble = !byId("trouble").hidden;
   byId("trouble").hidden = !trouble;
@@ -107,7 +131,9 @@ async function refreshThreads() {
 function onShortcut(event) {
   const isTyping = event.target.closest("input, textarea, select, dialog");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const action = { j: () => moveBy(1), k: () => moveBy(-1), n: () => openRunDialog(view) }[event.key];
+  const action = { j: () => moveBy(1), k: () => moveBy(-1), n: () => openRunDialog(view) }[
+    event.key
+  ];
   if (!action) return;
   event.preventDefault();
   action();
@@ -116,15 +142,24 @@ function onShortcut(event) {
 async function start() {
   fill(byId("picture"), loading());
   try {
-    const assistants = await post("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" });
+    const assistants = await post("assistants/search", {
+      limit: 1000,
+      sort_by: "name",
+      sort_order: "asc",
+    });
     graphs = assistants.map((each) => ({ id: each.graph_id, assistant: each.assistant_id }));
   } catch (error) {
     return fill(byId("picture"), failure(error, start));
   }
-  if (!graphs.length) return fill(byId("picture"), notice("No graphs", "This server was given none to serve."));
-  fill(byId("graphs"), graphs.map(({ id }) => h("option", { value: id }, id)));
+  if (!graphs.length)
+    return fill(byId("picture"), notice("No graphs", "This server was given none to serve."));
+  fill(
+    byId("graphs"),
+    graphs.map(({ id }) => h("option", { value: id }, id)),
+  );
   byId("graphs").hidden = byId("new-run").disabled = false;
-  byId("graphs").onchange = ({ target }) => select({ graph: target.value, key: null, ...ofThread(null) });
+  byId("graphs").onchange = ({ target }) =>
+    select({ graph: target.value, key: null, ...ofThread(null) });
   byId("new-run").onclick = () => openRunDialog(view);
   byId("follow").onclick = () => (select({ step: null }), byId("steps").focus());
   addEventListener("keydown", onShortcut);

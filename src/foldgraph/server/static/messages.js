@@ -5,8 +5,12 @@ import { isRecord } from "./json.js";
 import { drawText, drawValue } from "./value.js";
 
 const ROLES = new Map([
-  ["human", "user"], ["ai", "assistant"], ["AIMessageChunk", "assistant"],
-  ["system", "system"], ["tool", "tool"], ["function", "tool"],
+  ["human", "user"],
+  ["ai", "assistant"],
+  ["AIMessageChunk", "assistant"],
+  ["system", "system"],
+  ["tool", "tool"],
+  ["function", "tool"],
 ]);
 const STYLED = new Set(ROLES.values());
 
@@ -25,17 +29,23 @@ export function drawMessage(message, action) {
     fields.hidden = !fields.hidden;
     event.currentTarget.setAttribute("aria-expanded", !fields.hidden);
   }
-  return h("article", { class: `message ${STYLED.has(role) ? role : ""}` },
-    h("header", {},
+  return h(
+    "article",
+    { class: `message ${STYLED.has(role) ? role : ""}` },
+    h(
+      "header",
+      {},
       h("span", { class: "role" }, role),
       typeof message.name === "string" && h("code", {}, message.name),
       message.status === "error" && badge("error", "bad"),
       h("span", { class: "spacer" }),
       action,
-      h("button", { class: "link", "aria-expanded": "false", onclick: toggle }, "Fields")),
+      h("button", { class: "link", "aria-expanded": "false", onclick: toggle }, "Fields"),
+    ),
     blocks.map(drawBlock),
     calls.map(drawCall),
-    fields);
+    fields,
+  );
 }
 
 function drawBlock(block) {
@@ -47,6 +57,10 @@ function drawBlock(block) {
 function drawCall(call) {
   const name = call?.name ?? call?.function?.name;
   if (typeof name !== "string") return drawValue(call);
-  return h("div", { class: "call" },
-    h("code", {}, `→ ${name}`), drawValue(call.args ?? call.function?.arguments ?? {}));
+  return h(
+    "div",
+    { class: "call" },
+    h("code", {}, `→ ${name}`),
+    drawValue(call.args ?? call.function?.arguments ?? {}),
+  );
 }

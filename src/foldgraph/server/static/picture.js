@@ -5,7 +5,10 @@ import { clip, count } from "./format.js";
 import { layOut } from "./layers.js";
 
 const [PADDING, HEADING, LOOP, ARROW, MARGIN] = [16, 34, 26, 6, 24];
-const TERMINALS = new Map([["__start__", "start"], ["__end__", "end"]]);
+const TERMINALS = new Map([
+  ["__start__", "start"],
+  ["__end__", "end"],
+]);
 const ruler = document.createElement("canvas").getContext("2d");
 
 export class Picture {
@@ -52,7 +55,9 @@ export class Picture {
     for (const [name, group] of Map.groupBy(members, (node) => nameOf(node.id))) {
       const parts = group[0].id.split(":");
       const id = parts.slice(0, depth + 1).join(":");
-      const inside = edges.filter((edge) => [edge.source, edge.target].every((end) => end.startsWith(`${id}:`)));
+      const inside = edges.filter((edge) =>
+        [edge.source, edge.target].every((end) => end.startsWith(`${id}:`)),
+      );
       const inner = parts.length > depth + 1 && this.#level(group, inside, depth + 1);
       items.set(name, measured(id, name, inner ? [] : group[0].notes, inner));
     }
@@ -73,24 +78,37 @@ export class Picture {
 
   #draw({ id, name, label, notes, inner, x, y, drawnWidth: width, height }) {
     const isTerminal = TERMINALS.has(name);
-    const counter = svg("text", { class: "visits", x: width - (inner ? 10 : 2), y: inner ? 17 : -7 });
+    const counter = svg("text", {
+      class: "visits",
+      x: width - (inner ? 10 : 16),
+      y: inner ? 17 : -7,
+    });
     const choose = () => this.onChoose(id);
-    const element = svg("g",
+    const element = svg(
+      "g",
       {
         class: `node ${inner ? "subgraph" : isTerminal ? "terminal" : "plain"}`,
         "data-node": id,
         ...(!isTerminal && { role: "button", tabindex: 0 }),
         onclick: choose,
-        onkeydown: (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), choose()),
+        onkeydown: (event) =>
+          ["Enter", " "].includes(event.key) && (event.preventDefault(), choose()),
       },
       svg("title", {}, id),
-      ["halo", "body"].map((part) => svg("rect", { class: part, width, height, rx: inner || isTerminal ? 12 : 8 })),
+      ["halo", "body"].map((part) =>
+        svg("rect", { class: part, width, height, rx: inner || isTerminal ? 12 : 8 }),
+      ),
       svg("text", { class: "name", x: inner ? 12 : width / 2, y: isTerminal ? 12 : 17 }, label),
       notes.map((note, at) => svg("text", { class: "note", x: width / 2, y: 33 + 14 * at }, note)),
-      !isTerminal && counter);
+      !isTerminal && counter,
+    );
     this.#nodes.set(id, { element, counter });
-    return moved(x - width / 2, y - height / 2,
-      element, inner && moved((width - inner.width) / 2, HEADING, inner.parts));
+    return moved(
+      x - width / 2,
+      y - height / 2,
+      element,
+      inner && moved((width - inner.width) / 2, HEADING, inner.parts),
+    );
   }
 }
 
@@ -108,7 +126,10 @@ function measured(id, name, allNotes, inner) {
   let [width, height] = [Math.max(76, text + 30), 34 + 14 * notes.length];
   if (TERMINALS.has(name)) [width, height] = [54, 24];
   if (inner) {
-    [width, height] = [Math.max(text + 60, inner.width + 2 * PADDING), inner.height + HEADING + PADDING];
+    [width, height] = [
+      Math.max(text + 60, inner.width + 2 * PADDING),
+      inner.height + HEADING + PADDING,
+    ];
   }
   const [first, last] = [name === "__start__", name === "__end__"];
   return { id, name, label, notes, inner, width, drawnWidth: width, height, first, last };
@@ -116,19 +137,29 @@ function measured(id, name, allNotes, inner) {
 
 function drawEdge(link) {
   const { line, head, label } = link.from === link.to ? loop(link) : curve(link);
-  return svg("g", { class: `edge ${link.conditional ? "conditional" : ""}` },
+  return svg(
+    "g",
+    { class: `edge ${link.conditional ? "conditional" : ""}` },
     svg("path", { class: "line", d: line }),
     svg("path", { class: "head", d: head }),
-    link.text && moved(label.x, label.y,
-      svg("rect", { x: -link.width / 2, y: -9, width: link.width, height: 18, rx: 5 }),
-      svg("text", {}, link.text)));
+    link.text &&
+      moved(
+        label.x,
+        label.y,
+        svg("rect", { x: -link.width / 2, y: -9, width: link.width, height: 18, rx: 5 }),
+        svg("text", {}, link.text),
+      ),
+  );
 }
 
 function curve({ points, label }) {
   const [x, y] = points.at(-1);
   const back = y > points[0][1] ? -ARROW : ARROW;
   // The line stops where the arrowhead begins.
-  const stops = [...points.slice(0, -1).filter(([, each]) => (y + back - each) * back < 0), [x, y + back]];
+  const stops = [
+    ...points.slice(0, -1).filter(([, each]) => (y + back - each) * back < 0),
+    [x, y + back],
+  ];
   const pieces = stops.slice(1).map(([toX, toY], at) => {
     const [fromX, fromY] = stops[at];
     const reach = (toY - fromY) * 0.45;
@@ -142,7 +173,9 @@ function curve({ points, label }) {
 function lean(points, at) {
   if (at === 0 || at === points.length - 1) return 0;
   const [x, y] = points[at];
-  const [before, after] = [points[at - 1], points[at + 1]].map(([toX, toY]) => (toX - x) / (toY - y));
+  const [before, after] = [points[at - 1], points[at + 1]].map(
+    ([toX, toY]) => (toX - x) / (toY - y),
+  );
   return before * after > 0 ? (2 * before * after) / (before + after) : 0;
 }
 

@@ -11,18 +11,28 @@ export async function openRunDialog(view) {
   // Without the schemas there is still the JSON field, and starting will say what is wrong.
   const schemas = await get(path`assistants/${view.graph.assistant}/schemas`).catch(() => ({}));
   if (document.querySelector("dialog")) return;
-  const fields = Object.entries(schemas.input_schema?.properties ?? {}).map(([key, schema]) => inputField(view, key, schema));
+  const fields = Object.entries(schemas.input_schema?.properties ?? {}).map(([key, schema]) =>
+    inputField(view, key, schema),
+  );
   const whole = codeArea("{}", 8);
   const asJson = h("input", { type: "checkbox", checked: !fields.length, onchange: switchForm });
-  const byKey = h("div", { class: "stack", hidden: !fields.length }, fields.map((each) => each.element));
+  const byKey = h(
+    "div",
+    { class: "stack", hidden: !fields.length },
+    fields.map((each) => each.element),
+  );
   const asOne = h("div", { hidden: fields.length > 0 }, field("Input", whole, "JSON"));
   const context = codeArea("", 2);
-  const typed = () => Object.fromEntries(fields.filter((each) => each.text()).map((each) => [each.key, each.value()]));
+  const typed = () =>
+    Object.fromEntries(
+      fields.filter((each) => each.text()).map((each) => [each.key, each.value()]),
+    );
 
   function switchForm() {
     [byKey.hidden, asOne.hidden] = [asJson.checked, !asJson.checked];
     try {
-      if (asJson.checked && whole.value === whole.defaultValue) whole.value = whole.defaultValue = pretty(typed());
+      if (asJson.checked && whole.value === whole.defaultValue)
+        whole.value = whole.defaultValue = pretty(typed());
     } catch {
       // A field that is not JSON yet stays as it is, behind the switch.
     }
@@ -47,7 +57,13 @@ export async function openRunDialog(view) {
     body: [
       byKey,
       asOne,
-      schemas.context_schema ? field("Context", context, `JSON: ${Object.keys(schemas.context_schema.properties ?? {}).join(", ")}`) : null,
+      schemas.context_schema
+        ? field(
+            "Context",
+            context,
+            `JSON: ${Object.keys(schemas.context_schema.properties ?? {}).join(", ")}`,
+          )
+        : null,
       fields.length > 0 && h("label", { class: "check" }, asJson, "Write the input as JSON"),
     ],
     actions: {
@@ -62,7 +78,11 @@ function inputField(view, key, schema) {
   const isChat = use?.reducer === "add_messages";
   const isText = (schema.anyOf ?? [schema]).some((each) => each.type === "string");
   const control = isChat || isText ? h("textarea", { rows: isChat ? 3 : 1 }) : codeArea("", 1);
-  const hint = isChat ? "a message from the user" : isText ? "text" : `${use?.type ?? schema.type ?? "any"}, as JSON`;
+  const hint = isChat
+    ? "a message from the user"
+    : isText
+      ? "text"
+      : `${use?.type ?? schema.type ?? "any"}, as JSON`;
   function value() {
     if (isChat) return [{ role: "user", content: control.value }];
     return isText ? control.value : parseTyped(control.value, key);
@@ -73,6 +93,10 @@ function inputField(view, key, schema) {
 /** The input's first text, which names the thread in the list. */
 function titleOf(input) {
   if (typeof input === "string") return clip(input.trim(), 80).toWellFormed();
-  const parts = Array.isArray(input) ? input : isRecord(input) ? [input.content, ...Object.values(input)] : [];
+  const parts = Array.isArray(input)
+    ? input
+    : isRecord(input)
+      ? [input.content, ...Object.values(input)]
+      : [];
   return parts.map(titleOf).find(Boolean);
 }

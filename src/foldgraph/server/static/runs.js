@@ -7,7 +7,7 @@ import { ofThread, select } from "./selection.js";
 export async function startRun(view, threadId, request) {
   await post(path`threads/${threadId}/runs`, {
     assistant_id: view.graph.id,
-    stream_mode: ["tasks"],
+    stream_mode: ["tasks-brief"],
     stream_subgraphs: true,
     multitask_strategy: "reject",
     ...request,

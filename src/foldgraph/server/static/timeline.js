@@ -18,11 +18,14 @@ export function showTimeline(data, step, base) {
   list.hidden = !steps.length;
   byId("step-count").textContent = steps.length ? count(steps.length, "checkpoint") : "";
   draw();
-  if (step && hasMoved) {
-    const top = steps.indexOf(step) * ROW;
+  if (hasMoved) revealSelected();
+}
+
+function revealSelected() {
+  const top = shown.steps.indexOf(shown.step) * ROW;
+  if (shown.step)
     list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW - list.clientHeight));
-    draw();
-  }
+  draw();
 }
 
 /** Select the step that is `rows` further down. */
@@ -48,7 +51,8 @@ function drawRow(step, row) {
   const { data, steps, rail } = shown;
   const parent = step.source === "loop" && data.byId.get(step.parent_id);
   const keys = [...new Set(Object.values(step.wrote).flat())].join(", ");
-  return h("div",
+  return h(
+    "div",
     {
       id: `step-${row}`,
       class: `step ${rail.lineOf[row].tone}`,
@@ -60,17 +64,28 @@ function drawRow(step, row) {
       style: { height: `${ROW}px`, paddingLeft: `${18 + rail.width * LANE}px` },
     },
     h("span", { class: "number" }, step.number),
-    h("span", { class: "what" },
-      h("span", { class: `title ${step.source}` },
+    h(
+      "span",
+      { class: "what" },
+      h(
+        "span",
+        { class: `title ${step.source}` },
         step.subgraph.map((name) => h("span", { class: "within" }, `${name} › `)),
-        stepTitle(step)),
-      keys !== "" && h("span", { class: "keys" }, keys)),
+        stepTitle(step),
+      ),
+      keys !== "" && h("span", { class: "keys" }, keys),
+    ),
     step === shown.base && badge("base", "accent"),
     step.forked && badge("fork", "accent"),
     step.questions.length > 0 && badge("pause", "waiting"),
     step.failures.length > 0 && badge("then failed", "bad"),
-    parent && h("span", { class: "took", title: "Since the checkpoint before" },
-      duration(new Date(step.created_at) - new Date(parent.created_at))));
+    parent &&
+      h(
+        "span",
+        { class: "took", title: "Since the checkpoint before" },
+        duration(new Date(step.created_at) - new Date(parent.created_at)),
+      ),
+  );
 }
 
 function drawRail(first, end) {
@@ -80,19 +95,26 @@ function drawRail(first, end) {
   const paths = lines
     .filter((line) => line.last >= first && (line.from ?? line.first) < end)
     .map(({ from, first: start, last, tone }) => {
-      const d = from === undefined
-        ? `M${x(start)} ${y(start)}`
-        : `M${x(from)} ${y(from)}C${x(from)} ${y(from + 0.4)} ${x(start)} ${y(from + 0.3)} ${x(start)} ${y(from + 0.7)}`;
+      const d =
+        from === undefined
+          ? `M${x(start)} ${y(start)}`
+          : `M${x(from)} ${y(from)}C${x(from)} ${y(from + 0.4)} ${x(start)} ${y(from + 0.3)} ${x(start)} ${y(from + 0.7)}`;
       return svg("path", { class: tone, d: `${d}V${y(last)}` });
     });
   const dots = shown.steps.slice(first, end).map((step, at) =>
-    svg("circle", { class: `${lineOf[first + at].tone} ${step.source}`, cx: x(first + at), cy: y(first + at), r: 3.5 }));
+    svg("circle", {
+      class: `${lineOf[first + at].tone} ${step.source}`,
+      cx: x(first + at),
+      cy: y(first + at),
+      r: 3.5,
+    }),
+  );
   const size = { width: 18 + width * LANE, height: (end - first) * ROW };
   return svg("svg", { class: "rail", "aria-hidden": "true", ...size }, paths, dots);
 }
 
 list.addEventListener("scroll", draw);
-new ResizeObserver(draw).observe(list);
+new ResizeObserver(revealSelected).observe(list);
 
 // Rows are redrawn during a run, so one may be gone by the time that the button is released.
 list.addEventListener("mousedown", (event) => {
@@ -105,7 +127,14 @@ list.addEventListener("mousedown", (event) => {
 
 list.addEventListener("keydown", (event) => {
   const page = Math.floor(list.clientHeight / ROW);
-  const moves = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity };
+  const moves = {
+    ArrowUp: -1,
+    ArrowDown: 1,
+    PageUp: -page,
+    PageDown: page,
+    Home: -Infinity,
+    End: Infinity,
+  };
   if (!(event.key in moves)) return;
   event.preventDefault();
   moveBy(moves[event.key]);

@@ -11,7 +11,11 @@ const LONG_TEXT = 700;
 export function drawRich(value) {
   if (isMessage(value)) return drawMessage(value);
   if (!Array.isArray(value) || !value.length || !value.every(isMessage)) return drawValue(value);
-  return h("div", { class: "stack" }, paged(value, (each) => drawMessage(each), { size: 10, fromEnd: true }));
+  return h(
+    "div",
+    { class: "stack" },
+    paged(value, (each) => drawMessage(each), { size: 10, fromEnd: true }),
+  );
 }
 
 /** `depth` levels start open, unless they are short enough to be read closed. */
@@ -20,13 +24,26 @@ export function drawValue(value, depth = 1, name = null) {
   const entries = entriesOf(value);
   if (!entries?.length || isBrief(value)) return h("div", { class: "value" }, label, inline(value));
   const size = count(entries.length, Array.isArray(value) ? "item" : "key");
-  const branch = h("details", { class: "value", ontoggle: build },
-    h("summary", {}, label,
+  const branch = h(
+    "details",
+    { class: "value", ontoggle: build },
+    h(
+      "summary",
+      {},
+      label,
       h("span", { class: "kind" }, className(value) ?? size),
-      h("span", { class: "preview" }, preview(value))));
+      h("span", { class: "preview" }, preview(value)),
+    ),
+  );
   function build() {
     if (branch.children.length > 1) return;
-    branch.append(h("div", { class: "branch" }, paged(entries, ([key, item]) => drawValue(item, depth - 1, key))));
+    branch.append(
+      h(
+        "div",
+        { class: "branch" },
+        paged(entries, ([key, item]) => drawValue(item, depth - 1, key)),
+      ),
+    );
   }
   if ((branch.open = depth > 0)) build();
   return branch;
@@ -36,8 +53,12 @@ export function drawValue(value, depth = 1, name = null) {
 export function drawText(text, most = LONG_TEXT) {
   if (text.length <= most * 1.2) return text;
   const onclick = () => whole.replaceChildren(text);
-  const whole = h("span", {}, `${text.slice(0, most)}… `,
-    h("button", { class: "link", onclick }, `Show all ${count(text.length, "character")}`));
+  const whole = h(
+    "span",
+    {},
+    `${text.slice(0, most)}… `,
+    h("button", { class: "link", onclick }, `Show all ${count(text.length, "character")}`),
+  );
   return whole;
 }
 
@@ -64,8 +85,11 @@ function inline(value) {
     return h("span", { class: isNumber ? "number" : "constant" }, JSON.stringify(value));
   }
   const isList = Array.isArray(value);
-  const items = entries.map(([key, item], at) =>
-    [at > 0 && ", ", !isList && h("span", { class: "label" }, `${key}: `), inline(item)]);
+  const items = entries.map(([key, item], at) => [
+    at > 0 && ", ",
+    !isList && h("span", { class: "label" }, `${key}: `),
+    inline(item),
+  ]);
   return isList ? ["[", items, "]"] : [className(value), "{", items, "}"];
 }
 
@@ -75,5 +99,7 @@ function preview(value) {
     return JSON.stringify(typeof item === "string" ? clip(item, 40) : item);
   };
   const items = entriesOf(value).slice(0, 6);
-  return items.map(([key, item]) => (Array.isArray(value) ? brief(item) : `${key}: ${brief(item)}`)).join(", ");
+  return items
+    .map(([key, item]) => (Array.isArray(value) ? brief(item) : `${key}: ${brief(item)}`))
+    .join(", ");
 }

@@ -4,6 +4,7 @@ import { events, get, path } from "./api.js";
 
 const IDLE_PAUSE = 1500;
 const BUSY_PAUSE = 400;
+const LONGEST_REST = 3000;
 
 export class ThreadWatch {
   /** The server's overview of the thread, with `byId` added; null until it has come. */
@@ -42,7 +43,8 @@ export class ThreadWatch {
       this.#isStale = false;
       if (!document.hidden || !this.data) await this.#load();
       // However fast the events come, the server spends most of its time on the run.
-      await new Promise((done) => setTimeout(done, Math.min(2 * (performance.now() - began), 2000)));
+      const rest = this.data?.status === "busy" ? 3 * (performance.now() - began) : 0;
+      await new Promise((done) => setTimeout(done, Math.min(rest, LONGEST_REST)));
       if (this.#isStale) continue;
       await new Promise((done) => {
         this.#wake = done;
