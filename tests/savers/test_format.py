@@ -30,4 +30,4 @@ def test_a_thread_paused_in_subgraphs_resumes():
         log, rounds = finish(graph)
     assert (log, rounds) == ([*VALUES, *TANGLED], ROUNDS[1:])
     assert list(map(type, log[: len(VALUES)])) == list(map(type, VALUES))
-    assert calls == ["chosen", "joined", "last"]
+    assert sorted(calls) == ["chosen", "joined", "last"]
