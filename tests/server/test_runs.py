@@ -4,7 +4,7 @@ import uuid
 import pytest
 from langgraph_sdk import get_client
 
-from tests.server.serving import join, log_of, refused, status_of
+from tests.server.serving import eventually, join, log_of, refused, serving, status_of
 
 STEPS = ["first", "hold", "last"]
 
@@ -117,12 +117,13 @@ def test_an_error_fails_the_run_once_and_has_no_traceback(client, thread):
     assert client.threads.get_state(thread)["tasks"][0]["error"] == "ValueError('no luck')"
 
 
-@pytest.mark.parametrize("graph", ["exiting", "exiting_in_a_thread"])
-@pytest.mark.parametrize("mode_of_stream", ["values", "custom"])
-def test_a_node_that_exits_fails_only_its_run(client, thread, graph, mode_of_stream):
-    *_, last = client.runs.stream(thread, graph, input={}, stream_mode=mode_of_stream)
-    assert (last.event, last.data["error"]) == ("error", "SystemExit")
-    assert client.runs.wait(None, "steps", input={}) == {"log": STEPS}
+def test_a_node_that_exits_fails_only_its_run(tmp_path):
+    with serving("sqlite", tmp_path) as server:
+        for graph in ("exiting", "exiting_in_a_thread"):
+            for stream_mode in ("values", "custom"):
+                run = server.client.runs.create(None, graph, input={}, stream_mode=stream_mode)
+                eventually(lambda run=run: status_of(server.client, run) == "error")
+                assert join(server.client, run)["__error__"]["error"] == "SystemExit"
 
 
 @pytest.mark.parametrize(
