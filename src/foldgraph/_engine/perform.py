@@ -33,7 +33,7 @@ async def perform(task: Task, on_loop: bool) -> None:
         else:
             await attempt(task, on_loop)
         task.done = True
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # in an asyncio task, an exit would stop the loop
         if not isinstance(error, GraphBubbleUp):
             error.add_note(f"During task with name {task.name!r} and id {task.id!r}")
         if isinstance(error, GraphInterrupt):
