@@ -1,0 +1,1 @@
+"""foldgraph beside its peers. Run `python -m benchmarks --help`."""
