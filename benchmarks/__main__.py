@@ -100,7 +100,9 @@ def beside_others(rounds):
 def scaling(rounds):
     heading("workload, at ten times the size", "time", "peak memory")
     for name, size in SCALED.items():
-        [small], [large] = (measure(["foldgraph"], name, rounds, n, True) for n in (size, 10 * size))
+        [small], [large] = (
+            measure(["foldgraph"], name, rounds, n, True) for n in (size, 10 * size)
+        )
         row(name, *(f"{large[key] / small[key]:.1f}x" for key in ("seconds", "memory")))
 
 

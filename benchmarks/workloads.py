@@ -129,7 +129,10 @@ def pydantic_state(engine, size=500):
 
 def memory_checkpoints(engine, size=500):
     """A loop of 500 steps, each stored by the in-memory saver."""
-    saver, graph = import_module(f"{engine}.checkpoint.memory").InMemorySaver, in_a_loop(engine, size)
+    saver, graph = (
+        import_module(f"{engine}.checkpoint.memory").InMemorySaver,
+        in_a_loop(engine, size),
+    )
     return lambda: graph.compile(saver()).invoke({"count": 0}, ON_A_THREAD), {"count": size}
 
 
