@@ -2,9 +2,18 @@
 
 from foldgraph._codec.classes import declare
 from foldgraph._codec.decoding import decode
-from foldgraph._codec.encoding import encode
+from foldgraph._codec.encoding import encode, join_lists
 from foldgraph._codec.plain import decode_plain
 from foldgraph._codec.registry import register_type
 from foldgraph._codec.seals import seal, unseal
 
-__all__ = ["declare", "decode", "decode_plain", "encode", "register_type", "seal", "unseal"]
+__all__ = [
+    "declare",
+    "decode",
+    "decode_plain",
+    "encode",
+    "join_lists",
+    "register_type",
+    "seal",
+    "unseal",
+]

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from reprlib import repr as short_repr
 from typing import Any, NamedTuple
 
+from msgpack import Packer, Unpacker
+
 from foldgraph._codec.lowering import lower, pack
 from foldgraph._codec.messages import LAYOUTS
 from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, Refusal, Tag, is_too_deep
@@ -24,6 +26,17 @@ def encode(value: Any, name: str = "value") -> bytes:
     if len(blob) > MAX_DEPTH and type(value) not in LEAF_TYPES and is_too_deep(blob):
         raise _explain(value, name, RecursionError())
     return blob
+
+
+def join_lists(first: bytes, second: bytes) -> bytes:
+    """The bytes of `a + b`, from those of the plain lists `a` and `b`."""
+    count, bodies = 0, []
+    for blob in (first, second):
+        reader = Unpacker(read_size=16)
+        reader.feed(blob[:5])
+        count += reader.read_array_header()
+        bodies.append(memoryview(blob)[reader.tell() :])
+    return b"".join([Packer(buf_size=16).pack_array_header(count), *bodies])
 
 
 class _Part(NamedTuple):

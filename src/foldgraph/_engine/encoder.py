@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from foldgraph._codec import encode
+from foldgraph._codec import encode, join_lists
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
@@ -41,6 +42,24 @@ class Encoder:
                 writers = [task for task in tasks if any(each == key for each, _ in task.writes)]
                 raise _blamed(error, writers or tasks) from None
         return image
+
+    def after_input(
+        self, before: State, image: Image, after: State, tasks: Sequence[Task]
+    ) -> Image:
+        """`state`, for a step in which none of the user's code could reach the values of `image`.
+
+        Then the same object does mean the same bytes, and a longer list needs only its new items.
+        """
+        made: Image = {}
+        for key, value in after.stored().items():
+            old = before.values.get(key) if key in image and key not in after.channels else None
+            if old is not None and old is value:
+                made[key] = image[key]
+            elif type(old) is type(value) is list and _begins_with(value, old):
+                made[key] = join_lists(image[key], self.state({key: value[len(old) :]}, tasks)[key])
+            else:
+                made |= self.state({key: value}, tasks)
+        return made
 
     def _text(self, key: str, value: str | bytes) -> bytes:
         """Text cannot be edited in place, so here the same object does mean the same bytes."""
@@ -117,6 +136,10 @@ class Encoder:
         if type(arg) is not dict or not depth:
             return arg
         return {k: self._tracked(v, depth - 1) for k, v in arg.items() if k not in self.untracked}
+
+
+def _begins_with(items: list[Any], start: list[Any]) -> bool:
+    return len(items) >= len(start) and all(map(operator.is_, items, start))
 
 
 def _by_key(writes: Iterable[Sequence[Any]]) -> UnstorableValueError | None:

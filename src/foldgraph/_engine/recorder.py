@@ -277,11 +277,27 @@ class Recorder:
             image = {
                 key: blob for key, blob in self.checkpoint.image.items() if key not in RESERVED
             }
+        elif self._held and state is not self.run.state and self._only_took_input(frontier, tasks):
+            image = self.encoder.after_input(self.run.state, self._held[-1][0].image, state, tasks)
         else:
             image = self.encoder.state(state.stored(), tasks)
         if frontier.input or frontier.sends or self.run.changes is not None or self.orphans:
             image |= self.encoder.frontier(frontier, tasks) | self.orphans
         return image
+
+    def _only_took_input(self, frontier: Frontier, tasks: Sequence[Task]) -> bool:
+        """Whether the step ran no node, router, validator or reducer of the user's."""
+        plan = self.run.plan
+        if (
+            plan.renamed
+            or self.edit
+            or not (len(tasks) == 1 and tasks[0].prepared and frontier.nodes)
+        ):
+            return False
+        keys = [key for key, _ in tasks[0].writes]
+        return not (
+            plan.start.routers or plan.layout.owners or plan.layout.impure.intersection(keys)
+        )
 
     def _outcome(self, task: Task) -> bytes:
         return self.encoder.outcome(task, finished=task.done and not task.rejected)

@@ -226,6 +226,15 @@ class Run:
             notify(tasks[0])
         return state
 
+    def release(self) -> None:
+        """Let go of the state of an outermost run that has ended.
+
+        Runs and tasks refer to each other, so it would wait for the cycle collector, and a long
+        thread's messages would make that run often.
+        """
+        if self.caller is None and self.recorder:
+            self.state, self.shown = State(self.plan.layout, {}, {}), None
+
     def cancel(self) -> None:
         """Have subgraphs and retries on other threads stop at their next chance."""
         self.cancelled = True

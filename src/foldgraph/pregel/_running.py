@@ -93,7 +93,9 @@ class Running(Core, Generic[InputT]):
             return [chunk async for chunk in self._stream(given, config, options, on_loop)]
         run = self._new_run(config, options, on_loop)
         await self._complete(run, given)
-        return run_output(run, options.get("version") == "v2")
+        output = run_output(run, options.get("version") == "v2")
+        run.release()
+        return output
 
     async def _complete(self, run: Run, given: Any) -> None:
         async for _ in self._steps(run, given):
@@ -121,6 +123,7 @@ class Running(Core, Generic[InputT]):
                     going, failure = False, error
                 while chunks:
                     yield chunks.popleft()
+        run.release()
         if failure is not None:
             raise failure
 
