@@ -10,7 +10,7 @@ from foldgraph._codec import encode, join_lists
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
-from foldgraph._state.fold import Write
+from foldgraph._state.fold import State, Write
 from foldgraph._wording import listed
 from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, SENDS
 from foldgraph.checkpoint._storage.outcome import Outcome
