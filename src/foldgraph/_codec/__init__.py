@@ -1,6 +1,6 @@
 """Values to bytes and back. `docs/values.md` specifies the format."""
 
-from foldgraph._codec.classes import declare
+from foldgraph._codec.classes import declare, declare_home
 from foldgraph._codec.decoding import decode
 from foldgraph._codec.encoding import encode, join_lists
 from foldgraph._codec.plain import decode_plain
@@ -9,6 +9,7 @@ from foldgraph._codec.seals import seal, unseal
 
 __all__ = [
     "declare",
+    "declare_home",
     "decode",
     "decode_plain",
     "encode",

@@ -30,6 +30,7 @@ _IMPORTABLE = frozenset(
 chosen_names: dict[type, str] = {}
 registered: dict[str, type] = {}
 _declared: dict[str, type] = {}
+_homes: set[str] = set()
 
 
 def stored_name(cls: type) -> str:
@@ -53,6 +54,11 @@ def declare(cls: type) -> None:
     Of several classes with one name, the last one declared is loaded.
     """
     _declared[stored_name(cls)] = cls
+
+
+def declare_home(module: str) -> None:
+    """Let the classes of `module` stand for those that were stored while it ran as a script."""
+    _homes.add(module)
 
 
 def is_reachable(cls: type) -> bool:
@@ -135,10 +141,15 @@ def _find_parametrized(name: str) -> type | None:
 def _find_across_script(module: str, path: str) -> type | None:
     """One file is `__main__` when it is run, and has its own name when it is imported."""
     if module == _SCRIPT:
-        homes = {name.partition(":")[0] for name in list(_declared)}
+        homes = set(_homes)
     else:
         script = getattr(sys.modules.get(_SCRIPT), "__file__", None) or ""
         same_file = splitext(basename(script))[0] == module.rpartition(".")[2]
         homes = {_SCRIPT} if same_file else set()
-    found = {_look_in(home, path) or _declared.get(f"{home}:{path}") for home in homes} - {None}
+    found = {
+        cls
+        for home in homes
+        if (cls := _look_in(home, path) or _declared.get(f"{home}:{path}"))
+        and cls.__module__ == home
+    }
     return found.pop() if len(found) == 1 else None

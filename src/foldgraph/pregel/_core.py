@@ -173,6 +173,7 @@ class Core:
             run.recorder = Recorder(run, self._thread(run.config, durability), owns_thread=True)
 
     def _thread(self, config: Config, durability: str = "sync") -> Any:
+        from foldgraph._engine.own_classes import declare_classes
         from foldgraph._engine.thread import Thread
         from foldgraph.checkpoint._saver import archive_of
 
@@ -189,6 +190,7 @@ class Core:
                 "A graph with a checkpointer needs a thread_id. "
                 "Pass config={'configurable': {'thread_id': '1'}}."
             )
+        declare_classes(self._plan)
         return Thread(archive_of(self.checkpointer), str(thread_id), durability)
 
 
