@@ -168,7 +168,9 @@ def test_prune_needs_none_of_the_users_classes(saver, monkeypatch):
     with pytest.raises(LookupError, match="Unloadable"):
         saver.get_tuple(THREAD)
     saver.prune(["t"])
-    assert len(saver._namespaces("t")) == 2
+    monkeypatch.undo()
+    kept = [each.config["configurable"]["checkpoint_ns"] for each in saver.list(THREAD)]
+    assert sorted(ns.partition(":")[0] for ns in kept) == ["", "inner"]
 
 
 @pytest.mark.parametrize("strategy", ["keep_latest", "delete"])

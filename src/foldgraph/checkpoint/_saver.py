@@ -210,11 +210,6 @@ class Saver(BaseCheckpointSaver[Any]):
         with self._archive.tables.reading() as reader:
             return reader.threads()
 
-    def _namespaces(self, thread: str) -> builtins.list[str]:
-        """The namespaces of a thread, each before those inside it."""
-        with self._archive.tables.reading() as reader:
-            return reader.namespaces(thread)
-
     def _change(
         self,
         thread: str,
