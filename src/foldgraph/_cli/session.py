@@ -231,11 +231,12 @@ def _needs_loop(graph: Any, seen: set[int]) -> bool:
     if id(graph) in seen:
         return False
     seen.add(id(graph))
-    nodes = [*graph.nodes.values()]
+    nodes = [graph._plan.start, *graph._plan.nodes.values()]
     nodes += [node.handler for node in nodes if node.handler]
     callees = [node.callee for node in nodes if node.callee]
     callees += [router.callee for node in nodes for router in node.routers]
-    return any(node.timeout for node in nodes) or any(
+    is_timed = bool(graph.step_timeout) or any(node.timeout for node in nodes)
+    return is_timed or any(
         _needs_loop(callee.target, seen) if isinstance(callee.target, Pregel) else callee.acall
         for callee in callees
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from foldgraph._current import CURRENT_TASK
 from foldgraph._engine import mistakes, strict
 from foldgraph._engine.callee import Callee
 from foldgraph._engine.drivers import finish
@@ -31,6 +32,20 @@ async def attempt(task: Task, on_loop: bool) -> None:
         await tracer.node(task, given, on_loop, functools.partial(_work, task, given, on_loop))
     else:
         await _work(task, given, on_loop)
+
+
+async def call_alone(task: Task, given: Any) -> Any:
+    """What the task's node returns for `given`, outside any step."""
+    result = given
+
+    async def work(task: Task, on_loop: bool) -> None:
+        nonlocal result
+        CURRENT_TASK.set(task)
+        if callee := task.node.callee:
+            result = await _call(task, callee, given, on_loop)
+
+    await task.run.driver.alone(work, task)
+    return result
 
 
 async def _work(task: Task, given: Any, on_loop: bool) -> Any:

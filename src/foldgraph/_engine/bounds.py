@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -15,11 +16,16 @@ from foldgraph.types import Limits
 if TYPE_CHECKING:
     from foldgraph._engine.run import Run
     from foldgraph._engine.task import Task
+    from foldgraph._state.fold import State
 
 WATCHED_STEPS = 120
 """A run without `Limits` is watched only this close to its recursion limit."""
 
 _NO_LIMITS = Limits()
+
+
+class StepTimeoutError(LimitExceededError, TimeoutError):
+    """A step took longer than its graph's `step_timeout`."""
 
 
 class Bounds:
@@ -28,7 +34,8 @@ class Bounds:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.limits = run.plan.limits or _NO_LIMITS
-        self.deadline = self.limits.seconds and time.monotonic() + self.limits.seconds
+        self._run_deadline = self.limits.seconds and time.monotonic() + self.limits.seconds
+        self.deadline = self._run_deadline
         self._visits: Counter[str] = Counter()
         self._recent: deque[tuple[str, ...]] = deque(maxlen=WATCHED_STEPS)
         self._values: dict[str, Any] = {}
@@ -47,6 +54,7 @@ class Bounds:
             )
         if not tasks:
             return
+        self.start_step()
         if self.is_late():
             raise self.out_of_time(tasks)
         self._visits.update(task.node.name for task in tasks)
@@ -59,21 +67,36 @@ class Bounds:
                 )
         self._recent.append(tuple(dict.fromkeys(task.node.name for task in tasks)))
 
+    def start_step(self) -> None:
+        """Count the step's time from now."""
+        if seconds := self.run.step_timeout:
+            self.deadline = min(time.monotonic() + seconds, self._run_deadline or math.inf)
+
     def is_late(self) -> bool:
         return bool(self.deadline and time.monotonic() >= self.deadline)
 
     def out_of_time(self, tasks: Sequence[Task]) -> LimitExceededError:
+        names = listed(task.node.name for task in tasks)
+        if self.deadline != self._run_deadline:
+            return StepTimeoutError(
+                f"Timed out: {names} took more than {self.run.step_timeout} seconds in step "
+                f"{self.run.step}. Make it do less, or raise the graph's step_timeout."
+            )
         return LimitExceededError(
-            f"The run passed its limit of {self.limits.seconds} seconds at "
-            f"{listed(task.node.name for task in tasks)}, in step {self.run.step}."
-            f"{self._story()}\nMake it do less, or raise Limits(seconds=)."
+            f"The run passed its limit of {self.limits.seconds} seconds at {names}, in step "
+            f"{self.run.step}.{self._story()}\nMake it do less, or raise Limits(seconds=)."
         )
 
-    def check_size(self, values: dict[str, Any], tasks: Sequence[Task]) -> None:
-        """Raise if the state that `tasks` made is too large to commit."""
-        most = self.limits.state_bytes
+    def check_result(self, state: State, tasks: Sequence[Task]) -> None:
+        """Raise if the state that `tasks` made is too large, or too late, to commit."""
+        if self.limits.state_bytes:
+            self._check_size(state.stored(), tasks, self.limits.state_bytes)
+        if self.deadline != self._run_deadline and self.is_late():
+            raise self.out_of_time(tasks)
+
+    def _check_size(self, values: dict[str, Any], tasks: Sequence[Task], most: int) -> None:
         sizes = Counter({key: _stored_size(value) for key, value in values.items()})
-        if most and sizes.total() > most:
+        if sizes.total() > most:
             largest = ", ".join(f"{key!r} ({size:,} bytes)" for key, size in sizes.most_common(3))
             for task in tasks:
                 task.rejected = True

@@ -28,7 +28,9 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
         tasks = await open_run(run, given)
         if run.resuming and run.tracer:
             await run.tracer.resumed(run)
-        watch_from = run.step if run.plan.limits else run.last_step - WATCHED_STEPS
+        watch_from = (
+            run.step if run.plan.limits or run.step_timeout else run.last_step - WATCHED_STEPS
+        )
         while True:
             if run.step >= watch_from:
                 run.bounds = run.bounds or Bounds(run)
@@ -42,6 +44,8 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
                 events.step_starting(run, tasks)
                 if stream and stream.chunks:
                     yield
+                    if run.bounds:
+                        run.bounds.start_step()  # the reader's time is not the step's
             if run.caller or run.controlled:
                 run.check_between_steps()
             task = tasks[0]
@@ -64,8 +68,8 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
 
             state = task.folded or run.fold(tasks)
             frontier = advance(run.plan, run.frontier, tasks)
-            if run.bounds and run.bounds.limits.state_bytes:
-                run.bounds.check_size(state.stored(), tasks)
+            if run.bounds:
+                run.bounds.check_result(state, tasks)
             if run.changes is not None:
                 run.changes += _own_writes(tasks)
             if recorder:

@@ -70,6 +70,7 @@ class Run:
     tracer: Tracer | None = None
     recorder: Recorder | None = None
     bounds: Bounds | None = None
+    step_timeout: float | None = None
     remembers = False
     changes: list[Write] | None = None
     output_keys: str | Sequence[str] | None = None

@@ -48,7 +48,7 @@ def snapshot(run: Run, entry: Entry, *, as_head: bool = False, busy: bool = Fals
         with contextlib.suppress(Exception):
             state = _with_finished_tasks(run, entry)
             due = [task for task in tasks if not task.done] or tasks
-    values = pick(state, None)
+    values = pick(state, run.output_keys)
     return StateSnapshot(
         values=values,
         next=tuple(task.node.name for task in in_listed_order(due)),

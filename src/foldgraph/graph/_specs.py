@@ -53,6 +53,21 @@ class NodeSpec:
         """What was given as the node."""
         return self.callee.target
 
+    @property
+    def retry_policy(self) -> Sequence[RetryPolicy] | None:
+        """Its own retry policies."""
+        return self.policies.retry
+
+    @property
+    def cache_policy(self) -> CachePolicy | None:
+        """Its own cache policy."""
+        return self.policies.cache
+
+    @property
+    def timeout(self) -> TimeoutPolicy | None:
+        """Its own timeout."""
+        return self.policies.timeout
+
 
 @dataclass(slots=True)
 class RouterSpec:
@@ -62,6 +77,11 @@ class RouterSpec:
     ends: Mapping[Hashable, str] | None
     input_schema: Any
     place: Place
+
+    @property
+    def path(self) -> Any:
+        """What was given as the router."""
+        return self.callee.target
 
 
 def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> list[RetryPolicy] | None:

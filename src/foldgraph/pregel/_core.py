@@ -1,30 +1,24 @@
-"""What a compiled graph consists of, and setting up one run of it."""
+"""Setting up one run of a compiled graph."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import Any, get_args
 
 from typing_extensions import TypedDict
 
 from foldgraph._engine import configs
 from foldgraph._engine.drivers import AsyncDriver, SyncDriver
 from foldgraph._engine.loop import steps
-from foldgraph._engine.plan import Node, Plan
+from foldgraph._engine.plan import Plan
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Printer
 from foldgraph._engine.task import Task
 from foldgraph._extras import langchain_in_use
 from foldgraph._wording import did_you_mean
+from foldgraph.pregel._attributes import Attributes, Config
 from foldgraph.runtime import RunControl
-from foldgraph.types import All, Checkpointer, Durability, StreamMode
-
-if TYPE_CHECKING:
-    from foldgraph.cache.base import BaseCache
-    from foldgraph.store.base import BaseStore
-
-Config = Mapping[str, Any]
+from foldgraph.types import All, Durability, StreamMode
 
 
 class RunOptions(TypedDict, total=False):
@@ -60,56 +54,16 @@ class RunOptions(TypedDict, total=False):
     checkpoint_during: bool | None
 
 
-class Core:
-    """A plan, and what it runs with. These attributes may be assigned after `compile`."""
+class Core(Attributes):
+    """Makes a run from a graph's attributes, a config and the options of a call."""
 
-    checkpointer: Checkpointer = None
-    store: BaseStore | None = None
-    cache: BaseCache[Any] | None = None
-    config: Config | None = None
-    debug: bool = False
-    stream_mode: StreamMode = "updates"
-    interrupt_before_nodes: All | Sequence[str] = ()
-    interrupt_after_nodes: All | Sequence[str] = ()
-
-    def __init__(self, plan: Plan | None = None, /, **low_level: Any) -> None:
-        if not isinstance(plan, Plan) or low_level:
-            raise NotImplementedError(
-                "foldgraph does not offer low-level Pregel construction. "
-                "Build the graph with StateGraph or @entrypoint."
-            )
-        self._plan = plan
-        self.name = plan.name
-
-    @property
-    def nodes(self) -> Mapping[str, Node]:
-        """START and the nodes, by name."""
-        return {self._plan.start.name: self._plan.start, **self._plan.nodes}
-
-    @property
-    def channels(self) -> Mapping[str, Any]:
-        """The channel of each key."""
-        return {key: field.channel for key, field in self._plan.layout.fields.items()}
-
-    @property
-    def context_schema(self) -> Any:
-        """The type of a run's `context`."""
-        return self._plan.context_schema
-
-    def copy(self, update: Mapping[str, Any] | None = None) -> Self:
-        """This graph with some of its attributes replaced."""
-        twin = copy.copy(self)
-        for name, value in (update or {}).items():
-            if not hasattr(self, name):
-                raise TypeError(f"A compiled graph has no attribute {name!r} to replace")
-            setattr(twin, name, value)
-        return twin
-
-    def with_config(self, config: Config | None = None, **kwargs: Any) -> Self:
-        """This graph with defaults for the config of each run."""
-        return self.copy({"config": configs.merge(self.config, config, kwargs)})
-
-    def _new_run(self, config: Config | None, options: Mapping[str, Any], on_loop: bool) -> Run:
+    def _new_run(
+        self,
+        config: Config | None,
+        options: Mapping[str, Any],
+        on_loop: bool,
+        streamed: bool = False,
+    ) -> Run:
         merged, caller = configs.resolve(self.config, config)
         most = merged.get("max_concurrency")
         if most is not None and not (isinstance(most, int) and most > 0):
@@ -119,6 +73,9 @@ class Core:
             run.store = self.store
         if self.cache is not None:
             run.cache = self.cache
+        run.output_keys = self._stream_keys if streamed else self._output_keys
+        if self.step_timeout:
+            run.step_timeout = self.step_timeout
         if options or self.interrupt_before_nodes or self.interrupt_after_nodes or self.debug:
             self._apply(run, options)
         if self.checkpointer is not None or (caller and caller.run.recorder):
@@ -144,12 +101,7 @@ class Core:
         if control := options.get("control"):
             run.set_control(control)
         if (keys := options.get("output_keys")) is not None:
-            for key in {keys} if isinstance(keys, str) else keys:
-                if key not in (fields := self._plan.layout.fields):
-                    raise ValueError(
-                        f"output_keys has the unknown {key!r}{did_you_mean(key, fields)}"
-                    )
-            run.output_keys = keys
+            run.output_keys = self._known("output_keys", keys)
         plan = self._plan
         run.pause_before = breakpoints(
             plan, options.get("interrupt_before") or self.interrupt_before_nodes

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from foldgraph.pregel._core import Config, Core
+from foldgraph.pregel._attributes import Config
+from foldgraph.pregel._core import Core
 
 if TYPE_CHECKING:
     from foldgraph._drawing.graph import Graph

@@ -12,7 +12,8 @@ from foldgraph._engine.callee import parameters
 from foldgraph._engine.run import DEFAULT_RECURSION_LIMIT
 from foldgraph._extras import needs_extra
 from foldgraph._state.schema import ROOT
-from foldgraph.pregel._core import Config, Core
+from foldgraph.pregel._attributes import Config
+from foldgraph.pregel._core import Core
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable

@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar, Unpack
 from foldgraph._engine.drivers import AsyncDriver, SyncDriver, finish, iterate
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream, run_output
-from foldgraph.pregel._core import Config, Core, RunOptions
+from foldgraph.pregel._attributes import Config
+from foldgraph.pregel._core import Core, RunOptions
 from foldgraph.runtime import RunControl
 from foldgraph.types import Command
 
@@ -89,7 +90,7 @@ class Running(Core, Generic[InputT]):
         self, given: Any, config: Config | None, options: Mapping[str, Any], on_loop: bool
     ) -> Any:
         if options and options.get("stream_mode") not in (None, "values"):
-            options = {"output_keys": self._plan.output.keys, **options}
+            options = {"output_keys": self._output_keys or self._plan.output.keys, **options}
             return [chunk async for chunk in self._stream(given, config, options, on_loop)]
         run = self._new_run(config, options, on_loop)
         await self._complete(run, given)
@@ -104,7 +105,7 @@ class Running(Core, Generic[InputT]):
     async def _stream(
         self, given: Any, config: Config | None, options: Mapping[str, Any], on_loop: bool
     ) -> AsyncGenerator[Any, None]:
-        run = self._new_run(config, options, on_loop)
+        run = self._new_run(config, options, on_loop, streamed=True)
         stream = Stream(
             options.get("stream_mode") or self.stream_mode,
             options.get("subgraphs", False),

@@ -8,7 +8,8 @@ from typing import Any
 from foldgraph._engine import configs
 from foldgraph._engine.drivers import AsyncDriver, SyncDriver, finish, iterate
 from foldgraph._engine.run import Run
-from foldgraph.pregel._core import Config, Core
+from foldgraph.pregel._attributes import Config
+from foldgraph.pregel._core import Core
 from foldgraph.types import StateSnapshot, StateUpdate
 
 _LONGEST_PAGE = 32
@@ -112,7 +113,7 @@ class Threads(Core):
         graph = self._graph_at(ns)
         run = Run(graph._plan, merged, (AsyncDriver if on_loop else SyncDriver)(), None)
         run.store = self.store
-        run.ns = ns
+        run.ns, run.output_keys = ns, graph._stream_keys
         run.recorder = Recorder(run, thread, owns_thread=True)
         return run
 
