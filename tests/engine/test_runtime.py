@@ -102,3 +102,14 @@ def test_outside_a_node_the_getters_say_so(getter):
 def test_a_config_that_is_no_dict_gets_an_example():
     with raises(TypeError, "thread_id"):
         single(Log, lambda state: None).compile().invoke({}, "thread-1")
+
+
+def test_a_nodes_config_always_has_callbacks_to_pass_on(api):
+    graph = single(Log, lambda state, config: {"log": [config["callbacks"]]})
+    assert api.invoke(graph, {}) == {"log": [None]}
+
+
+@pytest.mark.parametrize("name", ["recursion_limit", "thread_id"])
+def test_a_config_key_given_as_an_option_is_shown_its_place(name):
+    with raises(TypeError, "belongs in the config", f"{{{name!r}: ...}}"):
+        single(Log, print).compile().invoke({}, **{name: 5})

@@ -136,3 +136,11 @@ def test_a_batch_of_different_threads_has_no_conflict(thread_of):
     configs = [{"configurable": {"thread_id": n}} for n in range(8)]
     results = thread.api.batch(thread.graph, [{"log": [n]} for n in range(8)], configs)
     assert results == [thread.state(at=config).values for config in configs]
+
+
+@pytest.mark.parametrize("method", ["edit", "invoke"])
+def test_a_node_that_changes_its_own_thread_is_named(thread_of, method):
+    inner = thread_of(chain(Log, meddler=mark("inner")))
+    outer = thread_of(chain(Log, meddler=lambda state: getattr(inner, method)({}) and None))
+    with raises(ThreadConflictError, "own node 'meddler'", "thread_id of its own"):
+        outer.invoke({})

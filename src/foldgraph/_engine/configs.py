@@ -18,6 +18,7 @@ REVISION_KEY: Final = "__foldgraph_revision"
 """Under "configurable": a run given this fails at once unless its thread is at that revision."""
 
 _REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
+KEYS: Final = ("configurable", "metadata", "tags", "callbacks", *_REPLACED)
 _SHOWN_IN_METADATA = ("thread_id", "run_id", "assistant_id", "graph_id")
 _OF_THE_ENGINE = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
@@ -103,6 +104,7 @@ def task_config(task: Task) -> dict[str, Any]:
         metadata |= task.node.metadata
     config = {key: value for key, value in run.config.items() if key not in ("run_name", "run_id")}
     config["metadata"] = metadata
+    config.setdefault("callbacks", None)  # nodes pass config["callbacks"] on
     config["recursion_limit"] = run.recursion_limit  # or LangChain would fill in its own, 25
     config["configurable"] = configurable | {
         "checkpoint_ns": task.ns,

@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.drivers import Driver
 from foldgraph.checkpoint._storage.archive import Archive, Commit, Loaded
 from foldgraph.checkpoint._storage.checkpoint import Clock
+from foldgraph.errors import ThreadConflictError
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,6 +42,8 @@ class Thread:
         self.remembering: dict[str, Task] = {}
         self.answering = self.replaying = False
         self.closed = False
+        self._opened_in: Task | None = CURRENT_TASK.get()
+        self._changed_by_node: str | None = None
         self._lock = threading.RLock()
         self._writer: ThreadPoolExecutor | None = None
         self._writing: Future[None] | None = None
@@ -85,5 +89,18 @@ class Thread:
         with self._lock:
             if self.closed:
                 return
-            self.revision = self.archive.commit(self.id, self.revision, commit)
+            try:
+                self.revision = self.archive.commit(self.id, self.revision, commit)
+            except ThreadConflictError as error:
+                if self._changed_by_node:
+                    error.add_note(
+                        f"Its own node {self._changed_by_node!r} ran a graph on this thread, or "
+                        "edited it. Return the update from the node instead; and give an inner "
+                        "graph the node's config, or a thread_id of its own."
+                    )
+                raise
             self.busy = commit.busy
+            if (task := self._opened_in) and task.run.recorder:
+                around = task.run.recorder.thread
+                if around.id == self.id and around.archive is self.archive:
+                    around._changed_by_node = task.name

@@ -91,8 +91,12 @@ class Core(Attributes):
 
     def _apply(self, run: Run, options: Mapping[str, Any]) -> None:
         for name in options.keys() - RunOptions.__optional_keys__:
-            known = RunOptions.__optional_keys__
-            raise TypeError(f"A run has no option {name!r}{did_you_mean(name, known)}")
+            advice = did_you_mean(name, RunOptions.__optional_keys__)
+            if name in configs.KEYS:
+                advice = f". It belongs in the config: config={{{name!r}: ...}}."
+            elif name == "thread_id":
+                advice = ". It belongs in the config: config={'configurable': {'thread_id': ...}}."
+            raise TypeError(f"A run has no option {name!r}{advice}")
         if options.get("version", "v1") not in ("v1", "v2"):
             raise ValueError(f"version must be 'v1' or 'v2', not {options['version']!r}")
         _durability(options)
