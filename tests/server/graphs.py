@@ -2,12 +2,14 @@
 
 import asyncio
 import operator
+import os
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
+from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.config import get_config, get_store, get_stream_writer
 from foldgraph.graph import END, START, MessagesState, StateGraph
 from foldgraph.runtime import Runtime
@@ -91,6 +93,48 @@ def leave_in_a_thread(state):
     sys.exit(3)
 
 
+async def drain(state, runtime: Runtime):
+    runtime.control.request_drain("enough")
+    return {"log": ["drain"]}
+
+
+class Abort(BaseException):
+    pass
+
+
+class Unspeakable(Exception):
+    def __str__(self):
+        raise AttributeError("no words")
+
+
+async def go_wrong(state):
+    arrive(state["gate"])
+    match state["log"]:
+        case ["Abort"]:
+            raise Abort
+        case ["Unspeakable"]:
+            raise Unspeakable
+        case ["OperationalError"]:
+            with SqliteSaver.from_conn_string(Path(state["gate"], "no such folder", "own.db")):
+                pass
+
+
+async def dawdle(state):
+    await pass_through(state["gate"])
+    await asyncio.sleep(0.5)  # long enough to be there when a run beside it crashes
+    return {"log": ["dawdle"]}
+
+
+async def crash(state):
+    """End the process `count` times in each step."""
+    deaths = Path(state["gate"], f"deaths in step {len(state['log'])}")
+    with deaths.open("a") as file:
+        file.write(".")
+    if len(deaths.read_text()) <= state["count"]:
+        os._exit(9)
+    return {"log": ["survived"]}
+
+
 async def count_up(state):
     return {"log": [len(state["log"])]}
 
@@ -136,6 +180,12 @@ asking = chain(first, ask, last)
 failing = chain(first, explode)
 exiting = chain(leave)
 exiting_in_a_thread = chain(leave_in_a_thread)
+dawdling = chain(dawdle)
+draining = chain(first, drain, last)
+going_wrong = chain(go_wrong)
+crashing = chain(crash).add_conditional_edges(
+    "crash", lambda state: "crash" if state["log"].count("survived") < 2 else END
+)
 counting = chain(count_up).add_conditional_edges(
     "count_up", lambda state: "count_up" if len(state["log"]) < state["count"] else END
 )
@@ -145,6 +195,7 @@ remembering = chain(remember)
 chat = chain(reply, schema=MessagesState)
 nested = around(asking.compile())
 nested_steps = around(steps.compile())
+after_a_subgraph = around(chain(first).compile()).add_node(hold).add_edge("inner", "hold")
 nested_breakpoint = around(steps.compile(interrupt_before=["hold"]))
 
 private_store = InMemoryStore()

@@ -25,6 +25,10 @@ GRAPHS = [
     "exiting",
     "exiting_in_a_thread",
     "failing",
+    "going_wrong",
+    "crashing",
+    "dawdling",
+    "draining",
     "flooding",
     "introspecting",
     "remembering",
@@ -32,6 +36,7 @@ GRAPHS = [
     "nested",
     "nested_steps",
     "nested_breakpoint",
+    "after_a_subgraph",
     "own_store",
 ]
 TARGETS = [f"{Path(__file__).with_name('graphs.py')}:{name}" for name in GRAPHS]

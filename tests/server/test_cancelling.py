@@ -99,3 +99,27 @@ def test_deleting_a_thread_stops_its_runs(client, thread, gate):
         status_of(client, run)
     assert client.threads.create(thread_id=thread, graph_id="steps")["values"] is None
     assert client.threads.get_history(thread) == []
+
+
+@pytest.mark.parametrize("how", ["delete", "interrupt"])
+def test_runs_that_are_stopped_together_do_not_begin_in_turn(client, thread, gate, how):
+    held(client, thread, gate)
+    for _ in range(20):
+        client.runs.create(thread, "going_wrong", input={"gate": gate.path})
+    if how == "delete":
+        client.threads.delete(thread)
+    else:
+        client.runs.wait(thread, "steps", input={"gate": ""}, multitask_strategy="interrupt")
+        assert len(client.threads.get_history(thread, metadata={"source": "input"})) == 2
+    assert gate.arrivals == 1
+
+
+def test_a_thread_that_is_deleted_as_a_run_comes_stays_deleted(server, client):
+    body = {"assistant_id": "counting", "input": {"count": 5}}
+    threads = [client.threads.create()["thread_id"] for _ in range(30)]
+    with ThreadPoolExecutor(2) as pool:
+        for thread in threads:
+            running = pool.submit(server.http.post, f"/threads/{thread}/runs/wait", json=body)
+            client.threads.delete(thread)
+            assert running.result().status_code in (200, 404)
+    assert client.threads.search(ids=threads) == []

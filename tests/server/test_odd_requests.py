@@ -1,6 +1,7 @@
 """Whatever is sent, the answer is a success or a 4xx, and the server stays sound."""
 
 import json
+import secrets
 
 import pytest
 
@@ -67,6 +68,12 @@ def test_odd_paths(server, client, thread, odd):
         f"/store/items?namespace={odd}&key={odd}",
     ):
         assert server.http.get(path).status_code in (404, 422), path
+
+
+def test_a_key_that_is_too_long_for_an_index_is_not_a_lost_database(server, mode):
+    item = {"namespace": ["long"], "key": secrets.token_hex(5000), "value": {}}
+    answer = server.http.put("/store/items", json=item)
+    assert answer.status_code == (204 if mode == "sqlite" else 422), answer.text
 
 
 def test_odd_text_in_the_state_comes_back(server):

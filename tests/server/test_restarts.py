@@ -2,10 +2,21 @@
 
 import signal
 import sqlite3
+from contextlib import suppress
 
+import httpx
 import pytest
 
-from tests.server.serving import PATIENCE, TARGETS, eventually, join, log_of, serving, status_of
+from tests.server.serving import (
+    PATIENCE,
+    TARGETS,
+    Gate,
+    eventually,
+    join,
+    log_of,
+    serving,
+    status_of,
+)
 
 STEPS = ["first", "hold", "last"]
 
@@ -56,6 +67,81 @@ def test_runs_go_on_after_sigkill(server, gate):
         running["thread_id"], running["run_id"], last_event_id=seen[-1].id
     )
     assert [name for part in seen if part.event == "updates" for name in part.data] == STEPS
+
+
+def test_input_that_was_not_stored_is_given_again(embedded, server, gate):
+    """With durability="exit", a subgraph writes to the thread before its caller does."""
+    client, options = server.client, {"durability": "exit"}
+    new = start(client, "after_a_subgraph", gate, **options)
+    thread = client.threads.create()["thread_id"]
+    before = client.runs.wait(thread, "after_a_subgraph", input={})["log"]
+    used = client.runs.create(thread, "after_a_subgraph", input={"gate": gate.path}, **options)
+    gate.reached(2)
+
+    server.kill()
+    client = server.start().client
+    gate.open()
+
+    assert join(client, new) == {"log": ["first", "hold"], "gate": gate.path}
+    assert join(client, used) == {"log": before * 3, "gate": gate.path}
+
+
+def test_a_run_from_a_checkpoint_does_not_go_back_to_it(embedded, server, gate):
+    client = server.client
+    paused = start(client, "steps", gate, interrupt_before=["first"])
+    join(client, paused)
+    thread = paused["thread_id"]
+    named = {"checkpoint_id": client.threads.get_state(thread)["checkpoint_id"]}
+    run = client.runs.create(thread, "steps", config={"configurable": named}, **named)
+    gate.reached()
+
+    server.kill()
+    client = server.start().client
+    gate.open()
+
+    assert join(client, run)["log"] == STEPS
+    assert [past["next"] for past in client.threads.get_history(thread)].count(["hold"]) == 1
+
+
+def restart_after_each_crash(server, run):
+    """Give how often the server died before `run` ended."""
+    for deaths in range(12):
+        with suppress(httpx.TransportError, AssertionError):
+            if deaths:
+                server.start()
+            server.http.get(f"/threads/{run['thread_id']}/runs/{run['run_id']}/join")
+            return deaths
+        assert server.process.wait(PATIENCE) == 9
+    pytest.fail("The server keeps dying")
+
+
+def queue_a_crash(server, gate, times):
+    """A run that crashes the server, behind one that lets the client be answered first."""
+    ahead = Gate(server.folder)
+    thread = start(server.client, "steps", ahead)["thread_id"]
+    given = {"gate": gate.path, "count": times}
+    run = server.client.runs.create(thread, "crashing", input=given)
+    return run, ahead
+
+
+def test_a_run_that_keeps_killing_the_server_fails_and_no_other_does(embedded, server, gate):
+    killer, ahead = queue_a_crash(server, gate, times=100)
+    bystander = start(server.client, "dawdling", ahead)
+    ahead.reached(2)
+    ahead.open()
+
+    assert restart_after_each_crash(server, killer) == 5
+    error = join(server.client, killer)["__error__"]
+    assert (error["error"], "5 attempts" in error["message"]) == ("RunAbandoned", True)
+    assert join(server.client, bystander)["log"] == ["dawdle"]
+
+
+def test_a_run_that_gets_further_between_crashes_goes_on(tmp_path, gate):
+    with serving("sqlite", tmp_path) as server:
+        run, ahead = queue_a_crash(server, gate, times=3)
+        ahead.open()
+        assert restart_after_each_crash(server, run) == 6
+        assert status_of(server.client, run) == "success"
 
 
 def test_sigterm_stops_at_the_end_of_the_step(embedded, server, gate):

@@ -117,6 +117,21 @@ def test_an_error_fails_the_run_once_and_has_no_traceback(client, thread):
     assert client.threads.get_state(thread)["tasks"][0]["error"] == "ValueError('no luck')"
 
 
+@pytest.mark.parametrize("error", ["Abort", "Unspeakable", "OperationalError"])
+def test_an_unusual_error_fails_the_run_once(client, gate, error):
+    """The last comes from a database of the node's own, which is not the server's being lost."""
+    run = client.runs.create(None, "going_wrong", input={"gate": gate.path, "log": [error]})
+    eventually(lambda: status_of(client, run) == "error")
+    assert (join(client, run)["__error__"]["error"], gate.arrivals) == (error, 1)
+
+
+def test_a_node_that_drains_stops_only_its_run(client, thread):
+    run = client.runs.create(thread, "draining", input={})
+    eventually(lambda: status_of(client, run) == "interrupted")
+    assert join(client, run) == {"log": ["first", "drain"]}
+    assert client.runs.wait(thread, "draining") == {"log": ["first", "drain", "last"]}
+
+
 def test_a_node_that_exits_fails_only_its_run(tmp_path):
     with serving("sqlite", tmp_path) as server:
         for graph in ("exiting", "exiting_in_a_thread"):

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import httpx
@@ -13,8 +15,9 @@ from langgraph_sdk import get_sync_client
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.server import Server, ServerLimits
 from foldgraph.store.memory import InMemoryStore
+from foldgraph.store.sqlite import SqliteStore
 from tests.server import graphs
-from tests.server.serving import FOLDGRAPH, PATIENCE, TARGETS, Served, log_of, refused
+from tests.server.serving import FOLDGRAPH, MODES, PATIENCE, TARGETS, Served, log_of, refused
 
 LANGGRAPH_APP = """
 import os
@@ -77,6 +80,11 @@ def test_what_cannot_start_says_why_in_one_line(tmp_path, options, word):
     assert word in complaint(tmp_path, TARGETS[0], *options)
 
 
+def test_a_second_server_that_would_execute_the_same_runs_is_refused(mode, tmp_path):
+    with MODES[mode](tmp_path, TARGETS[:1]) as options, Served(tmp_path, TARGETS[0], *options):
+        assert "Another server or worker" in complaint(tmp_path, TARGETS[0], *options[:2])
+
+
 def test_threads_that_were_written_without_a_server(tmp_path):
     def write(thread, **metadata):
         with SqliteSaver.from_conn_string(tmp_path / "foldgraph.db") as saver:
@@ -134,16 +142,47 @@ def test_mounted_under_a_prefix_a_stream_rejoins_by_itself(tmp_path, gate):
         assert [int(part.id) for part in parts] == list(range(1, len(parts) + 1))
 
 
+@asynccontextmanager
+async def in_process(server, peer="127.0.0.1"):
+    transport = httpx.ASGITransport(server, client=(peer, 1))
+    async with (
+        server.lifespan(),
+        httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
+    ):
+        yield http
+
+
 def ask_in_process(server, method, path, peer="127.0.0.1", **options):
     async def main():
-        transport = httpx.ASGITransport(server, client=(peer, 1))
-        async with (
-            server.lifespan(),
-            httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
-        ):
+        async with in_process(server, peer) as http:
             return await http.request(method, path, **options)
 
     return asyncio.run(main())
+
+
+def test_a_run_is_executed_though_the_outer_app_cancels_its_request(tmp_path):
+    async def main():
+        async with in_process(Server({"steps": graphs.steps}, db=tmp_path / "a.db")) as http:
+            await http.post("/threads", json={"thread_id": "t"})
+            with closing(sqlite3.connect(tmp_path / "a.db")) as other:
+                other.execute("BEGIN IMMEDIATE")
+                body = {"assistant_id": "steps", "input": {}}
+                request = asyncio.create_task(http.post("/threads/t/runs", json=body))
+                await asyncio.wait([request], timeout=0.2)
+                request.cancel()
+            await asyncio.wait([request])
+            while (await http.get("/threads/t")).json()["status"] == "busy":
+                await asyncio.sleep(0.01)
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+def test_an_item_without_a_ttl_gets_the_stores_default(tmp_path):
+    with SqliteStore.from_conn_string(tmp_path / "own.db", ttl={"default_ttl": 1e-9}) as store:
+        server = Server({"steps": graphs.steps.compile(store=store)}, db=tmp_path / "a.db")
+        item = {"namespace": ["a"], "key": "k", "value": {}}
+        assert ask_in_process(server, "PUT", "/store/items", json=item).status_code == 204
+        assert store.sweep_ttl() == 1
 
 
 def test_an_app_without_a_token_is_for_its_own_machine(tmp_path):

@@ -6,10 +6,9 @@ import asyncio
 import contextvars
 import logging
 
-from foldgraph._runs.execution import execute
+from foldgraph._runs.executor import Executor
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.records import RunRecord
-from foldgraph.runtime import RunControl
 
 _SECONDS_BEFORE_RETRY = 1.0
 _log = logging.getLogger("foldgraph.server")
@@ -22,10 +21,9 @@ class EmbeddedRunner:
         self._most_at_once = most_at_once
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._submitted: set[str] = set()
-        self._attempts: dict[str, asyncio.Task[bool]] = {}
 
     async def start(self, hub: Hub) -> None:
-        self._hub, self._control = hub, RunControl()
+        self._hub, self._executor = hub, Executor(hub)
         self._room = asyncio.Semaphore(self._most_at_once)
         for thread_id in await hub.call(hub.records.threads_with_work):
             self._attend(thread_id)
@@ -34,11 +32,10 @@ class EmbeddedRunner:
         self._attend(run.thread)
 
     async def cancel(self, thread_id: str, run_id: str) -> None:
-        if (attempt := self._attempts.get(run_id)) and not attempt.cancelling():
-            attempt.cancel()
+        self._executor.cancel({run_id})
 
     async def stop(self) -> None:
-        self._control.request_drain()
+        self._executor.control.request_drain()
         await asyncio.gather(*self._workers.values())
 
     def _attend(self, thread_id: str) -> None:
@@ -50,7 +47,7 @@ class EmbeddedRunner:
 
     async def _work_through(self, thread_id: str) -> None:
         try:
-            while not self._control.drain_requested:
+            while not self._executor.control.drain_requested:
                 self._submitted.discard(thread_id)
                 try:
                     async with self._room:
@@ -66,14 +63,6 @@ class EmbeddedRunner:
 
     async def _attempt_next(self, thread_id: str) -> bool:
         run = await self._hub.call(self._hub.records.next_run, thread_id)
-        if run is None or self._control.drain_requested:
-            return False
-        attempt = asyncio.create_task(execute(self._hub, thread_id, run.id, self._control))
-        self._attempts[run.id] = attempt
-        try:
-            await asyncio.wait([attempt])
-        finally:
-            del self._attempts[run.id]
-        if not attempt.cancelled():
-            attempt.result()
-        return True
+        if run is not None:
+            await self._executor.attempt(run)
+        return run is not None

@@ -117,25 +117,31 @@ class EventLog:
             self.wake(run_id)
 
     async def read(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Event], None]:
-        """The events above a number, in pages as they come, until the run ends."""
+        """The events above a number, in pages as they come, until the run ends.
+
+        Raises `Refused` if they have expired, or if this log is closed before that end.
+        """
         with self._reading(run_id) as reader:
             while True:
                 closed, goes_on, last = self.closed, True, after
                 events = reader.take(after)
-                if not events:
+                if closed or not events:
                     goes_on, last, events = await self._database.offload(self._page, run_id, after)
                 if events:
                     after = events[-1].number
                     yield events
                 if after < last:
                     reader.wake()
-                elif goes_on and not closed:
-                    await reader.news.wait()
-                else:
+                elif not goes_on:
                     return
+                elif closed:
+                    told = f"The server is shutting down. Run {run_id} will go on: join it again."
+                    raise Refused(503, told)
+                else:
+                    await reader.news.wait()
 
     async def wait_for_end(self, run_id: str) -> None:
-        """Return when the run has finished, or this log is closed."""
+        """Return when the run has finished. This raises as `read` does."""
         async for _ in self.read(run_id, after=sys.maxsize):
             pass
 

@@ -4,114 +4,116 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import traceback
 from typing import Any
 
 from foldgraph._engine.configs import REVISION_KEY
-from foldgraph._runs.hub import Graph, Hub, assistant_id
+from foldgraph._runs.hub import Hub, assistant_id
+from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.records import RunRecord
 from foldgraph._runs.request import RunRequest, event_name
+from foldgraph._runs.resuming import reached_breakpoint, took_input
+from foldgraph._runs.states import result_of, thread_status
 from foldgraph._runs.wire import to_json
-from foldgraph.constants import START
 from foldgraph.errors import GraphDrained, ThreadConflictError
 from foldgraph.runtime import RunControl, ServerInfo
-from foldgraph.types import StateSnapshot
 
 RESULT = "result"
 """The event that holds a run's last state, for `wait` and `join`. Streams leave it out."""
+
+MOST_LOST_ATTEMPTS = 5
 
 _EMPTY = -1
 _log = logging.getLogger("foldgraph.server")
 
 
-async def execute(hub: Hub, thread_id: str, run_id: str, control: RunControl) -> bool:
-    """Take a run as far as it will go, and say whether it has finished.
+class RunAbandoned(Exception):
+    """A run's attempts keep being cut off at the same step."""
 
-    It has not if `control` drained it, or a later attempt took it. An error of the graph's own
-    fails the run; a lost database raises. Cancelling this ends a run that is marked as cancelled,
-    and leaves any other to the next attempt.
+
+class _OwnControl(RunControl):
+    """Follows the process's control. A node that drains this one stops no run but its own."""
+
+    def __init__(self, process: RunControl) -> None:
+        super().__init__()
+        self._process = process
+
+    @property
+    def drain_reason(self) -> str | None:
+        return super().drain_reason or self._process.drain_reason
+
+    @property
+    def drain_requested(self) -> bool:
+        return self.drain_reason is not None
+
+
+async def execute(hub: Hub, thread_id: str, run_id: str, control: RunControl) -> None:
+    """Take a run to its end, unless `control` drains it or a later attempt takes it.
+
+    An error of the graph's own fails the run; a lost database raises. Cancelling this ends a run
+    that is marked as cancelled, and leaves any other to the next attempt.
     """
     run, revision = await hub.call(_begin, hub, thread_id, run_id)
     if run is None:
-        return True
+        return
     try:
-        if run.cancelled:
-            return await _end(hub, run, "interrupted")
-        await _publish(hub, run, "metadata", {"run_id": run.id, "attempt": run.attempt})
-        while True:
-            try:
-                await _stream(hub, run, control, revision)
-                return await _end(hub, run, "success")
-            except ThreadConflictError:
-                # An attempt that was given up for dead got one more commit in: go on from there.
-                before, revision = revision, await hub.call(_revision, hub, thread_id)
-                latest = await hub.call(hub.records.run, thread_id, run_id)
-                if run.attempt == 1 or latest.attempt != run.attempt or revision == before:
-                    raise
-    except GraphDrained:
-        await hub.events.flush()
-        await hub.call(hub.records.end, run, "pending", None)
-        return False
+        status = "interrupted" if run.cancelled else await _outcome(hub, run, control, revision)
+        await _end(hub, run, status)
     except asyncio.CancelledError:
         if (await hub.call(hub.records.run, thread_id, run_id)).cancelled:
             await _end(hub, run, "interrupted")
         raise
-    except (Exception, SystemExit) as error:
-        if is_lost_database(error):
-            raise
+    except (LostDatabaseError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
         run.error = {"error": type(error).__name__, "message": _message(error)}
         await _publish(hub, run, "error", run.error)
-        if finished := await _end(hub, run, "error"):
+        if await _end(hub, run, "error"):
             _log.error("Run %s of thread %r failed", run.id, thread_id, exc_info=error)
-        return finished
-
-
-def is_lost_database(error: BaseException) -> bool:
-    """Whether foldgraph's own database failed, as opposed to one that a node uses."""
-    modules = [
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
-    ]
-    operational = any(cls.__name__ == "OperationalError" for cls in type(error).__mro__)
-    return operational and any(name.startswith("foldgraph._sql") for name in modules)
-
-
-def result_of(snapshot: StateSnapshot) -> Any:
-    """A thread's state as `wait` and `join` give it."""
-    if not snapshot.interrupts:
-        return snapshot.values
-    values = snapshot.values if isinstance(snapshot.values, dict) else {}
-    return values | {"__interrupt__": snapshot.interrupts}
-
-
-def thread_status(snapshot: StateSnapshot) -> str:
-    """The status of a thread that no run is working on."""
-    return "interrupted" if snapshot.next else "idle"
 
 
 def _begin(hub: Hub, thread_id: str, run_id: str) -> tuple[RunRecord | None, int | None]:
     try:
-        revision = _revision(hub, thread_id)
-    except Exception as error:
-        if is_lost_database(error):
-            raise
+        revision = hub.revision(thread_id)
+    except LostDatabaseError:
+        raise
+    except Exception:
         revision = None  # The graph will meet the same error, and that fails the run.
     return hub.records.begin(run_id, _EMPTY if revision is None else revision), revision
 
 
-def _revision(hub: Hub, thread_id: str) -> int | None:
-    with hub.saver._archive.tables.reading() as reader:
-        return reader.status(thread_id)[0]
+async def _outcome(hub: Hub, run: RunRecord, control: RunControl, revision: int | None) -> str:
+    """Run the graph, and give the status that the run is left in."""
+    if run.lost >= MOST_LOST_ATTEMPTS:
+        raise RunAbandoned(
+            f"{run.lost} attempts in a row were cut off at the same step. A node may be killing or "
+            "freezing its process, as by running out of memory, or the database keeps failing. "
+            "See the log; once that is mended, a run without input goes on from this step."
+        )
+    await _publish(hub, run, "metadata", {"run_id": run.id, "attempt": run.attempt})
+    while True:
+        try:
+            await _stream(hub, run, _OwnControl(control), revision)
+            return "success"
+        except GraphDrained:
+            return "pending" if control.drain_requested else "interrupted"
+        except ThreadConflictError:
+            # An attempt that was given up for dead got one more commit in: go on from there.
+            before, revision = revision, await hub.call(hub.revision, run.thread)
+            latest = await hub.call(hub.records.run, run.thread, run.id)
+            if run.attempt == 1 or latest.attempt != run.attempt or revision == before:
+                raise
 
 
 async def _stream(hub: Hub, run: RunRecord, control: RunControl, revision: int | None) -> None:
     request, graph = RunRequest.model_validate(run.request), hub.graphs[hub.graph_id(run.graph)]
     given, place = request.given(), request.checkpoint.configurable(run.thread)
     if run.first_revision != (_EMPTY if revision is None else revision):
-        # An earlier attempt has committed, so the input is in the thread already.
-        given, place = None, {"thread_id": run.thread}
-        snapshot = await graph.aget_state({"configurable": place}, subgraphs=True)
-        if await hub.call(_reached_breakpoint, hub, run, graph, snapshot, request):
-            return
+        head = {"thread_id": run.thread}
+        snapshot = await graph.aget_state({"configurable": head}, subgraphs=True)
+        if took_input(run, request, snapshot):
+            given, place = None, head
+            if await hub.call(reached_breakpoint, hub, run, graph, snapshot, request):
+                return
     assistant = assistant_id(run.graph)
     ids = {"run_id": run.id, "graph_id": run.graph, "assistant_id": assistant, **place}
     ids |= {REVISION_KEY: revision, "__foldgraph_server": ServerInfo(assistant, run.graph)}
@@ -136,44 +138,22 @@ def _brief(task: dict[str, Any]) -> dict[str, Any]:
     return {"id": task["id"], "name": task["name"]} | ({"result": None} if "result" in task else {})
 
 
-def _reached_breakpoint(
-    hub: Hub, run: RunRecord, graph: Graph, at: StateSnapshot, request: RunRequest | None = None
-) -> bool:
-    """Whether an earlier attempt got to a breakpoint, which continuing would step over.
-
-    A breakpoint at another run's checkpoint is the one that this run was asked to pass.
-    """
-    metadata: Any = at.metadata or {}
-    if metadata.get("run_id") == run.id and metadata["source"] == "loop":
-        entry = hub.saver._archive.load(
-            run.thread, at.config["configurable"]["checkpoint_ns"]
-        ).entry
-        ran = [name for name in (entry.checkpoint.actors if entry else ()) if name != START]
-        before = (request and request.interrupt_before) or graph.interrupt_before_nodes
-        after = (request and request.interrupt_after) or graph.interrupt_after_nodes
-        for names, nodes in ((before, at.next), (after, ran)):
-            if any(names == "*" or name in names for name in nodes):
-                return True
-    return any(
-        _reached_breakpoint(hub, run, subgraph, task.state)
-        for task in at.tasks
-        if isinstance(task.state, StateSnapshot)
-        for _, subgraph in graph.get_subgraphs(namespace=task.name)
-    )
-
-
 async def _end(hub: Hub, run: RunRecord, status: str) -> bool:
+    """Whether this attempt was still the one to say so."""
     of_thread = "error"
-    if status != "error" and run.graph in hub.graphs:
+    if status == "pending":
+        of_thread = "interrupted"  # which shows if the run is cancelled before it goes on
+    elif status != "error" and run.graph in hub.graphs:
         snapshot = await hub.graphs[run.graph].aget_state(
             {"configurable": {"thread_id": run.thread}}
         )
         await _publish(hub, run, RESULT, result_of(snapshot))
         of_thread = thread_status(snapshot)
     await hub.events.flush()
-    won = await hub.call(hub.records.end, run, status, of_thread)
-    hub.events.wake(run.id)
-    return won
+    try:
+        return await hub.call(hub.records.end, run, status, of_thread)
+    finally:
+        hub.events.wake(run.id)  # a call that is cancelled has committed all the same
 
 
 async def _publish(hub: Hub, run: RunRecord, name: str, data: Any) -> None:
@@ -183,4 +163,7 @@ async def _publish(hub: Hub, run: RunRecord, name: str, data: Any) -> None:
 
 
 def _message(error: BaseException) -> str:
-    return "\n".join([str(error), *getattr(error, "__notes__", ())])[:10_000]
+    try:
+        return "\n".join([str(error), *getattr(error, "__notes__", ())])[:10_000]
+    except Exception:
+        return "The error cannot be shown as text. The log has its traceback."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import time
 import uuid
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from foldgraph._runs.events import EventLog
+from foldgraph._runs.outages import Watched
 from foldgraph._runs.records import Records, Refused, RunRecord, ThreadRecord
 from foldgraph._runs.request import RunRequest
 from foldgraph._sql import Database
@@ -43,7 +45,7 @@ class Hub:
     """What a server or a worker has of one database. Making one blocks."""
 
     def __init__(self, graphs: Mapping[str, Any], database: Database) -> None:
-        self.database = database
+        self.database = database = Watched(database)
         self.saver = SqlSaver(database)
         self.saver.setup()
         self._own_store = SqlStore(database, None, None)
@@ -82,6 +84,11 @@ class Hub:
             f"There is no graph {assistant!r}{did_you_mean(assistant, self.graphs)} "
             f"The graphs here are {listed(self.graphs)}.",
         )
+
+    def revision(self, thread_id: str) -> int | None:
+        """What changes with each write to a thread; `None` before the first. This blocks."""
+        with self.saver._archive.tables.reading() as reader:
+            return reader.status(thread_id)[0]
 
     def thread(self, thread_id: str) -> ThreadRecord:
         """A thread, even one that was written without a server. This blocks."""
@@ -123,30 +130,43 @@ class Hub:
         elif request.if_not_exists == "create":
             new_thread = ThreadRecord(thread_id)
         run = RunRecord(str(uuid.uuid4()), thread_id, graph, request.model_dump())
-        arguments = (run, graph_metadata(graph), new_thread, most)
-        try:
-            earlier = await self.call(self.records.add_run, *arguments)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            await self.call(self.adopt, thread_id)
-            earlier = await self.call(self.records.add_run, *arguments)
-        if request.multitask_strategy == "interrupt":
-            for run_id in earlier:
-                await self.cancel(runner, thread_id, run_id)
-        await runner.submit(run)
+
+        async def store_and_submit() -> None:
+            arguments = (run, graph_metadata(graph), new_thread, most)
+            try:
+                cancelled = await self.call(self.records.add_run, *arguments)
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+                await self.call(self.adopt, run.thread)
+                cancelled = await self.call(self.records.add_run, *arguments)
+            await self._stop(runner, run.thread, cancelled)
+            await runner.submit(run)
+
+        # Even if the caller is cancelled meanwhile, the runner must hear of what was stored.
+        await asyncio.shield(store_and_submit())
         return run
 
-    async def cancel(self, runner: Runner, thread_id: str, run_id: str) -> None:
-        """Stop a run. The steps that it has committed stay."""
-        await self.call(self.records.request_cancel, run_id)
-        self.events.wake(run_id)
-        await runner.cancel(thread_id, run_id)
+    async def cancel(self, runner: Runner, thread_id: str, run_id: str | None) -> list[str]:
+        """Stop a run, or all of a thread's; give those that were unfinished. Their steps stay."""
 
-    def delete_thread(self, thread_id: str) -> None:
-        """Delete a thread's checkpoints and runs. This blocks."""
-        self.saver.delete_thread(thread_id)
-        self.records.delete_thread(thread_id)
+        async def mark_and_stop() -> list[str]:
+            cancelled = await self.call(self.records.request_cancel, thread_id, run_id)
+            await self._stop(runner, thread_id, cancelled)
+            return cancelled
+
+        return await asyncio.shield(mark_and_stop())
+
+    async def _stop(self, runner: Runner, thread_id: str, cancelled: list[str]) -> None:
+        for run_id in cancelled:
+            self.events.wake(run_id)
+            await runner.cancel(thread_id, run_id)
+
+    def delete_thread(self, thread_id: str) -> bool:
+        """Delete a thread's checkpoints and runs; False if one is unfinished. This blocks."""
+        deleted = self.records.delete_thread(thread_id)
+        self.saver._archive.forget(thread_id)
+        return deleted
 
     def expire(self, seconds: float) -> None:
         """Drop old events and temporary threads, and expired store items. This blocks."""

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldgraph._sql import Database, Session
+from foldgraph.checkpoint._storage.sql_tables import write_in
 
-FORMAT = 1
+FORMAT = 2
 UNFINISHED = "status IN ('pending', 'running')"
 
 _SCHEMA = (
@@ -32,13 +33,25 @@ _SCHEMA = (
     f"CREATE INDEX IF NOT EXISTS foldgraph_runs_open ON foldgraph_runs (thread) WHERE {UNFINISHED}",
     "CREATE INDEX IF NOT EXISTS foldgraph_runs_kept ON foldgraph_runs (updated) WHERE expired = 0",
     "CREATE INDEX IF NOT EXISTS foldgraph_threads_by_age ON foldgraph_server_threads (created)",
+    # Format 2 adds these.
+    "ALTER TABLE foldgraph_runs ADD COLUMN lost {bigint} NOT NULL DEFAULT 0",
+    "ALTER TABLE foldgraph_runs ADD COLUMN lost_at {text}",
 )
 _THREADS = f"""SELECT id, metadata, graph,
     CASE WHEN EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = t.id AND {UNFINISHED})
         THEN 'busy' ELSE status END AS status,
     temporary, created, updated FROM foldgraph_server_threads AS t"""
 _RUN_COLUMNS = """id, thread, graph, request, status, created, updated, attempt, first_revision,
-    cancelled, error, expired"""
+    cancelled, error, expired, lost"""
+_NEWEST = """(SELECT coalesce(max(c.id), '') FROM foldgraph_checkpoints AS c
+    WHERE c.thread = r.thread)"""
+# A run that is still "running" as an attempt begins has lost the one before.
+_BEGIN = f"""UPDATE foldgraph_runs AS r SET status = 'running', attempt = attempt + 1, updated = ?,
+        first_revision = coalesce(first_revision, ?),
+        lost = CASE WHEN status = 'pending' THEN 0
+            WHEN lost_at = {_NEWEST} THEN lost + 1 ELSE 1 END,
+        lost_at = CASE status WHEN 'running' THEN {_NEWEST} END
+    WHERE id = ? AND {UNFINISHED} RETURNING {_RUN_COLUMNS}"""
 _DROP_EVENTS = "DELETE FROM foldgraph_run_events WHERE run = ?"
 _PAGE = 200
 
@@ -73,6 +86,7 @@ class RunRecord:
         attempt: How often it has been begun. Only the latest attempt may write.
         first_revision: Its thread's revision before its first attempt; -1 for an empty thread.
         expired: Whether its events have been dropped.
+        lost: How many attempts before the latest were cut off in a row, at one checkpoint.
     """
 
     id: str
@@ -87,6 +101,7 @@ class RunRecord:
     cancelled: bool = False
     error: dict[str, str] | None = None
     expired: bool = False
+    lost: int = 0
 
     @property
     def finished(self) -> bool:
@@ -138,11 +153,19 @@ class Records:
         with self.database.transaction() as session:
             _update_thread(session, thread_id, metadata, graph, status, new_runs=0)
 
-    def delete_thread(self, thread_id: str) -> None:
+    def delete_thread(self, thread_id: str) -> bool:
+        """Delete a thread with its runs and checkpoints, unless a run would write it anew."""
         with self.database.transaction() as session:
+            _touch_thread(session, thread_id)
+            if _unfinished_runs(session, thread_id):
+                return False
             session.execute("DELETE FROM foldgraph_server_threads WHERE id = ?", (thread_id,))
             query = "DELETE FROM foldgraph_runs WHERE thread = ? RETURNING id"
             session.execute_many(_DROP_EVENTS, session.execute(query, (thread_id,)))
+            query = "SELECT revision FROM foldgraph_threads WHERE thread = ?"
+            for (revision,) in session.execute(query, (thread_id,)):
+                write_in(session, thread_id, revision, False, (), (), replace=True)
+        return True
 
     def strangers(self, thread_id: str | None) -> list[str]:
         """Threads that have checkpoints but no row here: all of them, or the one with this id."""
@@ -156,14 +179,14 @@ class Records:
     def add_run(
         self, run: RunRecord, metadata: dict[str, Any], new_thread: ThreadRecord | None, most: int
     ) -> list[str]:
-        """Queue `run` behind its thread's unfinished runs, whose ids it gives."""
+        """Queue `run` behind its thread's unfinished runs. Gives those that it has cancelled."""
         with self.database.transaction() as session:
             if new_thread:
                 _add_thread(session, new_thread)
             number = _update_thread(session, run.thread, metadata, run.graph, None, new_runs=1)
-            query = f"SELECT id FROM foldgraph_runs WHERE thread = ? AND {UNFINISHED}"
-            earlier = [row[0] for row in session.execute(query, (run.thread,))]
-            if earlier and run.request["multitask_strategy"] == "reject":
+            earlier = _unfinished_runs(session, run.thread)
+            strategy = run.request["multitask_strategy"]
+            if earlier and strategy == "reject":
                 raise Refused(
                     409,
                     f"Thread {run.thread!r} is busy with run {earlier[0]}. Wait for it, or use "
@@ -172,11 +195,12 @@ class Records:
             [(queued,)] = session.execute(f"SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED}")
             if queued >= most:
                 raise Refused(429, f"{most} runs are queued or running, the limit. Try later.")
+            cancelled = _cancel(session, "thread", run.thread) if strategy == "interrupt" else []
             query = """INSERT INTO foldgraph_runs (id, thread, number, graph, request, status,
                 created, updated) VALUES (?, ?, ?, ?, ?, 'pending', ?, ?)"""
             row = (run.id, run.thread, number, run.graph, json.dumps(run.request))
             session.execute(query, (*row, run.created, run.created))
-            return earlier
+            return cancelled
 
     def run(self, thread_id: str, run_id: str) -> RunRecord:
         for run in self._runs("thread = ? AND id = ?", thread_id, run_id):
@@ -201,40 +225,36 @@ class Records:
     def begin(self, run_id: str, revision: int) -> RunRecord | None:
         """Start a new attempt, which fences the earlier ones. `None` if the run has finished."""
         with self.database.transaction() as session:
-            rows = session.execute(
-                f"""UPDATE foldgraph_runs SET status = 'running', attempt = attempt + 1,
-                    updated = ?, first_revision = coalesce(first_revision, ?)
-                    WHERE id = ? AND {UNFINISHED} RETURNING {_RUN_COLUMNS}""",
-                (time.time(), revision, run_id),
-            )
+            rows = session.execute(_BEGIN, (time.time(), revision, run_id))
         return _run(rows[0]) if rows else None
 
-    def end(self, run: RunRecord, status: str, thread_status: str | None) -> bool:
+    def end(self, run: RunRecord, status: str, thread_status: str) -> bool:
         """Set the status that this attempt ends in. False if a later attempt has the run."""
-        now = time.time()
         with self.database.transaction() as session:
-            # The thread's row is always locked before its runs', so that writers cannot deadlock.
-            touch = "UPDATE foldgraph_server_threads SET updated = ? WHERE id = ?"
-            session.execute(touch, (now, run.thread))
+            _touch_thread(session, run.thread)
             won = session.execute(
                 f"""UPDATE foldgraph_runs SET status = ?, error = ?, updated = ?
                     WHERE id = ? AND attempt = ? AND {UNFINISHED} RETURNING 1""",
-                (status, run.error and json.dumps(run.error), now, run.id, run.attempt),
+                (status, run.error and json.dumps(run.error), time.time(), run.id, run.attempt),
             )
-            if won and thread_status:
+            if won:
                 query = "UPDATE foldgraph_server_threads SET status = ? WHERE id = ?"
                 session.execute(query, (thread_status, run.thread))
         return bool(won)
 
-    def request_cancel(self, run_id: str) -> None:
-        """End a run that is waiting, and mark one that is running."""
+    def request_cancel(self, thread_id: str, run_id: str | None) -> list[str]:
+        """Cancel a run, or all of a thread's. Gives those that were unfinished."""
         with self.database.transaction() as session:
-            session.execute(
-                f"""UPDATE foldgraph_runs SET cancelled = 1, updated = ?,
-                    status = CASE status WHEN 'pending' THEN 'interrupted' ELSE status END
-                    WHERE id = ? AND {UNFINISHED}""",
-                (time.time(), run_id),
-            )
+            if run_id is not None:
+                return _cancel(session, "id", run_id)
+            _touch_thread(session, thread_id)
+            return _cancel(session, "thread", thread_id)
+
+    def cancelled_runs(self) -> set[str]:
+        """Those that are marked as cancelled, and have yet to stop."""
+        with self.database.snapshot() as session:
+            query = f"SELECT id FROM foldgraph_runs WHERE cancelled = 1 AND {UNFINISHED}"
+            return {row[0] for row in session.execute(query)}
 
     def expire(self, before: float) -> list[str]:
         """Drop the events of runs that ended before then. Gives temporary threads to delete."""
@@ -250,6 +270,25 @@ class Records:
         with self.database.snapshot() as session:
             query = f"SELECT {_RUN_COLUMNS} FROM foldgraph_runs WHERE {where}"
             return [_run(row) for row in session.execute(query, params)]
+
+
+def _touch_thread(session: Session, thread_id: str) -> None:
+    """A thread's row is always locked before its runs', so that writers cannot deadlock."""
+    query = "UPDATE foldgraph_server_threads SET updated = ? WHERE id = ?"
+    session.execute(query, (time.time(), thread_id))
+
+
+def _unfinished_runs(session: Session, thread_id: str) -> list[str]:
+    query = f"SELECT id FROM foldgraph_runs WHERE thread = ? AND {UNFINISHED}"
+    return [row[0] for row in session.execute(query, (thread_id,))]
+
+
+def _cancel(session: Session, column: str, value: str) -> list[str]:
+    """End the runs that are waiting, and mark those that are running."""
+    query = f"""UPDATE foldgraph_runs SET cancelled = 1, updated = ?,
+        status = CASE status WHEN 'pending' THEN 'interrupted' ELSE status END
+        WHERE {column} = ? AND {UNFINISHED} RETURNING id"""
+    return [row[0] for row in session.execute(query, (time.time(), value))]
 
 
 def _add_thread(session: Session, thread: ThreadRecord) -> bool:

@@ -130,7 +130,9 @@ class RunRequest(Body):
         for key in self.config.configurable:
             if key in _INTERNAL or key.startswith(_INTERNAL_PREFIXES):
                 raise ValueError(f"config.configurable[{key!r}] is internal, and cannot be set")
-        named = self.checkpoint_id or self.config.configurable.pop("checkpoint_id", None)
+        # Left in the config, it would send every later attempt back to that checkpoint.
+        in_config = self.config.configurable.pop("checkpoint_id", None)
+        named = self.checkpoint_id or in_config
         if named and not self.checkpoint.checkpoint_id:
             self.checkpoint = CheckpointRef.model_validate(
                 dict(self.checkpoint, checkpoint_id=named)

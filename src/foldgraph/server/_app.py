@@ -14,9 +14,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from foldgraph._runs.chores import expiring
 from foldgraph._runs.embedded import EmbeddedRunner
 from foldgraph._runs.grouping import with_group_commit
 from foldgraph._runs.hub import Hub, Runner
+from foldgraph._runs.ownership import executing
 from foldgraph._runs.records import Refused
 from foldgraph._sql import open_database
 from foldgraph.server._guard import Guard
@@ -82,15 +84,13 @@ class Server:
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Open the database and continue its unfinished runs; on exit, drain and close."""
-        service = await self._started()
+        await self._started()
         try:
             yield
         finally:
-            self._sweeping.cancel()
-            await self.drain()
-            await asyncio.wait([self._sweeping])
-            self._service = None
-            await asyncio.to_thread(service.hub.database.close)
+            async with self._opened:
+                await self.drain()
+                self._service = None
 
     async def drain(self) -> None:
         """Let each run reach the end of its step, and end the streams. The next start goes on."""
@@ -101,23 +101,21 @@ class Server:
     async def _started(self) -> Service:
         async with self._starting:
             if self._service is None:
-                with contextlib.ExitStack() as on_failure:
-                    database = await asyncio.to_thread(open_database, self._db)
-                    on_failure.callback(database.close)
-                    hub = await asyncio.to_thread(Hub, self._graphs, with_group_commit(database))
-                    await self._runner.start(hub)
-                    on_failure.pop_all()
-                self._sweeping = asyncio.create_task(self._sweep(hub))
+                async with contextlib.AsyncExitStack() as stack:
+                    hub = await self._open(stack)
+                    self._opened = stack.pop_all()
                 self._service = Service(hub, self._runner, self._limits)
             return self._service
 
-    async def _sweep(self, hub: Hub) -> None:
-        while True:
-            try:
-                await hub.call(hub.expire, self._limits.event_seconds)
-            except Exception as error:
-                _log.warning("Cannot expire old events: %s", error)
-            await asyncio.sleep(min(60, self._limits.event_seconds))
+    async def _open(self, stack: contextlib.AsyncExitStack) -> Hub:
+        database = await asyncio.to_thread(open_database, self._db)
+        stack.push_async_callback(asyncio.to_thread, database.close)
+        if isinstance(self._runner, EmbeddedRunner):
+            await asyncio.to_thread(stack.enter_context, executing(self._db, alone=True))
+        hub = await asyncio.to_thread(Hub, self._graphs, with_group_commit(database))
+        await self._runner.start(hub)
+        await stack.enter_async_context(expiring(hub, self._limits.event_seconds))
+        return hub
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         has_begun = False

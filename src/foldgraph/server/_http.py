@@ -17,9 +17,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope
 
-from foldgraph._runs.execution import is_lost_database
 from foldgraph._runs.hub import Hub, Runner
-from foldgraph._runs.records import Refused
+from foldgraph._runs.outages import LostDatabaseError
+from foldgraph._runs.records import Refused, ThreadRecord
 from foldgraph._runs.request import Name
 from foldgraph._runs.wire import to_json
 from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClassError
@@ -49,6 +49,10 @@ class Call:
         self.hub, self.runner, self.limits = service.hub, service.runner, service.limits
         path = {name: unquote(value) for name, value in request.path_params.items()}
         self.path = _valid(_PATH.validate_python, path)
+
+    async def thread(self) -> ThreadRecord:
+        """The thread of the URL's `{thread}`."""
+        return await self.hub.call(self.hub.thread, self.path["thread"])
 
     async def body(self, model: type[Model]) -> Model:
         """The JSON body, within the limits."""
@@ -131,7 +135,7 @@ def error_response(error: Exception, scope: Scope) -> Response:
         status, detail = 409, str(error)
     elif isinstance(error, ClientDisconnect):
         status, detail = 400, "The client left."
-    elif is_lost_database(error):
+    elif isinstance(error, LostDatabaseError):
         status, detail = 503, "The database cannot be reached. Try again."
     else:
         status, detail = 500, f"The server met a {type(error).__name__}. Its log has the details."
@@ -160,20 +164,6 @@ async def unless_client_leaves(receive: Receive, work: Awaitable[T]) -> T:
 def timestamp(seconds: float) -> str:
     """A time as the clients expect it."""
     return datetime.fromtimestamp(seconds, UTC).isoformat()
-
-
-def selected(record: Mapping[str, Any], names: list[str]) -> Mapping[str, Any]:
-    """The fields of `record` that a `select` option asks for."""
-    for name in set(names) - record.keys():
-        raise Refused(422, f"select: {name!r} is not supported. The fields are {list(record)}.")
-    return {name: record[name] for name in names} or record
-
-
-def contains(whole: Any, part: Any) -> bool:
-    """Whether JSON data has everything that a search's filter names."""
-    if isinstance(whole, dict) and isinstance(part, dict):
-        return all(key in whole and contains(whole[key], part[key]) for key in part)
-    return bool(whole == part)
 
 
 def _valid(validate: Callable[[Any], T], given: Any) -> T:

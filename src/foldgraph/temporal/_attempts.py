@@ -14,10 +14,8 @@ from temporalio import activity
 from temporalio.client import AsyncActivityHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from foldgraph._runs.execution import execute
+from foldgraph._runs.executor import Executor
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.records import UNFINISHED, RunRecord
-from foldgraph.runtime import RunControl
 from foldgraph.temporal._workflow import ACTIVITY, Outcome
 
 SECONDS_BETWEEN_HEARTBEATS = 1.0
@@ -29,8 +27,7 @@ class Attempts:
     """One worker's attempts. Make it on the loop that is to run the graphs."""
 
     def __init__(self, hub: Hub, missing_graph_seconds: float) -> None:
-        self.control = RunControl()
-        self.running: dict[asyncio.Task[bool], RunRecord] = {}
+        self.executor = Executor(hub)
         self._hub = hub
         self._missing_graph_seconds = missing_graph_seconds
         self._graphs_loop = asyncio.get_running_loop()
@@ -57,16 +54,8 @@ class Attempts:
 
     async def stop_cancelled(self) -> None:
         """Stop the attempts at runs that have been cancelled, with one query for them all."""
-        if self.running:
-            cancelled = await self._hub.call(self._cancelled_runs)
-            for task, run in self.running.items():
-                if run.id in cancelled and not task.cancelling():
-                    task.cancel()
-
-    def _cancelled_runs(self) -> set[str]:
-        with self._hub.database.snapshot() as session:
-            query = f"SELECT id FROM foldgraph_runs WHERE cancelled = 1 AND {UNFINISHED}"
-            return {row[0] for row in session.execute(query)}
+        if self.executor.running:
+            self.executor.cancel(await self._hub.call(self._hub.records.cancelled_runs))
 
     async def _attempt_next(
         self, thread_id: str, refused_for: float, handle: AsyncActivityHandle
@@ -75,7 +64,7 @@ class Attempts:
         run = await hub.call(hub.records.next_run, thread_id)
         if run is None:
             return "idle"
-        if self.control.drain_requested:
+        if self.executor.control.drain_requested:
             return "more"
         # While a new graph is being rolled out, only some workers have it. In the end one of those
         # that lack it makes the attempt, which fails the run and names the graphs that there are.
@@ -86,16 +75,5 @@ class Attempts:
             # A task that reached this worker while it was frozen has since gone to another, and
             # must not take the run from there. Its heartbeat raises.
             await handle.heartbeat()
-        await self._execute(run)
+        await self.executor.attempt(run)
         return "more" if await hub.call(hub.records.next_run, thread_id) else "idle"
-
-    async def _execute(self, run: RunRecord) -> None:
-        task = asyncio.create_task(execute(self._hub, run.thread, run.id, self.control))
-        self.running[task] = run
-        task.add_done_callback(self.running.pop)
-        try:
-            await asyncio.wait([task])
-        finally:
-            task.cancel()
-        if not task.cancelled():
-            task.result()

@@ -73,7 +73,8 @@ class RunClient:
         with _refusals():
             record = await hub.call(hub.records.run, *run)
             if not record.finished:
-                await hub.events.wait_for_end(run.run_id)
+                with contextlib.suppress(Refused):  # the record says more exactly what happened
+                    await hub.events.wait_for_end(run.run_id)
                 record = await hub.call(hub.records.run, *run)
         if record.error:
             told = f"{record.error['error']}: {record.error['message']}"

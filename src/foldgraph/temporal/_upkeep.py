@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 
 from foldgraph._runs.hub import Hub
 from foldgraph._sql import Database
@@ -21,20 +20,6 @@ _END_FROZEN_SESSIONS = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity
             WHERE application_name = current_setting('application_name')
                 AND datname = current_database() AND wait_event_type = 'Lock')"""
-
-
-async def repeat(seconds: float, what: str, chore: Callable[[], Awaitable[object]]) -> None:
-    """Do a chore for ever. Of a series of failures, the first is logged."""
-    failing = False
-    while True:
-        try:
-            await chore()
-            failing = False
-        except Exception as error:
-            if not failing:
-                _log.warning("Cannot %s, and will keep trying: %s", what, error)
-            failing = True
-        await asyncio.sleep(seconds)
 
 
 def free_locks(database: Database) -> None:

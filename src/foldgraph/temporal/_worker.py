@@ -12,11 +12,13 @@ from typing import Any
 
 from temporalio.worker import Worker
 
+from foldgraph._runs.chores import expiring, repeating
 from foldgraph._runs.hub import Hub
+from foldgraph._runs.ownership import executing
 from foldgraph._sql import Database, postgres
 from foldgraph.temporal._attempts import SECONDS_BETWEEN_HEARTBEATS, Attempts
 from foldgraph.temporal._queue import Queue, require_postgres
-from foldgraph.temporal._upkeep import Strays, free_locks, repeat
+from foldgraph.temporal._upkeep import Strays, free_locks
 from foldgraph.temporal._workflow import ThreadWorkflow
 
 _log = logging.getLogger("foldgraph.temporal")
@@ -60,27 +62,23 @@ async def run_worker(
             stack.push_async_callback(asyncio.to_thread, database.close)
             return database
 
+        await asyncio.to_thread(stack.enter_context, executing(db, alone=False))
         hub = await asyncio.to_thread(Hub, graphs, await opened(postgres.POOL_SIZE))
         spare = await opened(1)  # all of the pool may be waiting for a frozen worker's locks
         attempts, strays = Attempts(hub, missing_graph_seconds), Strays(hub, queue)
 
         async def revive() -> None:
-            await strays.revive({run.thread for run in attempts.running.values()})
+            await strays.revive({run.thread for run in attempts.executor.running.values()})
 
         for seconds, what, chore in (
             (0.2, "look for cancelled runs", attempts.stop_cancelled),
             (1, "look for held locks", lambda: spare.offload(free_locks, spare)),
             (2, "look for runs without a workflow", revive),
-            (min(60, event_seconds), "expire events", lambda: hub.call(hub.expire, event_seconds)),
         ):
-            stack.push_async_callback(_end, asyncio.create_task(repeat(seconds, what, chore)))
+            await stack.enter_async_context(repeating(seconds, what, chore))
+        await stack.enter_async_context(expiring(hub, event_seconds))
         _log.info("Working on %s from task queue %r", ", ".join(hub.graphs), queue.name)
         await _work(queue, attempts, concurrent_runs)
-
-
-async def _end(task: asyncio.Task[Any]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 async def _work(queue: Queue, attempts: Attempts, concurrent_runs: int) -> None:
@@ -93,10 +91,10 @@ async def _work(queue: Queue, attempts: Attempts, concurrent_runs: int) -> None:
     try:
         await asyncio.shield(polling)
     finally:
-        attempts.control.request_drain()
+        attempts.executor.control.request_drain()
         if not stop.done():
             stop.set_result(None)
-        unfinished: list[asyncio.Future[Any]] = [polling, *attempts.running]
+        unfinished: list[asyncio.Future[Any]] = [polling, *attempts.executor.running]
         await asyncio.wait(unfinished)
 
 

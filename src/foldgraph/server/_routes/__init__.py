@@ -1,8 +1,10 @@
 """The HTTP API, a module for each kind of resource."""
 
-from foldgraph.server._routes import assistants, inspector, runs, store, threads
+from foldgraph.server._routes import assistants, inspector, runs, state, store, threads
 
-ROUTES = [*assistants.routes, *threads.routes, *runs.routes, *store.routes, *inspector.routes]
+ROUTES = [
+    route for each in (assistants, threads, state, runs, store, inspector) for route in each.routes
+]
 
 
 def needs_token(path: str) -> bool:

@@ -12,19 +12,12 @@ from pydantic import Field, PydanticUserError
 from foldgraph._runs.hub import Graph, assistant_id
 from foldgraph._runs.request import Body
 from foldgraph.pregel._schemas import as_json_schema
-from foldgraph.server._http import Call, Routes, contains, json_response, selected, timestamp
+from foldgraph.server._http import Call, Routes, json_response, timestamp
+from foldgraph.server._routes.listing import Page, contains, selected
 
 routes = Routes()
 
 _LOADED = timestamp(time.time())
-
-
-class Page(Body):
-    """Which part of a listing to give, and which fields."""
-
-    limit: Annotated[int, Field(ge=1, le=1000)] = 10
-    offset: Annotated[int, Field(ge=0, le=10**9)] = 0
-    select: list[str] = []
 
 
 class _Search(Page):

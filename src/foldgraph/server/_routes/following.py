@@ -12,11 +12,11 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from foldgraph._runs.execution import RESULT, result_of
+from foldgraph._runs.execution import RESULT
 from foldgraph._runs.records import Refused, RunRecord
+from foldgraph._runs.states import latest_state, result_of
 from foldgraph._runs.wire import to_json
 from foldgraph.server._http import Call, unless_client_leaves
-from foldgraph.server._routes.threads import latest_state
 
 _SECONDS_BETWEEN_PINGS = 5
 
@@ -79,15 +79,6 @@ class _Following(Response, ABC):
         finally:
             pinging.cancel()
 
-    def finished_run(self) -> RunRecord:
-        """The run, after its events have ended. This blocks."""
-        run = self.hub.records.run(self.run.thread, self.run.id)
-        if not run.finished:
-            raise Refused(
-                503, f"The server is shutting down. Run {run.id} will go on: join it again."
-            )
-        return run
-
 
 class Result(_Following):
     """A run's last state, or its error, as JSON."""
@@ -102,7 +93,8 @@ class Result(_Following):
         return to_json({"__error__": error})
 
     def _result(self) -> str:
-        hub, run = self.hub, self.finished_run()
+        hub = self.hub
+        run = hub.records.run(self.run.thread, self.run.id)
         if run.error:
             return self.failure(run.error)
         # A run that never began, or whose events have expired, has no result of its own.
@@ -135,8 +127,6 @@ class EventStream(_Following):
                     for number, name, data in page
                     if self._is_wanted(name)
                 )
-        if self.hub.events.closed:
-            await self.hub.call(self.finished_run)
 
     def failure(self, error: dict[str, str]) -> str:
         return f"event: error\ndata: {to_json(error)}\n\n"

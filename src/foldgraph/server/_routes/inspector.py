@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
 from starlette.responses import Response
 
 from foldgraph import analysis
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.records import Refused, ThreadRecord
 from foldgraph._runs.request import Body
+from foldgraph._runs.states import graph_of
 from foldgraph.analysis._reading import edits_between, snapshot_at
 from foldgraph.analysis._stored import read_thread
 from foldgraph.server._http import Call, Routes, json_response
 from foldgraph.server._routes.assistants import graph_in_path
-from foldgraph.server._routes.threads import graph_of, thread_in_path
+from foldgraph.server._routes.listing import Limit, Slice
 from foldgraph.types import StateSnapshot
 
 routes = Routes()
@@ -50,11 +50,10 @@ class _Base(Body):
     base: str | None = None
 
 
-class _Why(Body):
+class _Why(Slice):
     key: str = ""
     item: str | None = None
-    limit: Annotated[int, Field(ge=1, le=1000)] = 25
-    offset: Annotated[int, Field(ge=0)] = 0
+    limit: Limit = 25
 
 
 @routes.on("GET", "/", "/static/{name}")
@@ -83,20 +82,20 @@ async def check(call: Call) -> Response:
 @routes.on("GET", "/inspector/threads/{thread}")
 async def overview(call: Call) -> Response:
     """Its steps, run and unfinished tasks; `null` if the page has this version of them already."""
-    seen, thread = call.query(_Seen).version, await thread_in_path(call)
+    seen, thread = call.query(_Seen).version, await call.thread()
     return await _answer(call, lambda: _overview(call.hub, thread, seen))
 
 
 @routes.on("GET", "/inspector/threads/{thread}/steps/{step}")
 async def state(call: Call) -> Response:
-    thread = await thread_in_path(call)
+    thread = await call.thread()
     return await _answer(call, lambda: analysis.show(call.hub.saver, thread.id, call.path["step"]))
 
 
 @routes.on("GET", "/inspector/threads/{thread}/steps/{step}/changes")
 async def changes(call: Call) -> Response:
     """What a step wrote, and how its state differs from that at `base`; not the state itself."""
-    base, thread = call.query(_Base).base, await thread_in_path(call)
+    base, thread = call.query(_Base).base, await call.thread()
 
     def read() -> Any:
         stored = read_thread(call.hub.saver, thread.id)
@@ -109,14 +108,14 @@ async def changes(call: Call) -> Response:
 
 @routes.on("GET", "/inspector/threads/{thread}/sizes")
 async def sizes(call: Call) -> Response:
-    thread = await thread_in_path(call)
+    thread = await call.thread()
     return await _answer(call, lambda: analysis.size(call.hub.saver, thread.id))
 
 
 @routes.on("GET", "/inspector/threads/{thread}/why")
 async def why(call: Call) -> Response:
     """A page of a key's changes, newest first."""
-    wanted, thread = call.query(_Why), await thread_in_path(call)
+    wanted, thread = call.query(_Why), await call.thread()
 
     def read() -> Any:
         found = analysis.why(call.hub.saver, thread.id, wanted.key, item=wanted.item)[::-1]
@@ -147,8 +146,7 @@ def _overview(hub: Hub, thread: ThreadRecord, seen: str) -> dict[str, Any] | Non
     run = hub.records.next_run(thread.id) or next(
         iter(hub.records.runs(thread.id, None, 1, 0)), None
     )
-    with hub.saver._archive.tables.reading() as reader:
-        revision, _ = reader.status(thread.id)
+    revision = hub.revision(thread.id)
     version = f"{revision} {thread.status} {thread.updated} {run and (run.id, run.status)}"
     if version == seen:
         return None

@@ -15,13 +15,11 @@ from foldgraph.server._http import (
     Call,
     Routes,
     json_response,
-    selected,
     timestamp,
     unless_client_leaves,
 )
-from foldgraph.server._routes.assistants import Page
 from foldgraph.server._routes.following import EventStream, Result, run_path
-from foldgraph.server._routes.threads import thread_in_path
+from foldgraph.server._routes.listing import Page, selected
 
 routes = Routes()
 
@@ -67,7 +65,7 @@ async def stream(call: Call) -> Response:
 
 @routes.on("GET", "/threads/{thread}/runs")
 async def listing(call: Call) -> Any:
-    wanted, thread, hub = call.query(_List), await thread_in_path(call), call.hub
+    wanted, thread, hub = call.query(_List), await call.thread(), call.hub
     found = await hub.call(hub.records.runs, thread.id, wanted.status, wanted.limit, wanted.offset)
     return [selected(_described(run), wanted.select) for run in found]
 

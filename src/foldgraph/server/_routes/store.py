@@ -10,6 +10,8 @@ from pydantic import Field
 from foldgraph._runs.records import Refused
 from foldgraph._runs.request import Body
 from foldgraph.server._http import Call, Routes
+from foldgraph.server._routes.listing import Slice
+from foldgraph.store.base import NOT_PROVIDED
 
 T = TypeVar("T")
 
@@ -33,19 +35,14 @@ class _Get(Body):
     refresh_ttl: bool | None = None
 
 
-class _Slice(Body):
-    limit: Annotated[int, Field(ge=1, le=1000)] = 10
-    offset: Annotated[int, Field(ge=0, le=10**9)] = 0
-
-
-class _Search(_Slice):
+class _Search(Slice):
     namespace_prefix: list[str] = []
     query: str | None = None
     filter: dict[str, Any] | None = None
     refresh_ttl: bool | None = None
 
 
-class _Namespaces(_Slice):
+class _Namespaces(Slice):
     prefix: tuple[str, ...] | None = None
     suffix: tuple[str, ...] | None = None
     max_depth: Annotated[int, Field(ge=1)] | None = None
@@ -57,9 +54,8 @@ async def put(call: Call) -> None:
     store = call.hub.store
     if item.index:
         _need_index(call, "index")
-    await _checked(
-        store.aput(tuple(item.namespace), item.key, item.value, item.index, ttl=item.ttl)
-    )
+    ttl = item.ttl or NOT_PROVIDED  # None would override the store's default
+    await _checked(store.aput(tuple(item.namespace), item.key, item.value, item.index, ttl=ttl))
 
 
 @routes.on("GET", "/store/items")
