@@ -83,8 +83,12 @@ def guarded_reads(state):
         print(state["older"])
     except KeyError:
         print("none")
+    try:
+        ancient = state["ancient"]
+    except Exception:
+        ancient = None
     with contextlib.suppress(KeyError):
-        print(state["oldest"])
+        print(state["oldest"], ancient)
     state.pop("scratch", None)
     return {"answer": next(filter(None, [state.get(key) for key in ("query", "question")]))}
 

@@ -134,6 +134,7 @@ class TestWriteConflict:
             lambda state: [Send("a", 1)],
             lambda state: [Send("a", item) for item in range(state["n"])][:1],
             lambda state: [Send("a", item) for item in state["found"][:1]],
+            lambda state: [Send("a", item) for item in state["found"] if item == state["n"]],
             first_only,
         ):
             builder = build("", a=out, b=out).add_conditional_edges(START, router, ["a", "b"])

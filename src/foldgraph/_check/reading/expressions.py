@@ -207,7 +207,7 @@ class Expressions(Conditions):
 
     def _each(self, loops: Sequence[ast.comprehension], produce: Callable[[], None]) -> None:
         before = dict(self.scope.names)
-        once = all(ast.unparse(loop.iter).endswith(("[:1]", "[0:1]", "[-1:]")) for loop in loops)
+        once = all(map(_may_pick_one, loops))
         with self.setting(branched=self.now(), looped=self.looped if once else self.clock):
             for loop in loops:
                 self.assign(loop.target, self.elements(self.value(loop.iter)) or UNKNOWN)
@@ -253,3 +253,10 @@ def _is_loggers(function: Value) -> bool:
         case (Bound(function=(Known(value=method),)),):
             return live.package_of(method) == "logging"
     return False
+
+
+def _may_pick_one(loop: ast.comprehension) -> bool:
+    """Whether it takes a slice of one, or looks an item up by comparing."""
+    return ast.unparse(loop.iter).endswith(("[:1]", "[0:1]", "[-1:]")) or any(
+        isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) for test in loop.ifs
+    )

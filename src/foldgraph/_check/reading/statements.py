@@ -238,6 +238,11 @@ class Reader(Expressions):
             if each.type
             for name in self.scope.file.outline(each.type).words
         }
+        if "Exception" in caught or any(each.type is None for each in node.handlers):
+            # Around calls, such a handler is there for them, and would hide a misspelt key.
+            inside = (each for statement in node.body for each in ast.walk(statement))
+            if not any(isinstance(each, ast.Call | ast.Await) for each in inside):
+                caught |= _MISSING_KEY
         with self.setting(catching=self.catching or bool(caught & _MISSING_KEY)):
             completes = self._block(node.body)
         failed = merged([before, scope.names])
