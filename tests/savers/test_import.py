@@ -281,7 +281,8 @@ if __name__ == "__main__":
 """
 
 
-def test_objects_of_a_scripts_classes_need_the_graph(tmp_path):
+@pytest.mark.parametrize("switch", ["imports", "exec", "install"])
+def test_objects_of_a_scripts_classes_need_the_graph(tmp_path, switch):
     def python(*args):
         done = subprocess.run([sys.executable, *args], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -290,8 +291,12 @@ def test_objects_of_a_scripts_classes_need_the_graph(tmp_path):
     (tmp_path / "shop.py").write_text(APP.format("langgraph"))
     before = python("shop.py")
     assert "__main__.Order, which is not loaded" in run_import(str(tmp_path / "app.db"), code=1)
+    first = "import foldgraph.compat; foldgraph.compat.install()" if switch == "install" else ""
+    library = "foldgraph" if switch == "imports" else "langgraph"
+    (tmp_path / "shop.py").write_text(first + APP.format(library))
+    under = ["-m", "foldgraph", "exec"] if switch == "exec" else []
+    python(*under, "-m", "foldgraph", "import", "app.db", "--graph", "shop.py:builder")
     (tmp_path / "shop.py").write_text(APP.format("foldgraph"))
-    python("-m", "foldgraph", "import", "app.db", "--graph", "shop.py:builder")
     assert python("shop.py") == before == "{'order': Order(items=[Item(n=1)]), 'item': Item(n=2)}\n"
 
 

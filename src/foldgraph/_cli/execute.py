@@ -2,13 +2,12 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import foldgraph
 from foldgraph._cli.output import fail
+from foldgraph.compat._finder import STAND_IN_FOLDER
 
 commands = typer.Typer()
 
@@ -33,8 +32,8 @@ def execute(
             f"exec takes a script, -m MODULE or -c CODE, not the option {first}. "
             "Set Python's options by their variables, such as PYTHONUNBUFFERED=1."
         )
-    stand_in = str(Path(foldgraph.__file__).parent / "compat" / "_path")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [stand_in, os.getenv("PYTHONPATH")]))
+    folders = filter(None, [STAND_IN_FOLDER, os.getenv("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
     command = [sys.executable, *arguments]
     if os.name == "nt":  # where exec would return to the shell at once
         import subprocess

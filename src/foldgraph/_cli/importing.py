@@ -13,6 +13,7 @@ import typer
 
 from foldgraph._cli.output import console, fail, say
 from foldgraph._cli.target import load_target
+from foldgraph.compat._finder import uninstall
 
 if TYPE_CHECKING:
     from foldgraph.checkpoint._importing.threads import ChannelFinder, Importer
@@ -41,6 +42,7 @@ def import_(
     loaded = set(sys.modules)
     find_channel = _channel_finder(load_target(graph)) if graph else None
     users_modules = [module for name, module in list(sys.modules.items()) if name not in loaded]
+    uninstall()  # the graph may have needed the stand-in; reading needs LangGraph itself
     try:
         failed = _import(source, into or source, find_channel, users_modules)
     except Exception as error:  # the drivers' errors share no base class

@@ -16,6 +16,9 @@ from typing import Any
 
 from foldgraph.compat._names import ADDED, NOT_OFFERED
 
+STAND_IN_FOLDER = os.path.join(os.path.dirname(__file__), "_path")
+"""On the module search path, this makes `import langgraph` install the hook."""
+
 _SHARED = ("checkpoint", "store", "cache")
 """The packages into which other distributions install savers and stores of their own."""
 
@@ -73,6 +76,15 @@ class Finder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         if _is_ours(path := _path_of(module.__name__)):
             importlib.import_module(_our_name(path))
+
+
+def uninstall() -> None:
+    """Let `import langgraph` find LangGraph again. What was imported keeps the stand-ins."""
+    sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, Finder)]
+    sys.path[:] = [each for each in sys.path if each != STAND_IN_FOLDER]
+    if isinstance(sys.modules.get("langgraph"), StandIn):
+        for name in [each for each in sys.modules if each.partition(".")[0] == "langgraph"]:
+            del sys.modules[name]
 
 
 def _path_of(module: str) -> str:

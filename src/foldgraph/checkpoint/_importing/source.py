@@ -86,13 +86,10 @@ class Source:
 
 def _their_module(dialect: str) -> ModuleType:
     try:
-        module = import_module(f"langgraph.checkpoint.{dialect}")
+        return import_module(f"langgraph.checkpoint.{dialect}")
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             "Importing reads the threads through LangGraph's own saver: "
             f"run pip install langgraph langgraph-checkpoint-{dialect}",
             name=error.name,
         ) from None
-    if getattr(module, f"{dialect.title()}Saver").__module__.startswith("foldgraph."):
-        raise RuntimeError("Importing needs the real LangGraph. Run it without `foldgraph exec`.")
-    return module
