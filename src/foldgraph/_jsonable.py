@@ -1,5 +1,6 @@
 """Any state value as JSON's types, for a terminal or a client to read."""
 
+import base64
 import dataclasses
 import datetime
 import enum
@@ -65,6 +66,8 @@ def _parts(value: Any) -> Any:
         return sorted(value, key=repr)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
     if isinstance(value, BaseException):
         return repr(value)
     if dataclasses.is_dataclass(value):

@@ -41,6 +41,13 @@ def ask(state): return {"log": [interrupt("Name?")]}
 def confirm(state): return {"value": interrupt("Sure?", response_schema={"type": "boolean"})}
 def settings(state, config, runtime):
     return {"value": [config["configurable"]["model"], runtime.context]}
+def typed(state): return {"value": interrupt("Where?", response_schema=Point)}
+def remember(state, store):
+    seen = store.get(("runs",), "last")
+    store.put(("runs",), "last", {"n": state["n"]})
+    return {"value": seen and seen.value}
+def made_for(config):
+    return chain(("model", lambda state: {"value": config["configurable"]["model"].encode()}))
 def talk(state, writer):
     print("chatter")
     writer("half way")
@@ -73,6 +80,7 @@ graph = chain(double, later)
 nested = chain(("inner", chain(later)))
 dividing = chain(("inner", chain(divide)))
 typos, echoes, main, odds, talks = map(chain, (typo, echo, on_main, odd, talk))
+typed, remembers = chain(typed), chain(remember)
 asks, configured = chain(double, ask, confirm), chain(settings)
 flaky, waits = chain(double, fragile), chain(double, wait)
 stops = chain(double, later, interrupt_before=["later"])
@@ -146,6 +154,25 @@ def test_entrypoints_take_any_json():
 def test_context_and_config_reach_nodes():
     options = ["--context", '{"user": 1}', "--config", '{"configurable": {"model": "m"}}']
     assert result("configured", *options)["value"] == ["m", {"user": 1}]
+
+
+def test_a_factory_gets_the_config():
+    assert result("made_for", "--config", '{"configurable": {"model": "big"}}') == {
+        "log": [],
+        "value": "Ymln",
+    }
+
+
+def test_the_database_is_the_store_too():
+    assert result("remembers", "--db", "threads.db", "--input", '{"n": 1}')["value"] is None
+    assert result("remembers", "--db", "threads.db", "--input", '{"n": 2}')["value"] == {"n": 1}
+
+
+def test_after_a_refused_answer_the_printed_command_has_one_that_fits():
+    run("typed", *KEPT, "--input", "{}")
+    refused = run("typed", *KEPT, "--resume", '"here"')
+    assert refused.returncode == 1
+    assert 'value: {"x": 0.0}' in follow(refused.stderr).stdout
 
 
 def test_json_has_the_result_alone():
@@ -289,6 +316,15 @@ def test_asks_at_a_terminal_without_a_database():
         terminal.expect("Answer (y/n): ", "maybe\n")
         terminal.expect("Answer (y/n): ", "No\n")
         terminal.expect('log: ["double", "Ada L"]\r\n  value: false')
+        assert terminal.process.wait(60) == 0
+
+
+def test_a_refused_answer_is_asked_for_again():
+    with Terminal("typed") as terminal:
+        terminal.expect("Answer (JSON or text): ", "here\n")
+        terminal.expect("was refused")
+        terminal.expect("Answer (JSON or text): ", '{"x": 2}\n')
+        terminal.expect('value: {"x": 2.0}')
         assert terminal.process.wait(60) == 0
 
 

@@ -190,6 +190,9 @@ def test_wrong_input(content, told):
         (["--db", "typo.db", "--thread", "t", "--resume", "1"], "no database file"),
         (["--db", "app.py"], "cannot open --db"),
         (["--db", "nowhere/threads.db"], "cannot open --db"),
+        (["--db", "sqlite:///typo.db"], "plain path"),
+        (["--db", "postgresql+psycopg://me:secret@127.0.0.1/x"], "postgresql+psycopg:// is not"),
+        (["--config", '{"recursion_limit": "5"}'], "without quotes"),
         (["--config", "[]"], "must be a JSON object"),
     ],
 )

@@ -1,5 +1,7 @@
 """The `foldgraph` command."""
 
+from typing import Annotated
+
 import typer
 
 from foldgraph._cli import check, draw, execute, importing, run, serve, threads, worker
@@ -13,6 +15,23 @@ app = typer.Typer(
 )
 for module in (run, serve, worker, check, draw, threads, importing, execute):
     app.add_typer(module.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"foldgraph {version('foldgraph')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from foldgraph._cli.reading import parse_json
 from foldgraph._cli.showing import in_full
 from foldgraph.types import Command, Interrupt
 
+_SAMPLES = {"boolean": True, "integer": 0, "number": 0, "array": [], "object": {}}
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
@@ -40,8 +41,18 @@ def ask(questions: Sequence[Interrupt]) -> Command[Any] | None:
 
 def sample_answer(questions: Sequence[Interrupt]) -> str:
     """JSON in the shape that `--resume` takes for these questions."""
-    samples = {each.id: True if _kind(each) == "boolean" else "ANSWER" for each in questions}
+    samples = {each.id: _sample(each.response_schema or {}) for each in questions}
     return to_json(samples if len(samples) > 1 else samples[questions[0].id])
+
+
+def _sample(schema: Any, depth: int = 3) -> Any:
+    if not isinstance(schema, dict):
+        return "ANSWER"
+    if isinstance(choices := schema.get("enum"), list) and choices:
+        return choices[0]
+    if isinstance(fields := schema.get("properties"), dict) and depth:
+        return {name: _sample(field, depth - 1) for name, field in fields.items()}
+    return _SAMPLES.get(str(schema.get("type")), "ANSWER")
 
 
 def _answer_to(question: Interrupt) -> Any:

@@ -71,6 +71,9 @@ def run(
     settings = {} if config is None else read_object(config, "--config")
     if not isinstance(configurable := settings.setdefault("configurable", {}), dict):
         fail('"configurable" in --config must be a JSON object.')
+    for name in ("recursion_limit", "max_concurrency"):
+        if type(most := settings.get(name, 1)) is not int or most < 1:
+            fail(f'"{name}" in --config must be a whole number of 1 or more, without quotes.')
     if "thread_id" in configurable:
         fail("name the thread with --thread, not in --config.")
 

@@ -55,7 +55,7 @@ class Session:
         """Run the graph with `given` as its input, and give the exit code."""
         self.may_ask &= sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         with readable_warnings(), contextlib.ExitStack() as cleanup:
-            self.graph = load_target(self.target).copy()
+            self.graph = load_target(self.target, self.config).copy()
             self._choose_saver(cleanup, is_new=not (given is None or isinstance(given, Command)))
             self._check(given)
             try:
@@ -72,7 +72,7 @@ class Session:
                     say(
                         "  Steps are stored in case the run pauses; --no-ask stores none.", err=True
                     )
-                self._offer_retry()
+                self._offer_retry(error)
                 return FAILED
 
     def _choose_saver(self, cleanup: contextlib.ExitStack, *, is_new: bool) -> None:
@@ -81,6 +81,7 @@ class Session:
             graph.checkpointer = None
         if self.db is not None:
             from foldgraph.checkpoint._opening import open_saver
+            from foldgraph.store._sql_store import SqlStore
 
             try:
                 graph.checkpointer = saver = cleanup.enter_context(
@@ -90,6 +91,8 @@ class Session:
             except Exception as error:
                 notes = getattr(error, "__notes__", ())
                 fail(" ".join([f"cannot open --db: {str(error).rstrip('.')}.", *notes]))
+            if graph.store is None:
+                graph.store = SqlStore(saver._sql_tables.database, None, None)
         elif graph.checkpointer is None:
             if self.thread is not None:
                 fail(f"--thread needs --db: {self.target} has no checkpointer to keep a thread in.")
@@ -124,7 +127,7 @@ class Session:
 
     def _until_done(self, given: Any) -> int:
         while True:
-            run = self._run(given)
+            run = self._run_until_answer_fits(given)
             if not (run.interrupts or self._stopped_early(run)):
                 self._show_result(run_output(run, False))
                 return DONE
@@ -140,6 +143,25 @@ class Session:
             print_json({INTERRUPT: []} | (output if isinstance(output, dict) else {}))
         self._show_pause(run.interrupts)
         return PAUSED
+
+    def _run_until_answer_fits(self, given: Any) -> Run:
+        while True:
+            try:
+                return self._run(given)
+            except Exception as error:
+                if not (self.may_ask and (questions := self._to_ask_again(error))):
+                    raise
+                say(fold(f"That answer was refused: {error}"), color="red", err=True)
+                try:
+                    given = ask(questions)
+                except EOFError:
+                    raise error from None
+
+    def _to_ask_again(self, error: Exception) -> Sequence[Interrupt]:
+        """The open questions, if `error` is Pydantic refusing an answer."""
+        if type(error).__name__ != "ValidationError":
+            return ()
+        return self.graph.get_state(self.config).interrupts
 
     def _run(self, given: Any) -> Run:
         on_loop = _needs_loop(self.graph, set())
@@ -184,10 +206,12 @@ class Session:
         else:
             self._offer("Paused at a breakpoint. To continue:", err=self.as_json)
 
-    def _offer_retry(self) -> None:
+    def _offer_retry(self, error: Exception) -> None:
         # The database may be what failed, and the run's error has been told already.
         with contextlib.suppress(Exception):
-            if self._is_kept() and self.graph.get_state(self.config).next:
+            if self._is_kept() and (questions := self._to_ask_again(error)):
+                self._offer("To answer again:", ["--resume", sample_answer(questions)], err=True)
+            elif self._is_kept() and self.graph.get_state(self.config).next:
                 self._offer("The finished steps are kept. To continue:", err=True)
 
     def _offer(self, title: str, more: Sequence[str] = (), *, err: bool) -> None:

@@ -9,7 +9,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
@@ -53,10 +53,10 @@ def load_targets(texts: list[str] | None) -> dict[str, Pregel[Any, Any, Any, Any
     return graphs
 
 
-def load_target(text: str) -> Pregel[Any, Any, Any, Any]:
+def load_target(text: str, config: Mapping[str, Any] | None = None) -> Pregel[Any, Any, Any, Any]:
     """The compiled graph that `text` names. Anything wrong ends the command with one line.
 
-    What the user's module prints as it loads goes to standard error.
+    A factory may ask for `config`. What the module prints as it loads goes to standard error.
     """
     if ":" not in text and not text.endswith(".py"):
         text = _from_project_file(text)
@@ -66,7 +66,7 @@ def load_target(text: str) -> Pregel[Any, Any, Any, Any]:
     is_file = where.endswith(".py") or "/" in where or os.sep in where
     with contextlib.redirect_stdout(sys.stderr):
         module = _import_file(Path(where)) if is_file else _import_module(where)
-        return _compiled(_look_up(module, where, name), text)
+        return _compiled(_look_up(module, where, name), text, config or {"configurable": {}})
 
 
 @contextlib.contextmanager
@@ -201,20 +201,20 @@ def _no_such_name(module: ModuleType, where: str, name: str) -> str:
     return f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}"
 
 
-def _compiled(found: Any, text: str) -> Pregel[Any, Any, Any, Any]:
+def _compiled(found: Any, text: str, config: Mapping[str, Any]) -> Pregel[Any, Any, Any, Any]:
     from foldgraph.graph import StateGraph
     from foldgraph.pregel import Pregel
 
     verb = "is"
     if callable(found) and not isinstance(found, Pregel | type):
-        found, verb = _call_factory(found, text), "returned"
+        found, verb = _call_factory(found, text, config), "returned"
     if isinstance(found, StateGraph):
         with _users_code(f"compiling {text}"):
             found = found.compile()
     if type(found).__module__.startswith("langgraph."):
         fail(
             f"{text} {verb} a LangGraph graph. Import from foldgraph instead, or put "
-            "`foldgraph exec -m` before this command."
+            "`foldgraph exec -m` before this whole command: foldgraph exec -m foldgraph ..."
         )
     if not isinstance(found, Pregel):
         kind = f"the class {found.__name__}" if isinstance(found, type) else type(found).__name__
@@ -222,7 +222,7 @@ def _compiled(found: Any, text: str) -> Pregel[Any, Any, Any, Any]:
     return found
 
 
-def _call_factory(factory: Any, text: str) -> Any:
+def _call_factory(factory: Any, text: str, config: Mapping[str, Any]) -> Any:
     with _users_code(f"inspecting {text}"):
         needed = [
             parameter.name
@@ -233,7 +233,7 @@ def _call_factory(factory: Any, text: str) -> Any:
     if needed not in ([], ["config"]):
         fail(f"{text} needs {listed(needed)}. Name a graph, or a function without arguments.")
     with _users_code(f"calling {text}"):
-        made = factory(config={"configurable": {}}) if needed else factory()
+        made = factory(config=config) if needed else factory()
         if inspect.iscoroutine(made):
             import asyncio
 

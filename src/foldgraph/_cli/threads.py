@@ -2,13 +2,14 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 import typer
 
 from foldgraph._cli import reports
-from foldgraph._cli.output import fail, print_json, say
+from foldgraph._cli.output import fail, fold, print_json, say
 from foldgraph._cli.values import Line, counted
 
 commands = typer.Typer()
@@ -35,7 +36,10 @@ def _one_line_errors() -> Iterator[None]:
     from foldgraph.errors import CorruptDataError, ThreadConflictError
 
     try:
-        yield
+        with warnings.catch_warnings(record=True) as caveats:
+            yield
+        for caveat in caveats:
+            say(fold(f"warning: {caveat.message}", rest="  "), color="yellow", err=True)
     except (CorruptDataError, ThreadConflictError) as error:
         fail(error, 1)
     except (LookupError, ValueError, OSError, ImportError) as error:

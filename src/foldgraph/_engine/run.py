@@ -140,7 +140,7 @@ class Run:
     def recursion_limit(self) -> int:
         limit = self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
         if not isinstance(limit, int | float) or limit < 1:
-            raise ValueError(f"recursion_limit must be at least 1, not {limit!r}")
+            raise ValueError(f"recursion_limit must be a number of at least 1, not {limit!r}")
         return int(min(limit, 2**62))
 
     @lazy

@@ -5,6 +5,7 @@ logic through `Database.offload`.
 """
 
 import os
+import re
 
 from foldgraph._sql.database import Database, Session, check_text
 from foldgraph._sql.opening import Opened
@@ -13,8 +14,14 @@ __all__ = ["Database", "Opened", "Session", "check_text", "is_postgres_url", "op
 
 
 def is_postgres_url(path_or_url: str | os.PathLike[str]) -> bool:
-    """Whether this names a PostgreSQL server and not a SQLite file."""
-    return os.fspath(path_or_url).startswith(("postgres://", "postgresql://"))
+    """Whether this names a PostgreSQL server and not a SQLite file. Other URLs are refused."""
+    url = re.match(r"([\w+]{2,})://", os.fspath(path_or_url))
+    if url and url[1] not in ("postgres", "postgresql"):
+        raise ValueError(
+            f"{url[0]} is not a kind of database that foldgraph opens. "
+            "Give the plain path of a SQLite file, or a postgresql:// URL."
+        )
+    return url is not None
 
 
 def open_database(path_or_url: str | os.PathLike[str]) -> Database:
