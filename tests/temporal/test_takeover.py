@@ -5,10 +5,11 @@ import time
 from itertools import pairwise
 
 import psycopg
+import pytest
 from langgraph_sdk import get_client
 
 from foldgraph.checkpoint.postgres import PostgresSaver
-from foldgraph.temporal import connect
+from foldgraph.temporal import RunError, connect
 from tests.temporal.graphs import STEPS, counting
 from tests.temporal.services import run, until
 
@@ -115,6 +116,29 @@ def test_an_attempt_that_was_given_up_loses_even_if_it_finishes_first(deployment
 
     second, state = run(scenario())
     assert [pid for _, pid in state["log"]] == [first.pid] * LAST_GATE + [second.pid]
+
+
+def test_an_attempt_that_was_given_up_commits_nothing_to_a_cancelled_run(deployment, journal):
+    first = deployment.worker().ready()
+
+    async def scenario():
+        async with connect(**deployment.keywords) as runs:
+            submitted = await runs.submit("counting", journal.input(gates=[2]), thread_id="t")
+            await until(lambda: journal.starts(2))
+            first.freeze()
+            await runs.cancel(submitted)
+            async with deployment.working({"counting": counting}):
+                with pytest.raises(RunError, match="was cancelled"):
+                    await runs.result(submitted)
+
+    run(scenario())
+    journal.open(2)
+    first.thaw()
+    first.process.terminate()
+    assert first.exit_code() == 0
+    with PostgresSaver.from_conn_string(deployment.db) as saver:
+        state = counting.compile(checkpointer=saver).get_state({"configurable": {"thread_id": "t"}})
+    assert len(state.values["log"]) == 2
 
 
 def test_sigterm_ends_a_worker_after_its_step_and_another_goes_on(deployment, journal):

@@ -52,6 +52,7 @@ _BEGIN = f"""UPDATE foldgraph_runs AS r SET status = 'running', attempt = attemp
             WHEN lost_at = {_NEWEST} THEN lost + 1 ELSE 1 END,
         lost_at = CASE status WHEN 'running' THEN {_NEWEST} END
     WHERE id = ? AND {UNFINISHED} RETURNING {_RUN_COLUMNS}"""
+_FENCE = "UPDATE foldgraph_threads SET revision = revision + 1, busy = 0 WHERE thread = ?"
 _DROP_EVENTS = "DELETE FROM foldgraph_run_events WHERE run = ?"
 _PAGE = 200
 
@@ -240,6 +241,9 @@ class Records:
             if won:
                 query = "UPDATE foldgraph_server_threads SET status = ? WHERE id = ?"
                 session.execute(query, (thread_status, run.thread))
+            if won and run.lost and status != "pending":
+                # The lost attempt may be alive, and this one may have ended without a commit.
+                session.execute(_FENCE, (run.thread,))
         return bool(won)
 
     def request_cancel(self, thread_id: str, run_id: str | None) -> list[str]:
