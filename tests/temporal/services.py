@@ -135,8 +135,10 @@ class Deployment:
 
     @asynccontextmanager
     async def working(self, graphs, **options):
-        """A worker in this process."""
+        """A worker in this process. If it fails, so does the block, which would wait for it."""
         task = asyncio.create_task(run_worker(graphs, **self.keywords | options))
+        block = asyncio.current_task()
+        task.add_done_callback(lambda _: task.cancelled() or block.cancel())
         try:
             yield
         finally:
