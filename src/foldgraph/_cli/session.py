@@ -104,6 +104,8 @@ class Session:
             if self._is_kept():
                 say(f"New thread {self.thread}", err=True)
         self.config["configurable"]["thread_id"] = self.thread
+        if ":" not in self.target:  # a name in the project file, which a server knows it by too
+            self.config["configurable"].setdefault("graph_id", self.target)
 
     def _check(self, given: Any) -> None:
         """Refuse what cannot work before any node has run."""

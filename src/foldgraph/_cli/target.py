@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldgraph._cli.output import describe_error, fail
+from foldgraph._cli.output import describe_error, fail, say
 from foldgraph._wording import did_you_mean, listed
 
 if TYPE_CHECKING:
@@ -35,6 +35,9 @@ Targets = Annotated[
 ]
 
 PROJECT_FILE = Path("langgraph.json")
+_FOR_ALL_RUNS: Mapping[str, Any] = {}
+"""Stands for the config when a graph is made once, and then given runs with any config."""
+
 _FORMS = "Give file.py:name, module:name, or a graph's name in langgraph.json."
 
 
@@ -49,7 +52,7 @@ def load_targets(texts: list[str] | None) -> dict[str, Pregel[Any, Any, Any, Any
         name = text.rpartition(":")[2]
         if name in graphs:
             fail(f"two graphs are called {name!r}. Rename one, or name them in {PROJECT_FILE}.")
-        graphs[name] = load_target(text)
+        graphs[name] = load_target(text, _FOR_ALL_RUNS)
     return graphs
 
 
@@ -66,7 +69,7 @@ def load_target(text: str, config: Mapping[str, Any] | None = None) -> Pregel[An
     is_file = where.endswith(".py") or "/" in where or os.sep in where
     with contextlib.redirect_stdout(sys.stderr):
         module = _import_file(Path(where)) if is_file else _import_module(where)
-        return _compiled(_look_up(module, where, name), text, config or {"configurable": {}})
+        return _compiled(_look_up(module, where, name), text, config)
 
 
 @contextlib.contextmanager
@@ -201,7 +204,9 @@ def _no_such_name(module: ModuleType, where: str, name: str) -> str:
     return f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}"
 
 
-def _compiled(found: Any, text: str, config: Mapping[str, Any]) -> Pregel[Any, Any, Any, Any]:
+def _compiled(
+    found: Any, text: str, config: Mapping[str, Any] | None
+) -> Pregel[Any, Any, Any, Any]:
     from foldgraph.graph import StateGraph
     from foldgraph.pregel import Pregel
 
@@ -222,7 +227,7 @@ def _compiled(found: Any, text: str, config: Mapping[str, Any]) -> Pregel[Any, A
     return found
 
 
-def _call_factory(factory: Any, text: str, config: Mapping[str, Any]) -> Any:
+def _call_factory(factory: Any, text: str, config: Mapping[str, Any] | None) -> Any:
     with _users_code(f"inspecting {text}"):
         needed = [
             parameter.name
@@ -232,8 +237,11 @@ def _call_factory(factory: Any, text: str, config: Mapping[str, Any]) -> Any:
         ]
     if needed not in ([], ["config"]):
         fail(f"{text} needs {listed(needed)}. Name a graph, or a function without arguments.")
+    if needed and config is _FOR_ALL_RUNS:
+        told = f"{text} is called once, so it never sees a run's config. Read that in the nodes."
+        say(f"warning: {told}", color="yellow", err=True)
     with _users_code(f"calling {text}"):
-        made = factory(config=config) if needed else factory()
+        made = factory(config=config or {"configurable": {}}) if needed else factory()
         if inspect.iscoroutine(made):
             import asyncio
 

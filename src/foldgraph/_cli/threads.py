@@ -177,10 +177,30 @@ def prune(
         if not (yes or _confirmed()):
             fail("nothing was deleted. Answer y, or pass --yes.", 1)
         with _one_line_errors():
-            plan = analysis.prune(db, [each.thread for each in plan], strategy=strategy)
+            ids = [each.thread for each in plan]
+            with _also_from_a_server(db, ids if delete else []):
+                plan = analysis.prune(db, ids, strategy=strategy)
         say(f"Deleted {counted(sum(each.deleted for each in plan), 'checkpoint')}.", err=as_json)
     if as_json:
         print_json(plan)
+
+
+@contextlib.contextmanager
+def _also_from_a_server(db: str, ids: list[str]) -> Iterator[None]:
+    """Around deleting threads: a server keeps their runs, with each one's input."""
+    from foldgraph._runs.records import Records
+    from foldgraph._sql import open_database
+
+    with contextlib.closing(open_database(db)) as database:
+        if not (ids and database.has_table("foldgraph_runs")):
+            yield
+            return
+        records = Records(database)
+        for busy in set(ids).intersection(records.threads_with_work()):
+            fail(f"thread {busy!r} has an unfinished run on a server. Cancel it first.", 1)
+        yield
+        for each in ids:
+            records.delete_thread(each)
 
 
 def _confirmed() -> bool:

@@ -21,7 +21,9 @@ commands = typer.Typer()
 
 @commands.command()
 def worker(
-    db: Annotated[str, typer.Option(help="The PostgreSQL URL that the servers have.")],
+    db: Annotated[
+        str, typer.Option(envvar="FOLDGRAPH_DB", help="The PostgreSQL URL that the servers have.")
+    ],
     targets: Targets = None,
     temporal: Annotated[
         str | None,
@@ -30,6 +32,9 @@ def worker(
     namespace: Annotated[str | None, typer.Option(help="Temporal's namespace.")] = None,
     task_queue: Annotated[str | None, typer.Option(help="Temporal's task queue.")] = None,
     concurrent_runs: Annotated[int, typer.Option(min=1, help="How many at once.")] = 256,
+    event_seconds: Annotated[
+        int, typer.Option(min=1, help="How long an ended run's stream is kept.")
+    ] = 3600,
 ) -> None:
     """Execute the runs that `serve --temporal` accepts."""
     import asyncio
@@ -47,6 +52,7 @@ def worker(
         namespace=namespace,
         task_queue=task_queue,
         concurrent_runs=concurrent_runs,
+        event_seconds=event_seconds,
     )
     try:
         asyncio.run(_until_signalled(work))

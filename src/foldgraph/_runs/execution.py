@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from typing import Any
 
@@ -143,6 +144,10 @@ async def _end(hub: Hub, run: RunRecord, status: str) -> bool:
     of_thread = "error"
     if status == "pending":
         of_thread = "interrupted"  # which shows if the run is cancelled before it goes on
+    elif status == "error" and len(hub.graphs) > 1:
+        # The run may have named the wrong graph. If the thread cannot be read, it still has to end.
+        with contextlib.suppress(Exception):
+            await hub.call(hub.restore_graph, run.thread)
     elif status != "error" and run.graph in hub.graphs:
         snapshot = await hub.graphs[run.graph].aget_state(
             {"configurable": {"thread_id": run.thread}}

@@ -15,6 +15,7 @@ from foldgraph._runs.records import Records, Refused, RunRecord, ThreadRecord
 from foldgraph._runs.request import RunRequest
 from foldgraph._sql import Database
 from foldgraph._wording import did_you_mean, listed
+from foldgraph.analysis._steps import progress
 from foldgraph.checkpoint._sql_saver import SqlSaver
 from foldgraph.errors import CorruptDataError, UnknownClassError
 from foldgraph.pregel import Pregel
@@ -23,6 +24,8 @@ from foldgraph.store.base import BaseStore
 
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
+
+_STATUS = {"done": "idle", "paused": "interrupted", "failed": "error"}
 
 
 class Runner(Protocol):
@@ -98,21 +101,31 @@ class Hub:
         return self.records.thread(thread_id)
 
     def adopt(self, thread_id: str | None = None) -> None:
-        """Take in the threads that other programs wrote: all, or this one. This blocks."""
-        for found in self.records.strangers(thread_id):
-            thread = ThreadRecord(found)
-            # One that cannot be read is still listed, and says why when it is opened.
-            with contextlib.suppress(CorruptDataError, UnknownClassError):
-                if entry := self.saver._archive.load(found, "").entry:
-                    head = entry.checkpoint
-                    thread.created = thread.updated = head.created / 1e6
-                    thread.status = "interrupted" if head.next else "idle"
-                    graph = head.full_metadata().get("graph_id")
-                    if not isinstance(graph, str) and len(self.graphs) == 1:
-                        [graph] = self.graphs
-                    if isinstance(graph, str):
-                        thread.graph, thread.metadata = graph, graph_metadata(graph)
-            self.records.add_thread(thread)
+        """Take in what other programs wrote to threads: all, or this one. This blocks."""
+        for found, revision in self.records.written_elsewhere(thread_id):
+            self.records.adopt(self._as_stored(found), revision)
+
+    def restore_graph(self, thread_id: str) -> None:
+        """Give a thread back to the graph of its newest checkpoint. This blocks."""
+        graph = self._as_stored(thread_id).graph
+        if graph and graph in self.graphs:
+            self.records.update_thread(thread_id, graph_metadata(graph), graph)
+
+    def _as_stored(self, thread_id: str) -> ThreadRecord:
+        """What a thread's newest checkpoint says of it."""
+        thread = ThreadRecord(thread_id)
+        # One that cannot be read is still listed, and says why when it is opened.
+        with contextlib.suppress(CorruptDataError, UnknownClassError):
+            if entry := self.saver._archive.load(thread_id, "").entry:
+                head = entry.checkpoint
+                thread.created = thread.updated = head.created / 1e6
+                thread.status = _STATUS[progress(head, entry.outcomes, False).status(False)]
+                graph = head.full_metadata().get("graph_id")
+                if not isinstance(graph, str) and len(self.graphs) == 1:
+                    [graph] = self.graphs
+                if isinstance(graph, str):
+                    thread.graph, thread.metadata = graph, graph_metadata(graph)
+        return thread
 
     async def accept(
         self, runner: Runner, graph: str, thread_id: str | None, request: RunRequest, most: int

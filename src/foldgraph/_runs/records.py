@@ -12,20 +12,21 @@ from typing import Any
 from foldgraph._sql import Database, Session
 from foldgraph.checkpoint._storage.sql_tables import write_in
 
-FORMAT = 2
+FORMAT = 1
 UNFINISHED = "status IN ('pending', 'running')"
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS foldgraph_server_threads (
         id {text} PRIMARY KEY, metadata {text} NOT NULL, graph {text}, status {text} NOT NULL,
         temporary {bigint} NOT NULL, created {real} NOT NULL, updated {real} NOT NULL,
-        runs {bigint} NOT NULL DEFAULT 0)""",
+        runs {bigint} NOT NULL DEFAULT 0, revision {bigint} NOT NULL DEFAULT -1)""",
     """CREATE TABLE IF NOT EXISTS foldgraph_runs (
         id {text} PRIMARY KEY, thread {text} NOT NULL, number {bigint} NOT NULL,
         graph {text} NOT NULL, request {text} NOT NULL, status {text} NOT NULL,
         created {real} NOT NULL, updated {real} NOT NULL, attempt {bigint} NOT NULL DEFAULT 0,
         first_revision {bigint}, cancelled {bigint} NOT NULL DEFAULT 0, error {text},
-        events {bigint} NOT NULL DEFAULT 0, expired {bigint} NOT NULL DEFAULT 0)""",
+        events {bigint} NOT NULL DEFAULT 0, expired {bigint} NOT NULL DEFAULT 0,
+        lost {bigint} NOT NULL DEFAULT 0, lost_at {text})""",
     """CREATE TABLE IF NOT EXISTS foldgraph_run_events (
         run {text} NOT NULL, number {bigint} NOT NULL, size {bigint} NOT NULL,
         name {text} NOT NULL, data {text} NOT NULL, PRIMARY KEY (run, number))""",
@@ -33,9 +34,6 @@ _SCHEMA = (
     f"CREATE INDEX IF NOT EXISTS foldgraph_runs_open ON foldgraph_runs (thread) WHERE {UNFINISHED}",
     "CREATE INDEX IF NOT EXISTS foldgraph_runs_kept ON foldgraph_runs (updated) WHERE expired = 0",
     "CREATE INDEX IF NOT EXISTS foldgraph_threads_by_age ON foldgraph_server_threads (created)",
-    # Format 2 adds these.
-    "ALTER TABLE foldgraph_runs ADD COLUMN lost {bigint} NOT NULL DEFAULT 0",
-    "ALTER TABLE foldgraph_runs ADD COLUMN lost_at {text}",
 )
 _THREADS = f"""SELECT id, metadata, graph,
     CASE WHEN EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = t.id AND {UNFINISHED})
@@ -52,6 +50,13 @@ _BEGIN = f"""UPDATE foldgraph_runs AS r SET status = 'running', attempt = attemp
             WHEN lost_at = {_NEWEST} THEN lost + 1 ELSE 1 END,
         lost_at = CASE status WHEN 'running' THEN {_NEWEST} END
     WHERE id = ? AND {UNFINISHED} RETURNING {_RUN_COLUMNS}"""
+_REVISION = "coalesce((SELECT revision FROM foldgraph_threads WHERE thread = s.id), -1)"
+_SET_STATUS = f"""UPDATE foldgraph_server_threads AS s SET status = ?, revision = {_REVISION}
+    WHERE id = ?"""
+_WRITTEN_ELSEWHERE = f"""SELECT thread, t.revision FROM foldgraph_threads AS t
+    LEFT JOIN foldgraph_server_threads AS s ON s.id = thread
+    WHERE t.revision <> coalesce(s.revision, -1) AND NOT EXISTS (
+        SELECT 1 FROM foldgraph_runs AS r WHERE r.thread = t.thread AND r.{UNFINISHED})"""
 _FENCE = "UPDATE foldgraph_threads SET revision = revision + 1, busy = 0 WHERE thread = ?"
 _DROP_EVENTS = "DELETE FROM foldgraph_run_events WHERE run = ?"
 _PAGE = 200
@@ -152,7 +157,9 @@ class Records:
     ) -> None:
         """Merge in `metadata`, and set what else is given."""
         with self.database.transaction() as session:
-            _update_thread(session, thread_id, metadata, graph, status, new_runs=0)
+            _update_thread(session, thread_id, metadata, graph, new_runs=0)
+            if status:
+                session.execute(_SET_STATUS, (status, thread_id))
 
     def delete_thread(self, thread_id: str) -> bool:
         """Delete a thread with its runs and checkpoints, unless a run would write it anew."""
@@ -168,14 +175,22 @@ class Records:
                 write_in(session, thread_id, revision, False, (), (), replace=True)
         return True
 
-    def strangers(self, thread_id: str | None) -> list[str]:
-        """Threads that have checkpoints but no row here: all of them, or the one with this id."""
-        query = """SELECT thread FROM foldgraph_threads
-            WHERE NOT EXISTS (SELECT 1 FROM foldgraph_server_threads WHERE id = thread)"""
+    def written_elsewhere(self, thread_id: str | None) -> list[tuple[str, int]]:
+        """Threads that no server wrote last, with their revisions: all, or the one with this id."""
         with self.database.snapshot() as session:
             if thread_id is None:
-                return [row[0] for row in session.execute(query)]
-            return [row[0] for row in session.execute(f"{query} AND thread = ?", (thread_id,))]
+                return session.execute(_WRITTEN_ELSEWHERE)
+            return session.execute(f"{_WRITTEN_ELSEWHERE} AND thread = ?", (thread_id,))
+
+    def adopt(self, thread: ThreadRecord, revision: int) -> None:
+        """Add a thread or update its status, as seen at `revision`, unless that is old news."""
+        with self.database.transaction() as session:
+            _add_thread(session, thread)
+            query = f"""UPDATE foldgraph_server_threads AS s SET status = ?, revision = ?,
+                    updated = CASE WHEN updated > ? THEN updated ELSE ? END
+                WHERE id = ? AND revision <> ? AND {_REVISION} = ?"""
+            seen = (thread.status, revision, thread.updated, thread.updated)
+            session.execute(query, (*seen, thread.id, revision, revision))
 
     def add_run(
         self, run: RunRecord, metadata: dict[str, Any], new_thread: ThreadRecord | None, most: int
@@ -184,7 +199,7 @@ class Records:
         with self.database.transaction() as session:
             if new_thread:
                 _add_thread(session, new_thread)
-            number = _update_thread(session, run.thread, metadata, run.graph, None, new_runs=1)
+            number = _update_thread(session, run.thread, metadata, run.graph, new_runs=1)
             earlier = _unfinished_runs(session, run.thread)
             strategy = run.request["multitask_strategy"]
             if earlier and strategy == "reject":
@@ -238,12 +253,11 @@ class Records:
                     WHERE id = ? AND attempt = ? AND {UNFINISHED} RETURNING 1""",
                 (status, run.error and json.dumps(run.error), time.time(), run.id, run.attempt),
             )
-            if won:
-                query = "UPDATE foldgraph_server_threads SET status = ? WHERE id = ?"
-                session.execute(query, (thread_status, run.thread))
             if won and run.lost and status != "pending":
                 # The lost attempt may be alive, and this one may have ended without a commit.
                 session.execute(_FENCE, (run.thread,))
+            if won:
+                session.execute(_SET_STATUS, (thread_status, run.thread))
         return bool(won)
 
     def request_cancel(self, thread_id: str, run_id: str | None) -> list[str]:
@@ -305,19 +319,13 @@ def _add_thread(session: Session, thread: ThreadRecord) -> bool:
 
 
 def _update_thread(
-    session: Session,
-    thread_id: str,
-    metadata: dict[str, Any],
-    graph: str | None,
-    status: str | None,
-    new_runs: int,
+    session: Session, thread_id: str, metadata: dict[str, Any], graph: str | None, new_runs: int
 ) -> int:
     """Gives the thread's count of runs. Its row stays locked until the transaction ends."""
     rows = session.execute(
         """UPDATE foldgraph_server_threads SET updated = ?, runs = runs + ?,
-            graph = coalesce(?, graph), status = coalesce(?, status)
-            WHERE id = ? RETURNING metadata, runs""",
-        (time.time(), new_runs, graph, status, thread_id),
+            graph = coalesce(?, graph) WHERE id = ? RETURNING metadata, runs""",
+        (time.time(), new_runs, graph, thread_id),
     )
     if not rows:
         raise _no_thread(thread_id)

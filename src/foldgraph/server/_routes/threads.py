@@ -153,7 +153,8 @@ def _listed_state(hub: Hub, thread: ThreadRecord) -> StateSnapshot:
 
 
 def _with_state(hub: Hub, thread_id: str) -> dict[str, Any]:
-    thread = hub.thread(thread_id)
+    hub.adopt(thread_id)
+    thread = hub.records.thread(thread_id)
     return _described(thread, latest_state(hub, thread))
 
 
