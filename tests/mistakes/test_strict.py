@@ -1,12 +1,15 @@
 """What only strict mode looks for."""
 
+import functools
 import operator
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypedDict
 
 import numpy as np
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 
 from foldgraph.channels import UntrackedValue
@@ -162,3 +165,29 @@ def test_correct_programs_pass():
     fanout = StateGraph(Typed).add_node("w", lambda arg: {"names": arg["name"]})
     fanout.add_conditional_edges(START, lambda state: [Send("w", {"name": n}) for n in "ab"])
     assert fanout.compile(strict=True).invoke({})["names"] == ["a", "b"]
+
+
+def test_objects_that_change_by_being_used_are_not_edited():
+    class Lazy:
+        @functools.cached_property
+        def words(self):
+            return ["a"]
+
+    graph = strict(lambda state: {"value": [state["value"].words, state["other"].invoke("q").text]})
+    given = {"value": Lazy(), "other": FakeListChatModel(responses=["one", "two"])}
+    assert graph.invoke(given)["value"] == [["a"], "one"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_shared"),
+    [
+        (lambda state: [["a"], ["b"]], False),
+        (lambda state: [["a"]] * 2, True),
+        (lambda state: [state["value"]], True),
+    ],
+)
+def test_editing_a_sends_argument_matters_only_if_it_is_shared(tags, is_shared):
+    graph = StateGraph(Box).add_node("w", lambda given: given["tags"].append("done"))
+    graph.add_conditional_edges(START, lambda state: [Send("w", {"tags": t}) for t in tags(state)])
+    with pytest.raises(StateWarning, match="in place") if is_shared else nullcontext():
+        assert graph.compile(strict=True).invoke({"value": ["a"]}) == {"value": ["a"]}

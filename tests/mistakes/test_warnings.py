@@ -9,10 +9,11 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.errors import GraphBubbleUp, GraphRecursionError, LimitExceededError, StateWarning
+from foldgraph.func import entrypoint, task
 from foldgraph.graph import END, START, Limits, MessagesState, StateGraph
 from foldgraph.reducers import append_unique, keep_last
 from foldgraph.types import Command, Overwrite, RetryPolicy, interrupt
@@ -316,3 +317,84 @@ def test_a_wrong_way_to_read_a_key_is_explained(node, note):
     with pytest.raises((AttributeError, KeyError)) as caught:
         chain(a=node).compile().invoke({"note": "n"})
     assert note in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("node", "found"),
+    [
+        (lambda state: {"calls": state["calls"] + 1}, [("state-echo", "a", "calls")]),
+        (lambda state: {"calls": state.get("calls", 0) + 1}, [("state-echo", "a", "calls")]),
+        (lambda state: {"calls": 2 if state["calls"] else 0}, []),
+        (lambda state: {"calls": len(state) + 0, "note": str(state["calls"] + 5)}, []),
+        (lambda state: {"calls": 1, "note": str(state["calls"] + 1)}, []),
+    ],
+)
+def test_counting_up_a_key_that_adds(node, found):
+    assert reported(lambda: chain(a=node).compile().invoke({"calls": 1}))[1] == found
+
+
+@pytest.mark.parametrize(
+    ("node", "found"),
+    [
+        (
+            lambda state: Command(graph=Command.PARENT, update={"log": state["log"] + ["b"]}),
+            [("state-echo", "child", "log")],
+        ),
+        (lambda state: Command(graph=Command.PARENT, update={"log": ["a", "b"]}), []),
+    ],
+)
+def test_a_handoff_that_repeats_the_list(node, found):
+    graph = chain(child=chain(a=node).compile()).compile()
+    assert reported(lambda: graph.invoke({"log": ["a"]}))[1] == found
+
+
+def test_an_edit_with_a_snapshots_values():
+    graph = chain(a=lambda state: None).compile(InMemorySaver())
+    graph.invoke({"log": ["a", "b"]}, THREAD)
+    assert reported(lambda: graph.update_state(THREAD, {"log": ["a"]}))[1] == []
+    found = reported(lambda: graph.update_state(THREAD, graph.get_state(THREAD).values))[1]
+    assert found == [("state-echo", "a", "log")]
+
+
+def test_a_misspelt_attribute_of_a_returned_dataclass():
+    @dataclass
+    class Order:
+        total: int = 0
+
+    def node(state):
+        state.totl = state.scratch = 1
+        return state
+
+    graph = chain(Order, a=node).compile()
+    assert reported(lambda: graph.invoke({}))[1] == [("unknown-key", "a", "totl")]
+
+
+def test_a_dumped_computed_field_is_no_unknown_key():
+    class Text(BaseModel):
+        text: str
+
+        @computed_field
+        def size(self) -> int:
+            return len(self.text)
+
+    graph = chain(Text, a=lambda state: state.model_dump()).compile()
+    assert reported(lambda: graph.invoke(Text(text="a").model_dump())) == ({"text": "a"}, [])
+
+
+def test_new_input_drops_an_entrypoints_question():
+    workflow = entrypoint(InMemorySaver())(lambda given: interrupt("ok?"))
+    workflow.invoke(1, THREAD)
+    [(name, _, _)] = reported(lambda: workflow.invoke(2, THREAD))[1]
+    assert name == "dropped-interrupt"
+
+
+def test_catching_the_first_of_several_task_errors_is_enough():
+    @entrypoint()
+    def workflow(given):
+        futures = [task(lambda: 1 / 0)() for _ in range(2)]
+        try:
+            return [each.result() for each in futures]
+        except ZeroDivisionError:
+            return "fallback"
+
+    assert reported(lambda: workflow.invoke(1)) == ("fallback", [])

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
+from importlib import import_module
 from typing import Annotated, TypedDict
 
 import pytest
@@ -14,7 +15,7 @@ from langchain_core.messages import AIMessage
 from langgraph import func
 from langgraph.checkpoint import postgres, sqlite
 from langgraph.store.sqlite import SqliteStore as TheirStore
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 from typer.testing import CliRunner
 
 from foldgraph._cli import app
@@ -298,6 +299,24 @@ def test_objects_of_a_scripts_classes_need_the_graph(tmp_path, switch):
     python(*under, "-m", "foldgraph", "import", "app.db", "--graph", "shop.py:builder")
     (tmp_path / "shop.py").write_text(APP.format("foldgraph"))
     assert python("shop.py") == before == "{'order': Order(items=[Item(n=1)]), 'item': Item(n=2)}\n"
+
+
+def test_what_a_pydantic_subgraph_wrote_before_its_pause_reaches_the_parent(path):
+    class Child(BaseModel):
+        note: str
+
+    def build(package, saver):
+        graphs, types = (import_module(f"{package}.{name}") for name in ("graph", "types"))
+        nodes = [("write", lambda s: {"note": "new"}), ("ask", lambda s: types.interrupt("?"))]
+        child = graphs.StateGraph(Child).add_sequence(nodes).set_entry_point("write").compile()
+        parent = graphs.StateGraph(TypedDict("Parent", {"note": str})).add_node("child", child)
+        return parent.set_entry_point("child").compile(saver)
+
+    with their_saver(path) as theirs:
+        build("langgraph", theirs).invoke({"note": "old"}, THREAD)
+    run_import(path)
+    with open_saver(path, create=False) as saver:
+        assert build("foldgraph", saver).invoke(Command(resume={}), THREAD) == {"note": "new"}
 
 
 def test_the_store_comes_along(path):

@@ -376,3 +376,29 @@ def test_a_model_validator_does_not_pile_up_from_step_to_step(mode):
 
     result = chain(Walk, a=look, b=look, c=look).compile().invoke({"path": "p"})
     assert result == {"path": "p", "seen": ["p/"] * 3}
+
+
+def test_a_validator_that_compares_fields_sees_a_write_to_the_other():
+    class Range(BaseModel):
+        low: int
+        high: int
+
+        @pydantic.field_validator("high")
+        @classmethod
+        def above(cls, value, info):
+            assert value > info.data["low"], "high must exceed low"
+            return value
+
+    with raises(ValidationError, "must exceed", "'a' wrote to 'low'"):
+        single(Range, write(low=20)).compile().invoke({"low": 1, "high": 5})
+
+
+def test_a_validator_of_a_reduced_key_does_not_compound():
+    class Notes(BaseModel):
+        notes: Annotated[
+            list[Annotated[str, AfterValidator(lambda s: f"- {s}")]], operator.add
+        ] = []
+        seen: list = []
+
+    graph = chain(Notes, a=write(notes=["b"]), b=lambda state: {"seen": state.notes}).compile()
+    assert graph.invoke({"notes": ["a"]}) == {"notes": ["a", "b"], "seen": ["- a", "- b"]}

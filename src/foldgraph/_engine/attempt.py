@@ -129,7 +129,7 @@ async def _route(task: Task, result: Any, on_loop: bool) -> None:
         # Nothing else can write in this step, so this fold is the step's: reducers run once.
         state = task.folded = run.fold([task])
     else:
-        state = run.state.preview(task, run.step)
+        state = run.state.preview(task, run.step, run.spares)
     routed: list[str | Send] = []
     for router in task.acting.routers:
         given = _router_input(task, router, state, result)

@@ -6,16 +6,13 @@ double it: `add_messages`, for one, takes the same messages twice without harm.
 
 from __future__ import annotations
 
-import dis
-import functools
-import inspect
-from collections.abc import Iterator
-from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from foldgraph._engine.bytecode import added_to, code_of, reads_key
 from foldgraph._engine.findings import report
 from foldgraph._state.copying import same
 from foldgraph._state.fold import State
+from foldgraph._wording import caller_place
 
 if TYPE_CHECKING:
     from foldgraph._engine.task import Task
@@ -45,12 +42,25 @@ def note_echoes(task: Task, given: Any, result: Any) -> None:
             continue
         if task.subgraph and _passed_through_subgraph(task, key, write, held):
             by_subgraph = True
-        elif _made_from(task, key, write, _seen(given, key), given, result):
+        elif (task.passed_up and _handed_off(task, key, write, held)) or _made_from(
+            task, key, write, _seen(given, key), given, result
+        ):
             by_subgraph = False
         else:
             continue
         kept = list(held) if type(held) is list else held
         run.echoes = (*run.echoes, Echo(task, key, kept, write, by_subgraph))
+
+
+def edit_echoes(task: Task) -> tuple[Echo, ...]:
+    """The writes of `update_state` that repeat a list, as a snapshot's values do."""
+    values, accumulating = task.run.state.values, task.run.plan.layout.accumulating
+    return tuple(
+        Echo(task, key, list(held), write, by_subgraph=False)
+        for key, write in task.writes
+        if key in accumulating and type(held := values.get(key)) is type(write) is list
+        if len(held) > 1 and same(write[: len(held)], held) and len(set(map(repr, held))) > 1
+    )
 
 
 def report_echoes(echoes: tuple[Echo, ...], after: State) -> None:
@@ -67,11 +77,13 @@ def report_echoes(echoes: tuple[Echo, ...], after: State) -> None:
             )
         else:
             fix = 'Return only what is new, or add the subgraph as a node with merge="changes".'
+        who, place = f"node {task.name!r}", task.acting.place
+        if task.prepared:
+            who, place = "update_state", caller_place()
         text = (
-            f"node {task.name!r} handed back the {echo.key!r} that it was given, and the reducer "
+            f"{who} handed back the {echo.key!r} that it was given, and the reducer "
             f"added it again, so {echo.held!r:.60} is now counted twice. {fix}"
         )
-        place = task.acting.place
         report(task.run, "state-echo", text, place=place, node=task.name, key=echo.key)
 
 
@@ -81,7 +93,7 @@ def _seen(given: Any, key: str) -> Any:
 
 def _passed_through_subgraph(task: Task, key: str, write: Any, held: Any) -> bool:
     child = task.subgraph
-    if child is None or child.changes is not None or key not in child.plan.input.key_set:
+    if child is None or task.acting.passes_changes or key not in child.plan.input.key_set:
         return False
     returned = child.state.values.get(key) is write
     if not (returned and same(_seen(child.given, key), held)):
@@ -91,12 +103,24 @@ def _passed_through_subgraph(task: Task, key: str, write: Any, held: Any) -> boo
     return key in child.plan.layout.accumulating or same(write, held)
 
 
+def _handed_off(task: Task, key: str, write: Any, held: Any) -> bool:
+    """Whether a subgraph's `Command.PARENT` was built on the list that the subgraph was given."""
+    child = task.subgraph
+    if child is None or type(held) is not list or not same(write[: len(held)], held):
+        return False
+    codes = (code for node in child.plan.nodes.values() for code in code_of(node.bound))
+    return same(_seen(child.given, key), held) and any(reads_key(code, key) for code in codes)
+
+
 def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: Any) -> bool:
     if type(seen) is not type(write) or not seen:
         return False
     if type(write) is not list:
         # Equal numbers and short strings are one object anyway, so identity proves nothing alone.
-        return write is seen and (result is given or _spreads(result, given))
+        if write is seen:
+            return result is given or _spreads(result, given)
+        added = (each for code in code_of(task.acting.bound) for each in added_to(code, key))
+        return any(type(each) is type(seen) and seen + each == write for each in added)
     if write is seen:
         return True
     if len(write) < len(seen):
@@ -104,11 +128,13 @@ def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: 
     if all(a is b for a, b in zip(write, seen, strict=False)):
         # One constant written twice, as a loop may, is the same object too.
         could_be_constant = len(write) == 1 and isinstance(write[0], str | int)
-        if not could_be_constant and any(_reads(code, key) for code in _code_of(task.acting.bound)):
+        if not could_be_constant and any(
+            reads_key(code, key) for code in code_of(task.acting.bound)
+        ):
             return True
     if not (isinstance(result, dict) and result.keys() >= task.node.view.key_set & _keys(given)):
         return False
-    copies = any(_COPYING.intersection(code.co_names) for code in _code_of(task.acting.bound))
+    copies = any(_COPYING.intersection(code.co_names) for code in code_of(task.acting.bound))
     return copies and same(write[: len(seen)], seen)
 
 
@@ -121,29 +147,6 @@ def _spreads(result: Any, given: Any) -> bool:
     if not (type(result) is dict and type(given) is dict and given.keys() <= result.keys()):
         return False
     return any(result[key] is value for key, value in given.items() if type(value) in (list, dict))
-
-
-def _code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
-    """The code of a node, and of the global functions that it names."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    function = inspect.unwrap(function if inspect.isroutine(function) else type(function).__call__)
-    if code := getattr(function, "__code__", None):
-        yield code
-        for named in map(function.__globals__.get, code.co_names) if depth else ():
-            if inspect.isfunction(named):
-                yield from _code_of(named, depth - 1)
-
-
-@functools.lru_cache(1024)
-def _reads(code: CodeType, key: str) -> bool:
-    """Whether this code reads `key`, so that items which a write shares are no coincidence."""
-    steps = list(dis.get_instructions(code))
-    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-        subscripted = after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
-        if step.argval == key and (subscripted or before.argval == "get" or "ATTR" in step.opname):
-            return True
-    return False
 
 
 def _doubled(echo: Echo, now: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+from foldgraph._engine.echoes import edit_echoes, report_echoes
 from foldgraph._engine.opening import begin_empty
 from foldgraph._engine.perform import perform
 from foldgraph._engine.questions import report_dropped
@@ -80,7 +81,9 @@ async def _superstep(
                 task.writes = [write for write in task.writes if write[0] not in replaced]
             tasks = [*finished, *tasks]
             tasks.sort(key=lambda task: -1 if task.position is None else task.position)
+        echoes = tuple(echo for task in tasks if task.prepared for echo in edit_echoes(task))
         run.state = run.state.fold(tasks, run.step)
+        report_echoes(echoes, run.state)
         if run.changes is not None:
             run.changes += [write for task in tasks for write in task.writes]
         ran = {task.node.name for task in tasks if named}

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from foldgraph._engine import events
+from foldgraph._engine.defaults import starting_state
 from foldgraph._engine.results import input_writes, validated_fields
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
-from foldgraph._state.fold import State
 from foldgraph.errors import EmptyInputError
 from foldgraph.types import Command
 
@@ -35,7 +35,7 @@ def begin_empty(run: Run, given: Any) -> None:
             f"Received no input for __start__, and {stored or 'the graph has no checkpointer'} "
             "to continue from. Pass a dict of keys; it may be empty."
         )
-    run.state = State.restore(run.plan.layout, {})
+    run.state = starting_state(run, {}, given)
     run.frontier = _NOTHING_DUE
     run.step = -1
     run.last_step = run.recursion_limit

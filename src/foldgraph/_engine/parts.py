@@ -98,10 +98,12 @@ class Parts:
                 concurrent.futures.wait(works)
         finally:
             self._threads.shutdown(wait=False, cancel_futures=True)
+        # One that reads results in turn stops at the first error, and has handled them all.
+        handled = any(part.failed and future.was_read for part, future, _ in self._calls)
         for part, future, _ in self._calls:
             if part.failed and not future.was_read and future.done():
                 future.exception()  # or asyncio would log it
-                if error is None:
+                if error is None and not handled:
                     _report_unread(self._caller, part)
         if error is not None and not isinstance(error, GraphInterrupt):
             return

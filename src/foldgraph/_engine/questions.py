@@ -82,6 +82,9 @@ def warn_once_input_is_taken(run: Run, abandoned: Sequence[Task], busy: bool) ->
     if not abandoned:
         return
     place = caller_place()
+    if run.plan.start.callee:  # an entrypoint, whose one step ends only with the run
+        report_dropped(run, abandoned, "new input", place, busy=busy)
+        return
 
     def warn(start: Task) -> None:
         start.rejected = True

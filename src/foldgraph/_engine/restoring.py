@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from foldgraph._codec import decode
+from foldgraph._engine.defaults import starting_state
 from foldgraph._engine.findings import report
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
-from foldgraph._state.fold import State, Write
+from foldgraph._state.fold import Write
 from foldgraph._wording import listed, nearest, schema_name
 from foldgraph.checkpoint._storage.archive import Entry
 from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Checkpoint
@@ -36,7 +37,7 @@ def restore(run: Run, entry: Entry, *, is_head: bool) -> list[Task]:
         values.update(known_writes(run, pending.writes))
     for validator, owned in run.plan.layout.owners:
         values |= validator.conformed(values, owned)
-    run.state = State.restore(run.plan.layout, values)
+    run.state = starting_state(run, values)
     if pending:
         run.frontier = extended(run.plan, run.frontier, _targets(run, pending.commanded))
     if pending and pending.by:  # from LangGraph, which stores the writes unfolded
@@ -46,7 +47,9 @@ def restore(run: Run, entry: Entry, *, is_head: bool) -> list[Task]:
         recorder.edit = Outcome(commanded=pending.commanded)
         recorder.add_edit(())
     if run.changes is not None:
-        run.changes = _pairs(run, checkpoint, CHANGES)
+        # An imported subgraph has no such record, so any of its keys may have been written.
+        known = CHANGES in checkpoint.image or (run.caller and run.caller.acting.passes_changes)
+        run.changes = _pairs(run, checkpoint, CHANGES) if known else None
     tasks = run.make_tasks()
     if run.plan.renamed:
         _keep_former_names(run, checkpoint, tasks)

@@ -245,6 +245,7 @@ def _pairs(run: Run, update: Any, subject: str) -> list[Write]:
         ]
     elif dataclasses.is_dataclass(update) and not isinstance(update, type):
         pairs = [(field.name, getattr(update, field.name)) for field in dataclasses.fields(update)]
+        pairs += _misspelt_attributes(update)
         chosen = ()
     else:
         example = next(iter(layout.fields))
@@ -256,9 +257,23 @@ def _pairs(run: Run, update: Any, subject: str) -> list[Write]:
     return [pair for pair in pairs if pair[0] in chosen or not _is_own_start(run, *pair)]
 
 
+def _misspelt_attributes(instance: Any) -> list[Write]:
+    """What was assigned to a dataclass under a name that is close to a field's."""
+    cls, fields = type(instance), instance.__dataclass_fields__
+    if hasattr(cls, "__post_init__") or not cls.__dataclass_params__.init:
+        return []  # it may set attributes of its own
+    return [
+        (name, value)
+        for name, value in getattr(instance, "__dict__", {}).items()
+        if not (name in fields or name[0] == "_" or hasattr(cls, name)) and nearest(name, fields)
+    ]
+
+
 def _is_own_start(run: Run, key: str, value: Any) -> bool:
     field = run.plan.layout.fields.get(key)
     if field is None or field.reducer is None or field.default is None:
+        return False
+    if key in run.undefaulted and run.step < 0:
         return False
     return same(value, field.default()) and not same(value, field.channel.checkpoint())
 
@@ -266,14 +281,14 @@ def _is_own_start(run: Run, key: str, value: Any) -> bool:
 def _sort_keys(
     run: Run, pairs: Iterable[Write], allowed: Collection[str]
 ) -> tuple[list[Write], list[Any]]:
-    """The writes to `allowed` keys, and the other keys. Managed keys belong to neither."""
+    """The writes to `allowed` keys, and the other keys. Derived keys belong to neither."""
     layout = run.plan.layout
     writes, unknown = [], []
     for key, value in pairs:
         key = layout.aliases.get(key, key)
         if key in allowed:
             writes.append((key, value))
-        elif key not in layout.managed and key != "__interrupt__":
+        elif not (key in layout.managed or key in layout.computed or key == "__interrupt__"):
             unknown.append(key)
     return writes, unknown
 

@@ -46,6 +46,8 @@ class Run:
         echoes: The present step's writes that repeat the state.
         resuming: Whether the present step was loaded from the thread, and may be partly done.
         remembers: Whether, as a subgraph, it keeps its state from one call to the next.
+        undefaulted: The reduced keys that began empty, as the input brings their default.
+        send_parts: In strict mode, how many of a step's `Send`s and its state hold each object.
         changes: The writes so far, if it has to pass up only those.
         live: Whether a reader may get chunks in the middle of a task.
         spare: An answer that is for whichever question comes, and the id that it also has.
@@ -71,7 +73,9 @@ class Run:
     recorder: Recorder | None = None
     bounds: Bounds | None = None
     step_timeout: float | None = None
+    send_parts: tuple[Frontier, Mapping[int, int]] | None = None
     remembers = False
+    undefaulted: tuple[str, ...] = ()
     changes: list[Write] | None = None
     output_keys: str | Sequence[str] | None = None
     pause_before: Collection[str] = ()
@@ -150,6 +154,11 @@ class Run:
             return ""
         ns = f"{self.caller.ns}|{self.call_number}" if self.call_number else self.caller.ns
         return without_task_ids(ns) if self.remembers else ns
+
+    @lazy
+    def spares(self) -> list[Any]:
+        """The copies that `State.preview` can use again."""
+        return []
 
     @lazy
     def path(self) -> tuple[str, ...]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.findings import is_silenced, report
 from foldgraph._state.copying import detached
-from foldgraph._state.fingerprint import fingerprint, first_edit
+from foldgraph._state.fingerprint import fingerprint, first_edit, parts_of
 from foldgraph._state.fold import State
 from foldgraph._state.schema import ROOT, Field, is_model
 from foldgraph._wording import Place, function_place, listed, schema_name, type_name
@@ -36,7 +37,8 @@ def watch_edits(task: Task, given: Any, reader: str, place: Place) -> Callable[[
 
     def compare(result: Any) -> None:
         for key, value in watched.items():
-            if (path := first_edit(before[key], fingerprint(value))) is not None:
+            path = first_edit(before[key], fingerprint(value))
+            if path is not None and not _is_its_own(task, key):
                 beside = " (or a node beside it)" if "." in path and not task.alone else ""
                 text = (
                     f"{reader}{beside} edited {_spelt(key)}{path} in place. That bypasses the "
@@ -56,6 +58,18 @@ def watch_edits(task: Task, given: Any, reader: str, place: Place) -> Callable[[
                     report(run, "in-place-edit", text, place=place, node=task.name, key=key)
 
     return compare
+
+
+def _is_its_own(task: Task, key: Any) -> bool:
+    """Whether this entry was made for the task's `Send` alone, so that an edit reaches nobody."""
+    run = task.run
+    if task.send is None or task.position is None:
+        return False
+    if run.send_parts is None or run.send_parts[0] is not run.frontier:
+        holders = [run.state.values, run.given, *(send.arg for send in run.frontier.sends)]
+        run.send_parts = run.frontier, Counter(part for each in holders for part in parts_of(each))
+    holders_of = run.send_parts[1]
+    return all(holders_of[part] < 2 for part in parts_of(_entries(task.send.arg).get(key)))
 
 
 def _entries(given: Any) -> dict[Any, Any]:

@@ -37,6 +37,26 @@ def _detached(value: Any, copies: dict[int, Any], objects: bool) -> Any:
         return value
 
 
+class Spare:
+    """A deep copy that can tell whether it has been edited. `==` may be blind to that."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = detached(value)
+        self._made = self._image()
+
+    def is_whole(self) -> bool:
+        """Whether it is known to be as it was made."""
+        return self._made is not None and self._image() == self._made
+
+    def _image(self) -> bytes | None:
+        import pickle  # only as a quick walk: the bytes are never loaded
+
+        try:
+            return pickle.dumps(self.value)
+        except Exception:
+            return None
+
+
 def same(one: Any, other: Any) -> bool:
     """Whether two values are known to be equal. Arrays, for one, refuse to say."""
     try:

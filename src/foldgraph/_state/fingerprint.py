@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import sys
 from collections import deque
 from collections.abc import Iterable
@@ -23,6 +24,18 @@ class _Parts(dict[str, Any]):
 def fingerprint(value: Any) -> Any:
     """What `value` holds now, for `first_edit` to compare."""
     return _fingerprint(value, {}, 0)
+
+
+def parts_of(value: Any) -> set[int]:
+    """The ids of `value` and of all in it that could be edited."""
+    found: dict[int, Any] = {}
+    waiting = [value]
+    while waiting:
+        each = waiting.pop()
+        if type(each) not in _ATOMS and type(each) is not float and id(each) not in found:
+            found[id(each)] = each
+            waiting += [part for _, part in _parts(each) or ()]
+    return set(found)
 
 
 def first_edit(before: Any, after: Any) -> str | None:
@@ -68,17 +81,25 @@ def _parts(value: Any) -> Iterable[tuple[str, Any]] | None:
         return [(f"[{key!r}]", part) for key, part in list(value.items())]
     if isinstance(value, list | tuple | deque):
         return [(f"[{at}]", part) for at, part in enumerate(list(value))]
-    if isinstance(value, type | enum.Enum) or callable(value):
-        return None
+    if isinstance(value, type | enum.Enum) or callable(value) or hasattr(type(value), "ainvoke"):
+        return None  # the last is a chat model or the like, and keeps count as it works
     if dataclasses.is_dataclass(value):
         names: Iterable[str] = [field.name for field in dataclasses.fields(value)]
     elif hasattr(type(value), "model_fields"):
         names = type(value).model_fields
     elif isinstance(value, SimpleNamespace) or _is_users(type(value)):
-        names = [name for name in getattr(value, "__dict__", ()) if not name.startswith("_")]
+        names = [
+            name
+            for name in getattr(value, "__dict__", ())
+            if not (name.startswith("_") or _is_cached(type(value), name))
+        ]
     else:
         return None
     return [(f".{name}", getattr(value, name, None)) for name in names]
+
+
+def _is_cached(cls: type, name: str) -> bool:
+    return isinstance(getattr(cls, name, None), functools.cached_property)
 
 
 def _is_users(cls: type) -> bool:

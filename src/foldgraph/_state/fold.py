@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
-from foldgraph._state.copying import detached, same
+from foldgraph._state.copying import Spare, detached, same
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT
 from foldgraph._wording import listed, schema_name, type_name
@@ -106,22 +107,41 @@ class State:
             after._validate(writers, step)
         return after
 
-    def preview(self, writer: Writer, step: int) -> State:
-        """The state after `writer` alone, leaving this state and its writes fit to fold again."""
-        risky = self.layout.impure.intersection(key for key, _ in writer.writes)
-        risky |= self.layout.impure & self.channels.keys()
-        if not risky:
+    def preview(self, writer: Writer, step: int, spares: list[tuple[State, Any]]) -> State:
+        """The state after `writer` alone, leaving this state and its writes fit to fold again.
+
+        A reducer that may edit its value is first tried on a deep copy. That is dear, so a copy
+        that stayed whole goes into `spares`, for the step's other tasks.
+        """
+        impure = self.layout.impure
+        risky = impure.intersection(key for key, _ in writer.writes)
+        if not (risky or impure & self.channels.keys()):
             return self.fold([writer], step)
-        spare = State(self.layout, self.values.copy(), self.channels.copy())
-        for key in risky:
-            if key in spare.channels:
-                spare.channels[key] = detached(spare.channels[key])
-            elif key in spare.values:
-                spare.values[key] = detached(spare.values[key])
+        copies: dict[str, Spare] = {}
+        with suppress(IndexError):  # popping is atomic, so no two threads hold one copy
+            owner, kept = spares.pop()
+            copies = kept if owner is self else copies
+        held = {key: self.values[key] for key in risky - self.channels.keys() if key in self.values}
+        copies |= {key: Spare(value) for key, value in held.items() if key not in copies}
+        tried = self._fold_apart(writer, step, risky, {key: copies[key].value for key in held})
+        if not (held and all(copies[key].is_whole() for key in held)):
+            return tried
+        spares.append((self, copies))
+        return self._fold_apart(writer, step, risky, held)  # `tried` shares items with `copies`
+
+    def _fold_apart(
+        self, writer: Writer, step: int, risky: Collection[str], values: Mapping[str, Any]
+    ) -> State:
+        """Fold copies of the `risky` writes into containers of their own for `values`."""
+        apart = State(self.layout, self.values.copy(), self.channels.copy())
+        for key, value in values.items():
+            apart.values[key] = value.copy() if type(value) in (list, dict, set) else value
+        for key in self.layout.impure & self.channels.keys():
+            apart.channels[key] = detached(apart.channels[key])
         writes = writer.writes
         writer.writes = [(key, detached(value) if key in risky else value) for key, value in writes]
         try:
-            return spare.fold([writer], step)
+            return apart.fold([writer], step)
         finally:
             writer.writes = writes
 

@@ -80,6 +80,15 @@ class Layout:
         self._validators: dict[Any, Validator] = {}
         for name, field in self.fields.items():
             self._add(name, field)
+        self.defaulted = [
+            field for name, field in self.fields.items() if field.default and name in self.folds
+        ]
+        self.computed = {
+            name
+            for field in self.fields.values()
+            if is_model(field.schema)
+            for name in field.schema.model_computed_fields
+        }
         owners: dict[Any, set[str]] = {}
         for name, field in self.fields.items():
             if is_model(field.schema) or hasattr(field.schema, "__pydantic_validator__"):
@@ -113,7 +122,11 @@ class Layout:
         from foldgraph._state.validation import DataclassValidator, Validator
 
         if model not in self._validators:
-            self._validators[model] = (Validator if is_model(model) else DataclassValidator)(model)
+            self._validators[model] = (
+                Validator(model, self.accumulating)
+                if is_model(model)
+                else DataclassValidator(model)
+            )
         return self._validators[model]
 
     def prepared(self, key: str, write: Any) -> Any:

@@ -29,7 +29,7 @@ _QUALIFIERS = (typing.Required, typing.NotRequired, typing_extensions.ReadOnly, 
 
 @dataclass(slots=True)
 class Field:
-    """One key, as one schema declares it."""
+    """One key, as one schema declares it. `in_class` says that `default` is its class's own."""
 
     name: str
     schema: Any
@@ -38,6 +38,7 @@ class Field:
     default: Callable[[], Any] | None = None
     managed: Callable[[int], Any] | None = None
     aliases: tuple[str, ...] = ()
+    in_class: bool = False
 
     @property
     def reducer(self) -> Callable[..., Any] | None:
@@ -161,6 +162,7 @@ def _adopt_default(field: Field, value: Any, factory: Callable[[], Any] | None) 
             field.default = functools.partial(copy.deepcopy, value)
     elif field.reducer or factory not in (list, dict, set, tuple, str, int):
         field.default = factory
+    field.in_class = field.default is not None
 
 
 def _field(name: str, schema: Any, hint: Any) -> Field:

@@ -11,6 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     PydanticUserError,
@@ -20,7 +21,7 @@ from pydantic import (
     field_validator,
 )
 
-from foldgraph._state.copying import same
+from foldgraph._state.copying import detached, same
 from foldgraph._state.schema import Viewed
 from foldgraph.channels.base import MISSING
 
@@ -32,10 +33,20 @@ class Validator:
     """Validates a model while trusting the fields that did not change.
 
     Field validators need not be idempotent (one that splits a string can't take its own list),
-    so a value that passed once must not go through them again.
+    so a value that passed once must not go through them again. There are two exceptions: those
+    that look at other fields, and those of `reduced` keys, whose old items come round again.
     """
 
-    def __init__(self, model: type[BaseModel]) -> None:
+    def __init__(self, model: type[BaseModel], reduced: Collection[str] = ()) -> None:
+        hooks_of = {name: _field_hooks(model, name) for name in model.model_fields}
+        dependent = {name for name, hooks in hooks_of.items() if _compare_fields(hooks)}
+        self._refolded = {
+            name
+            for name, field in model.model_fields.items()
+            if name in reduced
+            and (hooks_of[name] or _without_validators(field.annotation) != field.annotation)
+        }
+
         class Trusting(model):  # type: ignore[misc,valid-type]
             model_config = ConfigDict(
                 populate_by_name=True, validate_by_name=True, title=model.__name__
@@ -49,6 +60,8 @@ class Validator:
                 valid, name = _VALID.get({}), info.field_name or ""
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
+                elif name in dependent:
+                    validate(detached(value, objects=False))
                 # The instance gets containers of its own, as validation would give it.
                 return value.copy() if type(value) in (list, dict, set) else value
 
@@ -61,7 +74,8 @@ class Validator:
 
     def build(self, values: Mapping[str, Any], trusted: Collection[str]) -> BaseModel:
         """An instance for a node to read."""
-        instance = self._validate(values, {key: values[key] for key in values if key in trusted})
+        valid = {key: values[key] for key in values if key in trusted and key not in self._refolded}
+        instance = self._validate(values, valid)
         object.__setattr__(instance, "__class__", self.model)
         object.__setattr__(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
         return instance
@@ -78,9 +92,20 @@ class Validator:
         else:
             if self._has_hooks:
                 valid = self._after_hooks(instance, given, valid)
-        return {
+        changed = {
             name: value for name, value in valid.items() if value is not given.get(name, MISSING)
         }
+        for name in self._refolded & changed.keys():
+            if not self._is_stable(given | valid, name):
+                del changed[name]
+        return changed
+
+    def _is_stable(self, values: dict[str, Any], name: str) -> bool:
+        """Whether validating this field's value once more leaves it as it is."""
+        valid = {key: value for key, value in values.items() if key != name}
+        with contextlib.suppress(Exception):
+            self._validate(values | {name: detached(values[name], objects=False)}, valid)
+        return same(valid.get(name, MISSING), values[name])
 
     def _after_hooks(
         self, instance: BaseModel, given: dict[str, Any], by_field: dict[str, Any]
@@ -154,6 +179,26 @@ class DataclassValidator(Validator):
             if self.model(**given | changed) == instance:
                 return changed
         return {}
+
+
+def _field_hooks(model: type[BaseModel], name: str) -> list[tuple[Any, bool]]:
+    """The field's own validator functions, each with whether it runs after the type's."""
+    decorated = model.__pydantic_decorators__.field_validators.values()
+    return [
+        (each.func, each.info.mode == "after")
+        for each in decorated
+        if {name, "*"}.intersection(each.info.fields)
+    ] + [
+        (mark.func, isinstance(mark, AfterValidator))
+        for mark in model.model_fields[name].metadata
+        if type(mark).__name__.endswith("Validator") and hasattr(mark, "func")
+    ]
+
+
+def _compare_fields(hooks: list[tuple[Any, bool]]) -> bool:
+    """Whether they read `info.data`, and can be given a value that is validated already."""
+    codes = [hook.__code__ for hook, _ in hooks if hasattr(hook, "__code__")]
+    return all(after for _, after in hooks) and any("data" in code.co_names for code in codes)
 
 
 def _without_validators(annotation: Any) -> Any:

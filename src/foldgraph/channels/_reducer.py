@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from foldgraph.channels._purity import only_reads
 from foldgraph.channels.base import MISSING
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
@@ -35,7 +36,8 @@ def folds_with(
 
 def is_pure(reducer: Reducer) -> bool:
     """Whether `reducer` is known to leave its arguments alone."""
-    return reducer in _PURE_BUILTINS or picks_one(reducer) or _declared(reducer) is not None
+    known = reducer in _PURE_BUILTINS or picks_one(reducer) or _declared(reducer) is not None
+    return known or only_reads(reducer)
 
 
 def picks_one(reducer: Reducer) -> bool:

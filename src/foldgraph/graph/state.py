@@ -22,8 +22,9 @@ from foldgraph.graph._specs import (
     returned_literals,
 )
 from foldgraph.pregel import Pregel
-from foldgraph.pregel._callees import Subgraph, as_callee
+from foldgraph.pregel._callees import as_callee
 from foldgraph.pregel._core import breakpoints
+from foldgraph.pregel._subgraph import Subgraph
 from foldgraph.types import (
     All,
     CachePolicy,

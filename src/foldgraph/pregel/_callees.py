@@ -8,17 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foldgraph._engine.callee import Callee, Function
-from foldgraph._engine.drivers import finish
 from foldgraph._engine.lazy import lazy
-from foldgraph._engine.run import Run
-from foldgraph._engine.stream import run_output
-from foldgraph._engine.task import Task
 from foldgraph._extras import langchain_in_use
-from foldgraph._state.fold import Write
-from foldgraph.channels._value import overwritten
-from foldgraph.channels.base import MISSING
 from foldgraph.pregel._running import Running
-from foldgraph.types import Command, Overwrite
+from foldgraph.pregel._subgraph import Subgraph
 
 
 def as_callee(action: Any, role: str) -> Callee:
@@ -91,51 +84,3 @@ def _names_in(code: Any) -> Iterator[str]:
     for constant in code.co_consts:
         if inspect.iscode(constant):
             yield from _names_in(constant)
-
-
-class Subgraph(Callee):
-    """A compiled graph as a node. It runs on its parent's thread or loop, with no hop."""
-
-    is_runnable = True
-
-    def __init__(self, graph: Running[Any]) -> None:
-        super().__init__(graph, graph.name)
-        self.call = lambda given, task: finish(self._run(given, task, False))
-        self.acall = lambda given, task: self._run(given, task, True)
-
-    def graphs(self) -> Sequence[Any]:
-        return (self.target,)
-
-    async def _run(self, given: Any, task: Task, on_loop: bool) -> Any:
-        graph: Running[Any] = self.target
-        run = graph._new_run(None, {}, on_loop)
-        if task.acting.passes_changes:
-            run.changes = []
-        await graph._complete(run, given)
-        layout = task.run.plan.layout
-        if run.changes is not None:
-            return Command(update=_changes(run, task))
-        output = run_output(run, False)
-        if type(output) is dict and not layout.is_root and not output.keys() <= layout.keys:
-            return {key: value for key, value in output.items() if key in layout.keys}
-        return output
-
-
-def _changes(run: Run, task: Task) -> list[Write]:
-    """What the subgraph wrote: each write where both graphs reduce a key, else its last value."""
-    parent, child = task.run.plan.layout, run.plan.layout
-    by_key: dict[str, list[Any]] = {}
-    for key, value in run.changes or ():
-        if key in parent.fields and key in run.plan.output.key_set:
-            by_key.setdefault(key, []).append(value)
-    writes: list[Write] = []
-    for key, values in by_key.items():
-        if key not in run.state.values:
-            continue
-        if key not in parent.accumulating or key not in child.accumulating:
-            writes.append((key, run.state.values[key]))
-        elif any(overwritten(value) is not MISSING for value in values):
-            writes.append((key, Overwrite(run.state.values[key])))
-        else:
-            writes += [(key, value) for value in values]
-    return writes
