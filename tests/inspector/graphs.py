@@ -4,7 +4,7 @@ import asyncio
 import operator
 import threading
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from langchain_core.messages import AIMessage, ToolMessage
 
@@ -103,7 +103,13 @@ def tangled():
     return builder.add_edge(START, "plan")
 
 
+class Settings(TypedDict):
+    tone: Literal["warm", "dry"]
+    brief: bool | None
+
+
 GRAPHS = {
+    "settings": chain(Settings, keep=lambda state: None),
     "order": StateGraph(Order, context_schema=Shop)
     .add_sequence([price, review])
     .add_edge(START, "price"),

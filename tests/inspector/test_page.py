@@ -34,6 +34,16 @@ def test_run_pause_and_answer_with_the_runs_context(inspector):
     assert inspector.values()["log"] == ["priced", "paid 4.0 EUR"]
 
 
+def test_literals_and_flags_are_chosen_from_a_list(inspector):
+    inspector.open(graph="settings")
+    inspector.press("New run")
+    inspector.dialog.get_by_label("tone").select_option(label="warm")
+    inspector.dialog.get_by_label("brief").select_option(label="false")
+    inspector.press("Run in a new thread")
+    expect(inspector.steps).to_have_count(3)
+    assert inspector.values() == {"tone": "warm", "brief": False}
+
+
 def test_nodes_are_lit_while_they_run(inspector):
     inspector.open(graph="gated")
     inspector.press("New run")

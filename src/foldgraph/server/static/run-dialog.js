@@ -73,7 +73,22 @@ export async function openRunDialog(view) {
   });
 }
 
+function choiceField(key, choices) {
+  const label = (choice) => (typeof choice === "string" ? choice : pretty(choice));
+  const control = h(
+    "select",
+    {},
+    h("option", { value: "" }),
+    choices.map((choice, at) => h("option", { value: at }, label(choice))),
+  );
+  const value = () => choices[control.value];
+  return { key, value, text: () => control.value, element: field(key, control) };
+}
+
 function inputField(view, key, schema) {
+  const [kind, ...others] = (schema.anyOf ?? [schema]).filter((each) => each.type !== "null");
+  const choices = kind?.type === "boolean" ? [true, false] : kind?.enum;
+  if (choices && !others.length) return choiceField(key, choices);
   const use = view.report?.keys.find((each) => each.key === key);
   const isChat = use?.reducer === "add_messages";
   const isText = (schema.anyOf ?? [schema]).some((each) => each.type === "string");

@@ -87,6 +87,9 @@ export async function conversationTab(view) {
       notice(
         "No messages here",
         "A key that holds a list of chat messages shows as a conversation.",
+        ...(view.step.subgraph.length
+          ? ["This step is inside a subgraph. Select one outside it for the thread's own messages."]
+          : []),
       ),
   ];
 }
