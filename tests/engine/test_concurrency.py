@@ -321,3 +321,18 @@ def test_a_node_may_run_a_graph_on_a_loop_of_its_own(api):
     child = parallel(Log, a=inner, b=inner).compile()
     graph = single(Log, lambda state: asyncio.run(child.ainvoke({})))
     assert api.invoke(graph, {}) == {"log": ["inner"] * 2}
+
+
+def test_all_tasks_of_a_very_wide_step_are_under_way_at_once():
+    async def main(width):
+        barrier = asyncio.Barrier(width)
+
+        async def meet(number):
+            await asyncio.wait_for(barrier.wait(), PATIENCE)
+            return {"log": [number]}
+
+        graph = StateGraph(Log).add_node(meet)
+        graph.set_conditional_entry_point(lambda _: [Send("meet", at) for at in range(width)])
+        return await graph.compile().ainvoke({})
+
+    assert asyncio.run(main(1000)) == {"log": list(range(1000))}

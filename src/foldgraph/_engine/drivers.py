@@ -33,6 +33,9 @@ Work: TypeAlias = Callable[[Any, bool], Coroutine[Any, Any, None]]
 
 DEFAULT_THREADS = 32
 
+_STARTS_IN_A_TURN = 256
+"""A wide step starts its tasks in turns, so that the event loop serves others in between."""
+
 
 class Task(Protocol):
     """Anything to be performed. What gets out of its `Work` lands in `error`."""
@@ -130,9 +133,13 @@ class Driver(ABC):
         self.running, width = 0, self.width
         try:
             while self.waiting or self.running:
-                while self.waiting and self.running < width:
+                most = min(width, self.running + _STARTS_IN_A_TURN)
+                while self.waiting and self.running < most:
                     self.start(work, self.waiting.popleft())
                     self.running += 1
+                if self.waiting and self.running < width:
+                    await self.sleep(0)
+                    continue
                 ended: list[Any] = await self.wait()
                 self.running -= len(ended)
                 yield ended
