@@ -1,6 +1,7 @@
 """What programs read from a compiled graph, and assign to it."""
 
 import asyncio
+import threading
 import time
 from dataclasses import dataclass
 from typing import TypedDict
@@ -14,7 +15,7 @@ from foldgraph.graph import START, Limits, MessagesState, StateGraph
 from foldgraph.prebuilt import ToolNode
 from foldgraph.store.memory import InMemoryStore
 from foldgraph.types import Command, RetryPolicy
-from tests.support import Log, chain, fail, mark, raises, single, write
+from tests.support import PATIENCE, Log, chain, fail, mark, parallel, raises, single, write
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -131,9 +132,13 @@ def test_step_timeout_lets_a_sync_node_finish_and_keeps_its_result(api):
 
 
 def test_a_slow_reader_does_not_use_up_the_step_timeout():
-    graph = chain(Log, a=mark("a"), b=mark("b")).compile()
-    graph.step_timeout = 0.5
-    chunks = graph.stream({})
-    next(chunks)
-    time.sleep(0.6)
-    assert list(chunks) == [{"b": {"log": ["b"]}}]
+    reading = threading.Event()
+    builder = parallel(Log, a=mark("a"), b=lambda state: reading.wait(PATIENCE) and None)
+    graph = builder.add_node("c", mark("c")).add_edge("b", "c").compile()
+    graph.step_timeout = 1
+    names = []
+    for chunk in graph.stream({}):
+        reading.set()
+        names += chunk
+        time.sleep(0 if "c" in chunk else 1.1)
+    assert names == ["a", "b", "c"]

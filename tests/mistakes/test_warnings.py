@@ -324,6 +324,8 @@ def test_a_wrong_way_to_read_a_key_is_explained(node, note):
     [
         (lambda state: {"calls": state["calls"] + 1}, [("state-echo", "a", "calls")]),
         (lambda state: {"calls": state.get("calls", 0) + 1}, [("state-echo", "a", "calls")]),
+        (lambda state: {"calls": state["calls"] + 1, "note": ""}, [("state-echo", "a", "calls")]),
+        (lambda state: {"calls": len(dict(enumerate("ab", state["calls"] + 1)))}, []),
         (lambda state: {"calls": 2 if state["calls"] else 0}, []),
         (lambda state: {"calls": len(state) + 0, "note": str(state["calls"] + 5)}, []),
         (lambda state: {"calls": 1, "note": str(state["calls"] + 1)}, []),
@@ -341,6 +343,7 @@ def test_counting_up_a_key_that_adds(node, found):
             [("state-echo", "child", "log")],
         ),
         (lambda state: Command(graph=Command.PARENT, update={"log": ["a", "b"]}), []),
+        (lambda state: state["log"] and Command(graph=Command.PARENT, update={"log": ["a"]}), []),
     ],
 )
 def test_a_handoff_that_repeats_the_list(node, found):

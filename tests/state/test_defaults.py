@@ -98,3 +98,40 @@ def test_a_factorys_value_that_cannot_be_stored_is_left_to_the_class():
     graph = graph.compile(InMemorySaver())
     graph.invoke({}, THREAD)
     assert graph.invoke({}, THREAD) == graph.get_state(THREAD).values == {"count": 2}
+
+
+@pytest.mark.parametrize("kind", [list, list | None])
+@pytest.mark.parametrize("reducer", [operator.add, lambda old, new: [*old, *new][-9:]])
+def test_a_replay_of_an_instance_counts_the_default_once(kind, reducer):
+    class Logged(BaseModel):
+        log: Annotated[kind, reducer] = ["rules"]
+
+    graph = single(Logged, write(log=["a"])).compile(InMemorySaver())
+    assert graph.invoke(Logged(), THREAD) == {"log": ["rules", "a"]}
+    first = [*graph.get_state_history(THREAD)][-1]
+    assert graph.invoke(None, first.config) == {"log": ["rules", "a"]}
+
+
+def test_a_subgraph_keeps_a_default_that_its_parent_lacks():
+    class Spent(BaseModel):
+        credits: Annotated[int, operator.add] = 0
+        seen: int = 0
+
+    class Own(Spent):
+        credits: Annotated[int, operator.add] = 100
+
+    child = single(Own, lambda state: {"seen": state.credits}).compile()
+    assert single(Spent, child).compile().invoke({})["seen"] == 100
+
+
+def test_a_subgraph_that_remembers_passes_up_what_it_wrote_earlier():
+    def once(state):
+        return None if state.id == "written" else {"id": "written"}
+
+    class Nothing(TypedDict):
+        best: dict
+
+    child = StateGraph(Child, input_schema=Nothing).add_node(once).add_edge(START, "once")
+    graph = single(Parent, child.compile(checkpointer=True)).compile(InMemorySaver())
+    for _ in range(2):
+        assert graph.invoke({"id": "given", "best": None}, THREAD)["id"] == "written"

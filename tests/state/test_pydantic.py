@@ -402,3 +402,17 @@ def test_a_validator_of_a_reduced_key_does_not_compound():
 
     graph = chain(Notes, a=write(notes=["b"]), b=lambda state: {"seen": state.notes}).compile()
     assert graph.invoke({"notes": ["a"]}) == {"notes": ["a", "b"], "seen": ["- a", "- b"]}
+
+
+def test_a_validator_that_converts_by_another_field_is_not_asked_again():
+    class Price(BaseModel):
+        unit: str
+        cents: int = Field(le=1000)
+
+        @pydantic.field_validator("cents")
+        @classmethod
+        def in_cents(cls, value, info):
+            return value * 100 if info.data["unit"] == "usd" else value
+
+    graph = chain(Price, a=write(unit="usd"), b=write()).compile()
+    assert graph.invoke({"unit": "usd", "cents": 50}) == {"unit": "usd", "cents": 5000}

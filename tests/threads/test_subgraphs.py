@@ -1,5 +1,7 @@
 import asyncio
 import threading
+from dataclasses import dataclass
+from typing import TypedDict
 
 import pytest
 
@@ -275,3 +277,22 @@ def test_a_failure_beside_a_paused_subgraph_keeps_its_question(thread_of, durabi
         thread.invoke({}, at=thread.config | {"max_concurrency": 1}, durability=durability)
     assert thread.questions == ["?"]
     assert (thread.answer("yes")["log"], calls) == (["one", "two", "yes", "b"], ["one", "two"])
+
+
+def test_subgraphs_from_one_factory_each_load_their_own_class(thread_of):
+    def make():
+        @dataclass
+        class Item:
+            pass
+
+        def check(state):
+            interrupt("?")
+            return {"log": [isinstance(state["item"], Item)]}
+
+        schema = TypedDict("schema", {"item": Item, "log": list})  # noqa: UP013
+        return chain(schema, make=lambda state: {"item": Item()}, check=check).compile()
+
+    thread = thread_of(chain(Log, first=make(), second=make()))
+    thread.invoke({})
+    thread.answer("go")
+    assert thread.log == [True]

@@ -48,12 +48,14 @@ def stored_name(cls: type) -> str:
     return f"{module}:{cls.__qualname__}"
 
 
-def declare(cls: type) -> None:
+def declare(cls: type, *, replace: bool = True) -> None:
     """Let `cls` be loaded in this process even if its name does not lead to it.
 
-    Of several classes with one name, the last one declared is loaded.
+    Of several classes with one name, the last one declared with `replace` is loaded.
     """
-    _declared[stored_name(cls)] = cls
+    name = stored_name(cls)
+    if replace or name not in _declared:
+        _declared[name] = cls
 
 
 def declare_home(module: str) -> None:

@@ -107,7 +107,10 @@ async def _call_in_time(task: Task, callee: Callee, given: Any, on_loop: bool) -
             f"Node {task.name!r} has a timeout, but is running as sync code, which cannot be "
             "cancelled. Make it `async def`, and run the graph with ainvoke or astream."
         )
-    return await _call(task, callee, given, on_loop)
+    result = await _call(task, callee, given, on_loop)
+    if bounds:
+        bounds.node_returned()
+    return result
 
 
 async def _call(task: Task, callee: Callee, given: Any, on_loop: bool) -> Any:

@@ -36,6 +36,7 @@ class Bounds:
         self.limits = run.plan.limits or _NO_LIMITS
         self._run_deadline = self.limits.seconds and time.monotonic() + self.limits.seconds
         self.deadline = self._run_deadline
+        self._overran = False
         self._visits: Counter[str] = Counter()
         self._recent: deque[tuple[str, ...]] = deque(maxlen=WATCHED_STEPS)
         self._values: dict[str, Any] = {}
@@ -72,6 +73,11 @@ class Bounds:
         if seconds := self.run.step_timeout:
             self.deadline = min(time.monotonic() + seconds, self._run_deadline or math.inf)
 
+    def node_returned(self) -> None:
+        """Note whether sync code, which cannot be cancelled, outlasted its step's time."""
+        if self.deadline != self._run_deadline and self.is_late():
+            self._overran = True
+
     def is_late(self) -> bool:
         return bool(self.deadline and time.monotonic() >= self.deadline)
 
@@ -91,7 +97,7 @@ class Bounds:
         """Raise if the state that `tasks` made is too large, or too late, to commit."""
         if self.limits.state_bytes:
             self._check_size(state.stored(), tasks, self.limits.state_bytes)
-        if self.deadline != self._run_deadline and self.is_late():
+        if self._overran:
             raise self.out_of_time(tasks)
 
     def _check_size(self, values: dict[str, Any], tasks: Sequence[Task], most: int) -> None:

@@ -10,6 +10,8 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+_MAKE_DICTS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
+
 
 def code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
     """The code of a node, and of the global functions that it names."""
@@ -36,7 +38,7 @@ def reads_key(code: CodeType, key: str) -> bool:
 
 @functools.lru_cache(1024)
 def added_to(code: CodeType, key: str) -> list[Any]:
-    """The constants that this code adds to `key`, as in `state[key] + 1`."""
+    """The constants that this code adds to `key` for a dict: `{key: state[key] + 1}`."""
     steps, found = list(dis.get_instructions(code)), []
     for at, step in enumerate(steps):
         if step.argrepr != "+" or steps[at - 1].opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
@@ -48,6 +50,16 @@ def added_to(code: CodeType, key: str) -> list[Any]:
             reads = before[-1] == key
         else:
             reads = last.opname == "LOAD_ATTR" and last.argval == key
-        if reads:
+        if reads and _taker(steps[at + 1 :]) in _MAKE_DICTS:
             found.append(steps[at - 1].argval)
     return found
+
+
+def _taker(steps: list[dis.Instruction]) -> str | None:
+    """The name of the instruction that takes what is on top of the stack."""
+    above = 0
+    for step in steps:
+        above += dis.stack_effect(step.opcode, step.arg, jump=False)
+        if above <= 0:
+            return step.opname
+    return None

@@ -108,6 +108,8 @@ def _handed_off(task: Task, key: str, write: Any, held: Any) -> bool:
     child = task.subgraph
     if child is None or type(held) is not list or not same(write[: len(held)], held):
         return False
+    if len(write) == len(held) and isinstance(held[0], str | int):
+        return False  # it may be a constant, written again
     codes = (code for node in child.plan.nodes.values() for code in code_of(node.bound))
     return same(_seen(child.given, key), held) and any(reads_key(code, key) for code in codes)
 
@@ -151,7 +153,7 @@ def _spreads(result: Any, given: Any) -> bool:
 
 def _doubled(echo: Echo, now: Any) -> bool:
     held, write = echo.held, echo.write
-    if type(now) is not type(held):
+    if type(now) is not type(held) or same(now, write):
         return False
     if isinstance(held, list | tuple):
         last = {id(held[-1]), id(write[min(len(held), len(write)) - 1])}

@@ -14,6 +14,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import advance
 from foldgraph._engine.stream import INTERRUPT
 from foldgraph._engine.task import Task
+from foldgraph._state.fold import State, Write
 from foldgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
 from foldgraph.types import Interrupt
 
@@ -71,7 +72,7 @@ async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
             if run.bounds:
                 run.bounds.check_result(state, tasks)
             if run.changes is not None:
-                run.changes += _own_writes(tasks)
+                run.changes += _changes(run, state, tasks)
             if recorder:
                 await recorder.commit("loop", state, frontier, tasks)
             run.state, run.frontier = state, frontier
@@ -109,8 +110,12 @@ def _any_of(tasks: Sequence[Task], names: Any) -> bool:
     return any(task.node.name in names for task in tasks)
 
 
-def _own_writes(tasks: Sequence[Task]) -> list[Any]:
-    return [write for task in tasks if task.node.callee for write in task.writes]
+def _changes(run: Run, state: State, tasks: Sequence[Task]) -> list[Write]:
+    """What a step adds to `run.changes`. The input is no change."""
+    if not run.only_changed_keys:
+        return [write for task in tasks if task.node.callee for write in task.writes]
+    new = set(state.written if tasks[0].node.callee else ()) - dict(run.changes or ()).keys()
+    return [(key, None) for key in sorted(new)]
 
 
 async def _together(

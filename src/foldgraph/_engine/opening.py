@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foldgraph._engine import events
-from foldgraph._engine.defaults import starting_state
+from foldgraph._engine.defaults import first_writes, starting_state
 from foldgraph._engine.results import input_writes, validated_fields
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
@@ -35,7 +35,7 @@ def begin_empty(run: Run, given: Any) -> None:
             f"Received no input for __start__, and {stored or 'the graph has no checkpointer'} "
             "to continue from. Pass a dict of keys; it may be empty."
         )
-    run.state = starting_state(run, {}, given)
+    run.state = starting_state(run, {})
     run.frontier = _NOTHING_DUE
     run.step = -1
     run.last_step = run.recursion_limit
@@ -44,11 +44,13 @@ def begin_empty(run: Run, given: Any) -> None:
 async def take_input(run: Run, given: Any, kept: Sequence[Task] = ()) -> list[Task]:
     """Schedule START with `given`. `kept` are finished tasks of a step that is being abandoned."""
     frontier = Frontier([run.plan.start], input=input_writes(run, given))
+    if run.step < 0 and run.plan.layout.defaulted:
+        frontier.input = first_writes(run, given, list(frontier.input))
     if run.plan.layout.owners:
         frontier.validated = list(validated_fields(run, given))
     if kept:
         run.state = run.state.fold(kept, run.step, ends_step=False)
-    if run.changes:
+    if run.changes and not run.only_changed_keys:
         run.changes = []
     return await enter(run, frontier, kept)
 

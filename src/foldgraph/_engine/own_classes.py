@@ -17,15 +17,24 @@ _local_classes: WeakKeyDictionary[Plan, list[type]] = WeakKeyDictionary()
 def declare_classes(plan: Plan) -> None:
     """Let stored objects load whose class is local to a function, or was in a script."""
     if plan not in _local_classes:
-        plans = list(_with_subgraphs(plan, set()))
-        fields = [field for each in plans for field in each.layout.fields.values()]
-        schemas = [field.schema for field in fields]
-        for code in (*schemas, *(node.bound for each in plans for node in each.nodes.values())):
-            declare_home(getattr(code, "__module__", ""))
-        mentioned = _classes_in([*schemas, *(field.annotation for field in fields)], {})
-        _local_classes[plan] = [cls for cls in mentioned if "<locals>" in cls.__qualname__]
+        for each in _with_subgraphs(plan, set()):
+            if each not in _local_classes:
+                _local_classes[each] = _survey(each)
     for cls in _local_classes[plan]:
         declare(cls)  # every time: another graph from the same function has its own classes
+
+
+def _survey(plan: Plan) -> list[type]:
+    """The local classes of one graph. They are made known, but yield to any of the same name."""
+    fields = plan.layout.fields.values()
+    schemas = [field.schema for field in fields]
+    for code in (*schemas, *(node.bound for node in (plan.start, *plan.nodes.values()))):
+        declare_home(getattr(code, "__module__", ""))
+    mentioned = _classes_in([*schemas, *(field.annotation for field in fields)], {})
+    local = [cls for cls in mentioned if "<locals>" in cls.__qualname__]
+    for cls in local:
+        declare(cls, replace=False)
+    return local
 
 
 def _with_subgraphs(plan: Plan, seen: set[Plan]) -> Iterator[Plan]:

@@ -273,8 +273,6 @@ def _is_own_start(run: Run, key: str, value: Any) -> bool:
     field = run.plan.layout.fields.get(key)
     if field is None or field.reducer is None or field.default is None:
         return False
-    if key in run.undefaulted and run.step < 0:
-        return False
     return same(value, field.default()) and not same(value, field.channel.checkpoint())
 
 

@@ -46,9 +46,9 @@ class Run:
         echoes: The present step's writes that repeat the state.
         resuming: Whether the present step was loaded from the thread, and may be partly done.
         remembers: Whether, as a subgraph, it keeps its state from one call to the next.
-        undefaulted: The reduced keys that began empty, as the input brings their default.
         send_parts: In strict mode, how many of a step's `Send`s and its state hold each object.
         changes: The writes so far, if it has to pass up only those.
+        only_changed_keys: Whether `changes` just lists each key once, with no value.
         live: Whether a reader may get chunks in the middle of a task.
         spare: An answer that is for whichever question comes, and the id that it also has.
     """
@@ -75,8 +75,8 @@ class Run:
     step_timeout: float | None = None
     send_parts: tuple[Frontier, Mapping[int, int]] | None = None
     remembers = False
-    undefaulted: tuple[str, ...] = ()
     changes: list[Write] | None = None
+    only_changed_keys = False
     output_keys: str | Sequence[str] | None = None
     pause_before: Collection[str] = ()
     pause_after: Collection[str] = ()

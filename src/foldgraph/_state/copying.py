@@ -1,9 +1,12 @@
 """Copying and comparing values of any kind, without ever failing."""
 
 import copy
+import io
 from typing import Any
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_BYTES_PER_ITEM = 16_384
+"""Past this, a new copy is cheaper than a look at the old one, as it shares text and bytes."""
 
 
 def detached(value: Any, *, objects: bool = True) -> Any:
@@ -52,9 +55,21 @@ class Spare:
         import pickle  # only as a quick walk: the bytes are never loaded
 
         try:
-            return pickle.dumps(self.value)
+            image = _Bounded(_BYTES_PER_ITEM * (len(self.value) + 1))
+            pickle.dump(self.value, image)
         except Exception:
             return None
+        return image.getvalue()
+
+
+class _Bounded(io.BytesIO):
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > self._most:
+            raise OverflowError
+        return super().write(data)
 
 
 def same(one: Any, other: Any) -> bool:

@@ -104,7 +104,7 @@ class State:
             for key in self.channels.keys() - grouped.keys():
                 after._take(key, [])
         if layout.owners:
-            after._validate(writers, step)
+            after._validate(self, writers, step)
         return after
 
     def preview(self, writer: Writer, step: int, spares: list[tuple[State, Any]]) -> State:
@@ -114,7 +114,8 @@ class State:
         that stayed whole goes into `spares`, for the step's other tasks.
         """
         impure = self.layout.impure
-        risky = impure.intersection(key for key, _ in writer.writes)
+        risky = {key for key, value in writer.writes if key in impure or hasattr(value, "__next__")}
+        risky &= impure | self.layout.accumulating  # folding uses an iterator up
         if not (risky or impure & self.channels.keys()):
             return self.fold([writer], step)
         copies: dict[str, Spare] = {}
@@ -200,7 +201,7 @@ class State:
             f"in {schema_name(field.schema, key)}."
         )
 
-    def _validate(self, writers: Sequence[Writer], step: int) -> None:
+    def _validate(self, before: State, writers: Sequence[Writer], step: int) -> None:
         written = set(self.written)
         trusted = {
             key
@@ -212,6 +213,7 @@ class State:
             if keys := owned & written:
                 try:
                     changed = validator.check(self.values, keys - trusted)
+                    validator.recheck(before.values, self.values | changed, keys)
                 except Exception as error:
                     details = error.errors() if hasattr(error, "errors") else []
                     faulty = keys & {each["loc"][0] for each in details if each["loc"]} or keys

@@ -11,7 +11,6 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     PydanticUserError,
@@ -39,7 +38,7 @@ class Validator:
 
     def __init__(self, model: type[BaseModel], reduced: Collection[str] = ()) -> None:
         hooks_of = {name: _field_hooks(model, name) for name in model.model_fields}
-        dependent = {name for name, hooks in hooks_of.items() if _compare_fields(hooks)}
+        self._dependent = [name for name, hooks in hooks_of.items() if any(map(_reads_data, hooks))]
         self._refolded = {
             name
             for name, field in model.model_fields.items()
@@ -60,8 +59,6 @@ class Validator:
                 valid, name = _VALID.get({}), info.field_name or ""
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
-                elif name in dependent:
-                    validate(detached(value, objects=False))
                 # The instance gets containers of its own, as validation would give it.
                 return value.copy() if type(value) in (list, dict, set) else value
 
@@ -74,7 +71,8 @@ class Validator:
 
     def build(self, values: Mapping[str, Any], trusted: Collection[str]) -> BaseModel:
         """An instance for a node to read."""
-        valid = {key: values[key] for key in values if key in trusted and key not in self._refolded}
+        raw = self._refolded and {key for key in self._refolded if not same(values.get(key), [])}
+        valid = {key: values[key] for key in values if key in trusted and key not in raw}
         instance = self._validate(values, valid)
         object.__setattr__(instance, "__class__", self.model)
         object.__setattr__(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
@@ -100,11 +98,29 @@ class Validator:
                 del changed[name]
         return changed
 
-    def _is_stable(self, values: dict[str, Any], name: str) -> bool:
+    def recheck(
+        self, before: Mapping[str, Any], values: Mapping[str, Any], written: Collection[str]
+    ) -> None:
+        """Raise if a field that was not written no longer goes with those that were."""
+        for name in self._dependent:
+            if name in written or name not in before or not self._is_stable(before, name):
+                continue  # a validator that converts its value cannot be asked again
+            try:
+                self._once_more(values, name, {})
+            except ValidationError as error:
+                if not _only_lacks_keys(error):
+                    raise
+
+    def _once_more(self, values: Mapping[str, Any], name: str, valid: dict[str, Any]) -> None:
+        """Validate one field, and leave the outcome in `valid`."""
+        valid |= {key: values[key] for key in self._names if key in values and key != name}
+        self._validate(valid | {name: detached(values[name], objects=False)}, valid)
+
+    def _is_stable(self, values: Mapping[str, Any], name: str) -> bool:
         """Whether validating this field's value once more leaves it as it is."""
-        valid = {key: value for key, value in values.items() if key != name}
+        valid: dict[str, Any] = {}
         with contextlib.suppress(Exception):
-            self._validate(values | {name: detached(values[name], objects=False)}, valid)
+            self._once_more(values, name, valid)
         return same(valid.get(name, MISSING), values[name])
 
     def _after_hooks(
@@ -164,6 +180,7 @@ class DataclassValidator(Validator):
 
     def __init__(self, model: Any) -> None:
         self.model = model
+        self._dependent = []
         self._names = tuple(field.name for field in dataclasses.fields(model) if field.init)
 
     def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
@@ -181,24 +198,20 @@ class DataclassValidator(Validator):
         return {}
 
 
-def _field_hooks(model: type[BaseModel], name: str) -> list[tuple[Any, bool]]:
-    """The field's own validator functions, each with whether it runs after the type's."""
+def _field_hooks(model: type[BaseModel], name: str) -> list[Any]:
+    """The field's own validator functions."""
     decorated = model.__pydantic_decorators__.field_validators.values()
-    return [
-        (each.func, each.info.mode == "after")
-        for each in decorated
-        if {name, "*"}.intersection(each.info.fields)
-    ] + [
-        (mark.func, isinstance(mark, AfterValidator))
-        for mark in model.model_fields[name].metadata
+    marks = model.model_fields[name].metadata
+    return [each.func for each in decorated if {name, "*"}.intersection(each.info.fields)] + [
+        mark.func
+        for mark in marks
         if type(mark).__name__.endswith("Validator") and hasattr(mark, "func")
     ]
 
 
-def _compare_fields(hooks: list[tuple[Any, bool]]) -> bool:
-    """Whether they read `info.data`, and can be given a value that is validated already."""
-    codes = [hook.__code__ for hook, _ in hooks if hasattr(hook, "__code__")]
-    return all(after for _, after in hooks) and any("data" in code.co_names for code in codes)
+def _reads_data(hook: Any) -> bool:
+    """Whether a validator may look at other fields, through `info.data`."""
+    return hasattr(hook, "__code__") and "data" in hook.__code__.co_names
 
 
 def _without_validators(annotation: Any) -> Any:
@@ -211,6 +224,8 @@ def _without_validators(annotation: Any) -> Any:
     if origin is None or origin is Literal or not arguments:
         return annotation
     bare = tuple(map(_without_validators, arguments))
+    if bare == arguments:
+        return annotation
     return (Union if origin is UnionType else origin)[bare]
 
 

@@ -118,12 +118,14 @@ class Core(Attributes):
             run.add_stream(Printer(printed, subgraphs=options.get("subgraphs", False)))
 
     def _record(self, run: Run, caller: Task | None, durability: str) -> None:
+        from foldgraph._engine.own_classes import declare_classes
         from foldgraph._engine.recorder import Recorder
 
         if self.checkpointer is False:
             return
         run.remembers = self.checkpointer is True
         if caller and caller.run.recorder:
+            declare_classes(self._plan)
             run.recorder = Recorder(run, caller.run.recorder.thread, owns_thread=False)
         elif not (caller and run.remembers):
             run.recorder = Recorder(run, self._thread(run.config, durability), owns_thread=True)

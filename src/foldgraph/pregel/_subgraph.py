@@ -37,7 +37,7 @@ class Subgraph(Callee):
         has_classes = run.plan.layout.owners or run.plan.layout.defaulted
         altered = _altered_by_schema(run, task, given) if has_classes else set()
         if task.acting.passes_changes or altered:
-            run.changes = []
+            run.changes, run.only_changed_keys = [], not task.acting.passes_changes
         await graph._complete(run, given)
         layout = task.run.plan.layout
         if task.acting.passes_changes:
@@ -71,7 +71,10 @@ def _taken(run: Run, given: Any, key: str) -> Any:
     """What the subgraph took for `key` from its input."""
     if key not in run.plan.input.key_set:
         return MISSING
-    return given.get(key, MISSING) if isinstance(given, dict) else getattr(given, key, MISSING)
+    if not isinstance(given, dict):
+        return getattr(given, key, MISSING)
+    names = (key, *run.plan.layout.fields[key].aliases)
+    return next((given[name] for name in names if name in given), MISSING)
 
 
 def _changes(run: Run, task: Task) -> list[Write]:
