@@ -178,7 +178,7 @@ def prune(
             fail("nothing was deleted. Answer y, or pass --yes.", 1)
         with _one_line_errors():
             ids = [each.thread for each in plan]
-            with _also_from_a_server(db, ids if delete else []):
+            with _also_from_a_server(db, ids) if delete else contextlib.nullcontext():
                 plan = analysis.prune(db, ids, strategy=strategy)
         say(f"Deleted {counted(sum(each.deleted for each in plan), 'checkpoint')}.", err=as_json)
     if as_json:
@@ -192,7 +192,7 @@ def _also_from_a_server(db: str, ids: list[str]) -> Iterator[None]:
     from foldgraph._sql import open_database
 
     with contextlib.closing(open_database(db)) as database:
-        if not (ids and database.has_table("foldgraph_runs")):
+        if not database.has_table("foldgraph_runs"):
             yield
             return
         records = Records(database)

@@ -10,10 +10,33 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+_COPYING = frozenset({"deepcopy", "model_dump", "asdict"})
 _MAKE_DICTS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 
 
-def code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
+class Usage:
+    """What one node's code does with the state. Each answer is worked out once."""
+
+    def __init__(self, function: Any) -> None:
+        codes = self._codes = list(_code_of(function))
+        self.copies = any(_COPYING.intersection(code.co_names) for code in codes)
+        self._reads: dict[str, bool] = {}
+        self._added: dict[str, list[Any]] = {}
+
+    def reads(self, key: str) -> bool:
+        """Whether it reads `key`, so that items which a write shares are no coincidence."""
+        if key not in self._reads:
+            self._reads[key] = any(_reads(code, key) for code in self._codes)
+        return self._reads[key]
+
+    def added_to(self, key: str) -> list[Any]:
+        """The constants that it adds to `key` for a dict: `{key: state[key] + 1}`."""
+        if key not in self._added:
+            self._added[key] = [each for code in self._codes for each in _added_to(code, key)]
+        return self._added[key]
+
+
+def _code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
     """The code of a node, and of the global functions that it names."""
     while isinstance(function, functools.partial):
         function = function.func
@@ -22,23 +45,23 @@ def code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:
         yield code
         for named in map(function.__globals__.get, code.co_names) if depth else ():
             if inspect.isfunction(named):
-                yield from code_of(named, depth - 1)
+                yield from _code_of(named, depth - 1)
 
 
-@functools.lru_cache(1024)
-def reads_key(code: CodeType, key: str) -> bool:
-    """Whether this code reads `key`, so that items which a write shares are no coincidence."""
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or step.argrepr == "[]"
+
+
+def _reads(code: CodeType, key: str) -> bool:
     steps = list(dis.get_instructions(code))
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-        subscripted = after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
+        subscripted = _is_subscript(after)
         if step.argval == key and (subscripted or before.argval == "get" or "ATTR" in step.opname):
             return True
     return False
 
 
-@functools.lru_cache(1024)
-def added_to(code: CodeType, key: str) -> list[Any]:
-    """The constants that this code adds to `key` for a dict: `{key: state[key] + 1}`."""
+def _added_to(code: CodeType, key: str) -> list[Any]:
     steps, found = list(dis.get_instructions(code)), []
     for at, step in enumerate(steps):
         if step.argrepr != "+" or steps[at - 1].opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
@@ -46,7 +69,7 @@ def added_to(code: CodeType, key: str) -> list[Any]:
         last, before = steps[at - 2], [each.argval for each in steps[max(at - 7, 0) : at - 2]]
         if last.opname == "CALL":
             reads = ("get", key) in pairwise(before)
-        elif last.opname == "BINARY_SUBSCR" or last.argrepr == "[]":
+        elif _is_subscript(last):
             reads = before[-1] == key
         else:
             reads = last.opname == "LOAD_ATTR" and last.argval == key

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from foldgraph._engine.bytecode import added_to, code_of, reads_key
 from foldgraph._engine.findings import report
 from foldgraph._state.copying import same
 from foldgraph._state.fold import State
@@ -16,9 +15,6 @@ from foldgraph._wording import caller_place
 
 if TYPE_CHECKING:
     from foldgraph._engine.task import Task
-
-
-_COPYING = frozenset({"deepcopy", "model_dump", "asdict"})
 
 
 class Echo(NamedTuple):
@@ -110,8 +106,8 @@ def _handed_off(task: Task, key: str, write: Any, held: Any) -> bool:
         return False
     if len(write) == len(held) and isinstance(held[0], str | int):
         return False  # it may be a constant, written again
-    codes = (code for node in child.plan.nodes.values() for code in code_of(node.bound))
-    return same(_seen(child.given, key), held) and any(reads_key(code, key) for code in codes)
+    nodes = child.plan.nodes.values()
+    return same(_seen(child.given, key), held) and any(node.usage.reads(key) for node in nodes)
 
 
 def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: Any) -> bool:
@@ -121,8 +117,10 @@ def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: 
         # Equal numbers and short strings are one object anyway, so identity proves nothing alone.
         if write is seen:
             return result is given or _spreads(result, given)
-        added = (each for code in code_of(task.acting.bound) for each in added_to(code, key))
-        return any(type(each) is type(seen) and seen + each == write for each in added)
+        for each in task.acting.usage.added_to(key):
+            if type(each) is type(seen) and seen + each == write:
+                return True
+        return False
     if write is seen:
         return True
     if len(write) < len(seen):
@@ -130,14 +128,11 @@ def _made_from(task: Task, key: str, write: Any, seen: Any, given: Any, result: 
     if all(a is b for a, b in zip(write, seen, strict=False)):
         # One constant written twice, as a loop may, is the same object too.
         could_be_constant = len(write) == 1 and isinstance(write[0], str | int)
-        if not could_be_constant and any(
-            reads_key(code, key) for code in code_of(task.acting.bound)
-        ):
+        if not could_be_constant and task.acting.usage.reads(key):
             return True
     if not (isinstance(result, dict) and result.keys() >= task.node.view.key_set & _keys(given)):
         return False
-    copies = any(_COPYING.intersection(code.co_names) for code in code_of(task.acting.bound))
-    return copies and same(write[: len(seen)], seen)
+    return task.acting.usage.copies and same(write[: len(seen)], seen)
 
 
 def _keys(given: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from foldgraph._engine.bytecode import Usage
 from foldgraph._engine.callee import Callee
 from foldgraph._state.layout import Layout
 from foldgraph._state.view import View
@@ -80,11 +81,19 @@ class Node:
     guarded: bool = False
     passes_changes: bool = False
     following: dict[str | None, Frontier] = field(default_factory=dict)
+    _usage: Usage | None = None
 
     @property
     def bound(self) -> Any:
         """The function, runnable or graph that was added."""
         return self.callee and self.callee.target
+
+    @property
+    def usage(self) -> Usage:
+        """What its code does with the state."""
+        if self._usage is None:
+            self._usage = Usage(self.bound)
+        return self._usage
 
 
 @dataclass(eq=False)

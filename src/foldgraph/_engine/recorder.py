@@ -286,7 +286,7 @@ class Recorder:
         return image
 
     def _only_took_input(self, frontier: Frontier, tasks: Sequence[Task]) -> bool:
-        """Whether the step ran no node, router, validator or reducer of the user's."""
+        """Whether the step ran no node, router or validator, and no reducer that could edit."""
         plan = self.run.plan
         if (
             plan.renamed

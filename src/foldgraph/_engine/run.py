@@ -244,6 +244,7 @@ class Run:
         """
         if self.caller is None and self.recorder:
             self.state, self.shown = State(self.plan.layout, {}, {}), None
+            vars(self).pop("spares", None)
 
     def cancel(self) -> None:
         """Have subgraphs and retries on other threads stop at their next chance."""

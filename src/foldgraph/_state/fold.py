@@ -213,7 +213,8 @@ class State:
             if keys := owned & written:
                 try:
                     changed = validator.check(self.values, keys - trusted)
-                    validator.recheck(before.values, self.values | changed, keys)
+                    if validator.dependent:
+                        validator.recheck(before.values, self.values | changed, keys)
                 except Exception as error:
                     details = error.errors() if hasattr(error, "errors") else []
                     faulty = keys & {each["loc"][0] for each in details if each["loc"]} or keys

@@ -38,7 +38,7 @@ class Validator:
 
     def __init__(self, model: type[BaseModel], reduced: Collection[str] = ()) -> None:
         hooks_of = {name: _field_hooks(model, name) for name in model.model_fields}
-        self._dependent = [name for name, hooks in hooks_of.items() if any(map(_reads_data, hooks))]
+        self.dependent = [name for name, hooks in hooks_of.items() if any(map(_reads_data, hooks))]
         self._refolded = {
             name
             for name, field in model.model_fields.items()
@@ -102,7 +102,7 @@ class Validator:
         self, before: Mapping[str, Any], values: Mapping[str, Any], written: Collection[str]
     ) -> None:
         """Raise if a field that was not written no longer goes with those that were."""
-        for name in self._dependent:
+        for name in self.dependent:
             if name in written or name not in before or not self._is_stable(before, name):
                 continue  # a validator that converts its value cannot be asked again
             try:
@@ -180,7 +180,7 @@ class DataclassValidator(Validator):
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self._dependent = []
+        self.dependent = []
         self._names = tuple(field.name for field in dataclasses.fields(model) if field.init)
 
     def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
