@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._state.copying import same
@@ -34,17 +33,15 @@ def first_writes(run: Run, given: Any, writes: list[Write]) -> list[Write]:
     whole: dict[str, Any] = {}
     for field in layout.defaulted:
         key = field.name
-        if not field.reducer or same(values[key], empty := _empty(field)):
+        if not field.reducer or same(values[key], _empty(field)):
             continue
         if field.in_class and isinstance(given, field.schema) and key in run.plan.input.key_set:
             whole[key] = getattr(given, key)
         elif _parent_has_default(run, field, values[key]):
             if key in by_key:
                 whole[key] = by_key[key]
-            elif key in run.plan.output.key_set and empty is not MISSING:
-                with suppress(Exception):  # a product, for one, cannot start from 0
-                    if same(layout.folds[key](empty, [values[key]]), values[key]):
-                        values[key] = _empty(field)
+            elif key in run.plan.output.key_set and _builds_up(run, field, values[key]):
+                values[key] = _empty(field)
     for key, value in whole.items():
         if overwritten(value) is MISSING:
             # `add_messages` also converts what it is given.
@@ -55,6 +52,15 @@ def first_writes(run: Run, given: Any, writes: list[Write]) -> list[Write]:
 
 def _empty(field: Field) -> Any:
     return field.channel.from_checkpoint(MISSING).checkpoint()
+
+
+def _builds_up(run: Run, field: Field, default: Any) -> bool:
+    """Whether the reducer can get from empty to `default`. A product cannot get from 0 to 1."""
+    empty, folds = _empty(field), run.plan.layout.folds
+    try:
+        return empty is not MISSING and same(folds[field.name](empty, [default]), default)
+    except Exception:
+        return False
 
 
 def _parent_has_default(run: Run, field: Field, default: Any) -> bool:

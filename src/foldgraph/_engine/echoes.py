@@ -155,4 +155,4 @@ def _doubled(echo: Echo, now: Any) -> bool:
         return sum(id(item) in last for item in now) > sum(id(item) in last for item in held)
     if isinstance(held, str):
         return len(now) >= len(held) + len(write)
-    return bool(now == held + write and now != write)
+    return bool(now == held + write)

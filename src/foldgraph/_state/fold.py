@@ -113,9 +113,13 @@ class State:
         A reducer that may edit its value is first tried on a deep copy. That is dear, so a copy
         that stayed whole goes into `spares`, for the step's other tasks.
         """
-        impure = self.layout.impure
-        risky = {key for key, value in writer.writes if key in impure or hasattr(value, "__next__")}
-        risky &= impure | self.layout.accumulating  # folding uses an iterator up
+        impure, accumulating = self.layout.impure, self.layout.accumulating
+        risky = {
+            key
+            for key, value in writer.writes
+            # Folding uses an iterator up.
+            if key in impure or (key in accumulating and hasattr(value, "__next__"))
+        }
         if not (risky or impure & self.channels.keys()):
             return self.fold([writer], step)
         copies: dict[str, Spare] = {}
