@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable, RunnableBranch, RunnableLambda, R
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from foldgraph._langchain import RunnableCallable
+from foldgraph._interop import RunnableCallable
 from foldgraph.store.memory import InMemoryStore
 from tests.langchain_bridge.kit import Engine, Log, Recorder, collect, mark, on_both, paths
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldgraph.checkpoint._storage.patch import diff, expand, replay
+from foldgraph._storage.patch import diff, expand, replay
 from foldgraph.errors import CorruptDataError
 
 

@@ -56,9 +56,9 @@ def _import(
 ) -> int:
     """Import all that `source` has, and give the number of threads that could not be."""
     from foldgraph._sql import open_database
+    from foldgraph._storage import langgraph_tables
     from foldgraph.checkpoint._importing.source import Source, read_only
     from foldgraph.checkpoint._importing.threads import Importer
-    from foldgraph.checkpoint._storage import langgraph_tables
     from foldgraph.store.importing import import_langgraph_store
 
     failed = 0

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import queue
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from foldgraph.checkpoint._storage.archive import Archive
+    from foldgraph._storage.archive import Archive
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Any, bool], Coroutine[Any, Any, None]]

@@ -16,8 +16,8 @@ from foldgraph._engine.resuming import load_into, missing_checkpoint
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier, advance, rewound
 from foldgraph._engine.task import Task
+from foldgraph._storage.checkpoint import CHANGES
 from foldgraph._wording import caller_place, did_you_mean, listed
-from foldgraph.checkpoint._storage.checkpoint import CHANGES
 from foldgraph.constants import END, START
 from foldgraph.errors import InvalidUpdateError
 from foldgraph.types import Command, Send, StateUpdate

@@ -11,10 +11,10 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import State, Write
+from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
+from foldgraph._storage.outcome import Outcome
+from foldgraph._storage.patch import Image
 from foldgraph._wording import listed
-from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, SENDS
-from foldgraph.checkpoint._storage.outcome import Outcome
-from foldgraph.checkpoint._storage.patch import Image
 from foldgraph.errors import UnstorableValueError
 from foldgraph.types import Send
 

@@ -11,7 +11,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.stream import INTERRUPT, pick
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import Write
-from foldgraph.checkpoint._storage.ids import derived_id
+from foldgraph._storage.ids import derived_id
 from foldgraph.constants import END
 from foldgraph.errors import GraphInterrupt
 from foldgraph.types import Interrupt

@@ -15,10 +15,10 @@ from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._engine.thread import Thread
 from foldgraph._state.fold import State
-from foldgraph.checkpoint._storage.archive import Commit
-from foldgraph.checkpoint._storage.checkpoint import RESERVED, Checkpoint
-from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
-from foldgraph.checkpoint._storage.patch import Image
+from foldgraph._storage.archive import Commit
+from foldgraph._storage.checkpoint import RESERVED, Checkpoint
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.patch import Image
 from foldgraph.errors import UnstorableValueError
 from foldgraph.types import Send
 

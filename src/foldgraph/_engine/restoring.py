@@ -14,10 +14,10 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import Write
+from foldgraph._storage.archive import Entry
+from foldgraph._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Checkpoint
+from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._wording import listed, nearest, schema_name
-from foldgraph.checkpoint._storage.archive import Entry
-from foldgraph.checkpoint._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Checkpoint
-from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
 from foldgraph.types import Send
 
 

@@ -16,7 +16,7 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._state.copying import same
-from foldgraph.checkpoint._storage.archive import Loaded, conflict
+from foldgraph._storage.archive import Loaded, conflict
 from foldgraph.errors import EmptyInputError
 from foldgraph.types import Command, Send
 

@@ -16,8 +16,8 @@ from foldgraph._engine.stream import Stream
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import is_model
+from foldgraph._storage.ids import derived_id
 from foldgraph.channels.base import MISSING
-from foldgraph.checkpoint._storage.ids import derived_id
 from foldgraph.errors import GraphDrained
 from foldgraph.runtime import RunControl
 from foldgraph.types import Interrupt, Send

@@ -14,11 +14,11 @@ from foldgraph._engine.run import Run, without_task_ids
 from foldgraph._engine.stream import pick
 from foldgraph._engine.task import Task
 from foldgraph._state.schema import ROOT
-from foldgraph.checkpoint._storage.archive import Entry
+from foldgraph._storage.archive import Entry
 from foldgraph.types import PregelTask, StateSnapshot
 
 if TYPE_CHECKING:
-    from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+    from foldgraph._storage.checkpoint import Checkpoint
 
 
 def snapshot(run: Run, entry: Entry, *, as_head: bool = False, busy: bool = False) -> StateSnapshot:

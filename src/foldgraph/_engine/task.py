@@ -13,8 +13,8 @@ from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Node
 from foldgraph._state.copying import detached, same
 from foldgraph._state.fold import State, Write
+from foldgraph._storage.ids import derived_id, digest, question_id, task_id
 from foldgraph.channels.base import MISSING
-from foldgraph.checkpoint._storage.ids import derived_id, digest, question_id, task_id
 from foldgraph.constants import START
 from foldgraph.errors import GraphBubbleUp, GraphInterrupt, NodeError, ParentCommand
 from foldgraph.runtime import ExecutionInfo, Runtime

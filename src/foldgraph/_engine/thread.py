@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.drivers import Driver
-from foldgraph.checkpoint._storage.archive import Archive, Commit, Loaded
-from foldgraph.checkpoint._storage.checkpoint import Clock
+from foldgraph._storage.archive import Archive, Commit, Loaded
+from foldgraph._storage.checkpoint import Clock
 from foldgraph.errors import ThreadConflictError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldgraph._sql import Database, Session
-from foldgraph.checkpoint._storage.sql_tables import write_in
+from foldgraph._storage.sql_tables import write_in
 
 FORMAT = 1
 UNFINISHED = "status IN ('pending', 'running')"

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from foldgraph._codec import decode_plain
+from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph.analysis._edits import Path, id_of
 from foldgraph.analysis._encoded import split
 from foldgraph.analysis._results import Edit, Write
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
 
 _ABSENT = object()
 _REMOVE_ALL = "__remove_all__"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from foldgraph._storage.checkpoint import RESERVED
 from foldgraph.analysis._encoded import content
 from foldgraph.analysis._results import KeySize, ThreadSize
 from foldgraph.analysis._steps import Timeline, subgraph_path
 from foldgraph.analysis._stored import Source, read_thread
-from foldgraph.checkpoint._storage.checkpoint import RESERVED
 
 
 @dataclass

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from foldgraph._codec import decode_plain
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.outcome import EDIT
+from foldgraph._storage.scheduled import scheduled
 from foldgraph.analysis._results import Failure, Question, Status, Step, Write
 from foldgraph.analysis._stored import Address, StoredThread
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
-from foldgraph.checkpoint._storage.outcome import EDIT
-from foldgraph.checkpoint._storage.scheduled import scheduled
 
 COMMAND = "__input__"
 """The writer of what `Command(update=)` brought."""

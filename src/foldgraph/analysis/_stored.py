@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.record import from_rows, from_task_row, outline
+from foldgraph._storage.rows import Row, TaskRow
 from foldgraph._wording import listed, nearest
 from foldgraph.checkpoint._opening import open_saver
 from foldgraph.checkpoint._saver import Saver
 from foldgraph.checkpoint._sql_saver import SqlSaver
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
-from foldgraph.checkpoint._storage.record import from_rows, from_task_row, outline
-from foldgraph.checkpoint._storage.rows import Row, TaskRow
 from foldgraph.checkpoint.memory import InMemorySaver
 
 Source: TypeAlias = Saver | str | os.PathLike[str]

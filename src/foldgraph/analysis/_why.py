@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from foldgraph._codec import decode_plain
+from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.analysis._blame import attributed, writes_of
 from foldgraph.analysis._edits import id_of, key_edits
 from foldgraph.analysis._encoded import content
 from foldgraph.analysis._results import Cause, Change, Edit
 from foldgraph.analysis._steps import COMMAND, Timeline
 from foldgraph.analysis._stored import Source, StoredThread, hint, read_thread
-from foldgraph.checkpoint._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.constants import START
 
 

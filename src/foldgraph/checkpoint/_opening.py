@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from foldgraph._sql import is_postgres_url, open_database
+from foldgraph._storage import langgraph_tables
 from foldgraph.checkpoint._sql_saver import SqlSaver
-from foldgraph.checkpoint._storage import langgraph_tables
 
 
 @contextmanager

@@ -9,17 +9,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from foldgraph._storage import rewriting
+from foldgraph._storage.archive import Archive, Commit, Loaded
+from foldgraph._storage.listing import newest_first
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.patch_archive import PatchArchive
+from foldgraph._storage.rows import Tables, ThreadSummary
+from foldgraph._storage.scheduled import scheduled
 from foldgraph.checkpoint._contract import names
 from foldgraph.checkpoint._contract.from_dict import from_dict
 from foldgraph.checkpoint._contract.from_tuple import outcome_from
 from foldgraph.checkpoint._contract.to_tuple import config_of, metadata_of, to_tuple
-from foldgraph.checkpoint._storage import rewriting
-from foldgraph.checkpoint._storage.archive import Archive, Commit, Loaded
-from foldgraph.checkpoint._storage.listing import newest_first
-from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
-from foldgraph.checkpoint._storage.patch_archive import PatchArchive
-from foldgraph.checkpoint._storage.rows import Tables, ThreadSummary
-from foldgraph.checkpoint._storage.scheduled import scheduled
 from foldgraph.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,

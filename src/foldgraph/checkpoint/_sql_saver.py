@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable
 
 from foldgraph._sql import Database
+from foldgraph._storage.sql_tables import SqlTables
 from foldgraph.checkpoint._saver import Saver
-from foldgraph.checkpoint._storage.sql_tables import SqlTables
 from foldgraph.checkpoint.serde.base import SerializerProtocol
 
 

@@ -10,7 +10,7 @@ def _supplied(names: str) -> dict[str, str]:
 
 
 _CONFIG = _supplied("ensure_config patch_configurable")
-_RUNNABLE = _from("_langchain", "RunnableCallable") | _supplied("RunnableLike")
+_RUNNABLE = _from("_interop", "RunnableCallable") | _supplied("RunnableLike")
 _RESERVED_KEYS = _supplied("ERROR INTERRUPT RESUME SCHEDULED TASKS")
 
 ADDED: dict[str, dict[str, str]] = {

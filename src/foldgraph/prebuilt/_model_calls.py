@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 from foldgraph._current import current_task
 from foldgraph._engine.callee import is_async
 from foldgraph._engine.drivers import finish
-from foldgraph._langchain import RunnableCallable
+from foldgraph._interop import RunnableCallable
 from foldgraph.prebuilt._common import invoke, read_key
 
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."

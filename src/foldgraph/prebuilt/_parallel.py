@@ -14,7 +14,7 @@ from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.configs import TASK_KEY
 from foldgraph._engine.drivers import AsyncDriver, Driver, SyncDriver
 from foldgraph._engine.task import Task
-from foldgraph._langchain.reports import ambient
+from foldgraph._interop.reports import ambient
 from foldgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, UnstorableValueError
 
 Perform = Callable[[ToolCall, Any, bool], Awaitable[Any]]

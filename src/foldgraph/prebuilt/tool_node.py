@@ -21,7 +21,7 @@ from foldgraph._engine.drivers import finish
 from foldgraph._engine.findings import report
 from foldgraph._engine.task import Task
 from foldgraph._extras import mark_as_tool_output
-from foldgraph._langchain import RunnableCallable
+from foldgraph._interop import RunnableCallable
 from foldgraph.prebuilt._common import invoke, messages_in
 from foldgraph.prebuilt._direct import call_directly, can_call_directly, plain_function
 from foldgraph.prebuilt._injection import InjectedState, InjectedStore, Injections, ToolRuntime

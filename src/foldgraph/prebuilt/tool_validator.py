@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, create_schema_from_function
 from pydantic import BaseModel, ValidationError
 
-from foldgraph._langchain import RunnableCallable
+from foldgraph._interop import RunnableCallable
 from foldgraph.prebuilt._common import messages_in
 
 __all__ = ["ValidationNode"]

@@ -19,7 +19,7 @@ def as_callee(action: Any, role: str) -> Callee:
     if isinstance(action, Running):
         return Subgraph(action)
     if not inspect.isfunction(action) and langchain_in_use():
-        from foldgraph._langchain import runnable_callee
+        from foldgraph._interop import runnable_callee
 
         if callee := runnable_callee(action):
             return callee

@@ -84,7 +84,7 @@ class Core(Attributes):
 
     def _steps(self, run: Run, given: Any) -> AsyncGenerator[None, None]:
         if langchain_in_use() or "callbacks" in run.config or "messages" in run.modes:
-            from foldgraph._langchain import traced_steps
+            from foldgraph._interop import traced_steps
 
             return traced_steps(run, given, self.name)
         return steps(run, given)

@@ -10,6 +10,8 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from foldgraph._sql.threads import Workers, background_loop, run_on, running_loop
+from foldgraph._storage.archive import Archive, Commit, Entry, Loaded
+from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.checkpoint._contract.from_dict import version_order
 from foldgraph.checkpoint._contract.from_tuple import describe_strays, from_tuple
 from foldgraph.checkpoint._contract.objects import theirs
@@ -21,8 +23,6 @@ from foldgraph.checkpoint._contract.to_tuple import (
     outcome_writes,
     results_of,
 )
-from foldgraph.checkpoint._storage.archive import Archive, Commit, Entry, Loaded
-from foldgraph.checkpoint._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.checkpoint.base import SCHEDULED
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from foldgraph._codec import encode
+from foldgraph._storage.checkpoint import EPOCH, INPUT, SENDS, Checkpoint
+from foldgraph._storage.ids import task_id
+from foldgraph._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint._contract import names
 from foldgraph.checkpoint._contract.objects import ours
-from foldgraph.checkpoint._storage.checkpoint import EPOCH, INPUT, SENDS, Checkpoint
-from foldgraph.checkpoint._storage.ids import task_id
-from foldgraph.checkpoint._storage.scheduled import Scheduled, scheduled
 
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 _NOT_NODES = ("__input__", "__interrupt__")

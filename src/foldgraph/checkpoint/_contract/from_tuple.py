@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from foldgraph._codec import encode
+from foldgraph._storage.checkpoint import INPUT, Checkpoint
+from foldgraph._storage.ids import question_id
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint._contract import names
 from foldgraph.checkpoint._contract.from_dict import from_dict, is_langgraphs, keep_id
 from foldgraph.checkpoint._contract.objects import ours
 from foldgraph.checkpoint._contract.to_tuple import Write
-from foldgraph.checkpoint._storage.checkpoint import INPUT, Checkpoint
-from foldgraph.checkpoint._storage.ids import question_id
-from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
-from foldgraph.checkpoint._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint.base import ERROR, INTERRUPT, RESUME, SCHEDULED, WRITES_IDX_MAP
 from foldgraph.errors import FormatVersionError
 

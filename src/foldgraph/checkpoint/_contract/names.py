@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Final
 
-from foldgraph.checkpoint._storage.checkpoint import INPUT, Checkpoint
-from foldgraph.checkpoint._storage.ids import as_uuid
-from foldgraph.checkpoint._storage.scheduled import Scheduled
+from foldgraph._storage.checkpoint import INPUT, Checkpoint
+from foldgraph._storage.ids import as_uuid
+from foldgraph._storage.scheduled import Scheduled
 
 FORMAT: Final = 4
 TRIGGER: Final = "branch:to:"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from foldgraph._storage.archive import Commit, Loaded
 from foldgraph.checkpoint._contract.adapter import Adapter
 from foldgraph.checkpoint._saver import RUN_AT_WORK, Hold, Saver
-from foldgraph.checkpoint._storage.archive import Commit, Loaded
 
 
 class OverridingAdapter(Adapter):

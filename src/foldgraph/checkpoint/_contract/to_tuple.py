@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from foldgraph._codec import decode
+from foldgraph._storage.archive import Entry
+from foldgraph._storage.checkpoint import INPUT, SENDS, Checkpoint
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.scheduled import id_of
 from foldgraph.checkpoint._contract import names
-from foldgraph.checkpoint._storage.archive import Entry
-from foldgraph.checkpoint._storage.checkpoint import INPUT, SENDS, Checkpoint
-from foldgraph.checkpoint._storage.outcome import EDIT, Outcome
-from foldgraph.checkpoint._storage.scheduled import id_of
 from foldgraph.checkpoint.base import ERROR, INTERRUPT, SCHEDULED, CheckpointTuple
 from foldgraph.types import Send
 

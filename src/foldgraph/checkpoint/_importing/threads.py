@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from foldgraph._sql import Database
+from foldgraph._storage.record import to_row, to_task_row
+from foldgraph._storage.rows import Row, TaskRow
+from foldgraph._storage.sql_tables import SqlTables, write_in
 from foldgraph.channels.base import MISSING, BaseChannel
 from foldgraph.checkpoint._contract.from_dict import delta_keys, left_out
 from foldgraph.checkpoint._contract.from_tuple import Converted, describe_strays, from_tuple
 from foldgraph.checkpoint._contract.objects import ours
 from foldgraph.checkpoint._importing.source import Source
-from foldgraph.checkpoint._storage.record import to_row, to_task_row
-from foldgraph.checkpoint._storage.rows import Row, TaskRow
-from foldgraph.checkpoint._storage.sql_tables import SqlTables, write_in
 
 ChannelFinder = Callable[[str, str], BaseChannel[Any, Any, Any]]
 """Gives the channel of a key in the graph at a namespace."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
-from foldgraph.checkpoint._storage.checkpoint import Clock
+from foldgraph._storage.checkpoint import Clock
 
 if TYPE_CHECKING:
     from uuid import UUID

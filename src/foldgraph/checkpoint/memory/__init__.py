@@ -2,8 +2,8 @@
 
 from typing import Self
 
+from foldgraph._storage.memory_tables import MemoryTables
 from foldgraph.checkpoint._saver import Saver
-from foldgraph.checkpoint._storage.memory_tables import MemoryTables
 from foldgraph.checkpoint.serde.base import SerializerProtocol
 
 __all__ = ["InMemorySaver", "MemorySaver"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterator
 
-from foldgraph.checkpoint._storage.archive import Entry
-from foldgraph.checkpoint._storage.patch_archive import PatchArchive
+from foldgraph._storage.archive import Entry
+from foldgraph._storage.patch_archive import PatchArchive
 
 _LONGEST_PAGE = 32
 

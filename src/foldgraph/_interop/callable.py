@@ -13,7 +13,7 @@ from foldgraph._current import CURRENT_TASK
 from foldgraph._engine.callee import Function, name_of
 from foldgraph._engine.configs import TASK_KEY
 from foldgraph._engine.drivers import finish
-from foldgraph._langchain.reports import Report, ambient
+from foldgraph._interop.reports import Report, ambient
 from foldgraph.runtime import Runtime
 
 

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from foldgraph.checkpoint._storage.archive import Archive, Commit, Entry, Loaded
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
-from foldgraph.checkpoint._storage.record import from_rows, from_task_row, to_row, to_task_row
-from foldgraph.checkpoint._storage.rows import Reader, Row, Tables
+from foldgraph._storage.archive import Archive, Commit, Entry, Loaded
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.record import from_rows, from_task_row, to_row, to_task_row
+from foldgraph._storage.rows import Reader, Row, Tables
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgpack
 
 from foldgraph._codec import seal, unseal
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
-from foldgraph.checkpoint._storage.patch import Patch, diff, expand, replay
-from foldgraph.checkpoint._storage.rows import Row, TaskRow
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.patch import Patch, diff, expand, replay
+from foldgraph._storage.rows import Row, TaskRow
 from foldgraph.errors import CorruptDataError
 
 # An image is written whole once reading its patches costs this many times more than that would.

@@ -3,8 +3,8 @@
 from foldgraph._extras import needs_extra
 
 with needs_extra("langchain", "Using callbacks, Runnables or the 'messages' stream"):
-    from foldgraph._langchain.callable import RunnableCallable
-    from foldgraph._langchain.callees import runnable_callee
-    from foldgraph._langchain.tracers import traced_steps
+    from foldgraph._interop.callable import RunnableCallable
+    from foldgraph._interop.callees import runnable_callee
+    from foldgraph._interop.tracers import traced_steps
 
 __all__ = ["RunnableCallable", "runnable_callee", "traced_steps"]

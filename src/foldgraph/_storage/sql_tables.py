@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from foldgraph._sql import Database, Session
-from foldgraph.checkpoint._storage import langgraph_tables
-from foldgraph.checkpoint._storage.archive import conflict
-from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
+from foldgraph._storage import langgraph_tables
+from foldgraph._storage.archive import conflict
+from foldgraph._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
 
 T = TypeVar("T")
 

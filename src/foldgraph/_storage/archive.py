@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
+from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph.errors import ThreadConflictError
 
 T = TypeVar("T")

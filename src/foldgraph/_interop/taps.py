@@ -9,7 +9,7 @@ from uuid import UUID
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream
 from foldgraph._engine.task import Task
-from foldgraph._langchain.handlers import OwnHandler
+from foldgraph._interop.handlers import OwnHandler
 from foldgraph.constants import TAG_NOSTREAM
 from foldgraph.errors import GraphInterrupt
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from foldgraph.checkpoint._storage.archive import conflict
-from foldgraph.checkpoint._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
+from foldgraph._storage.archive import conflict
+from foldgraph._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
 
 T = TypeVar("T")
 

@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 from foldgraph._codec import decode_plain
-from foldgraph.checkpoint._storage.archive import Entry, conflict
-from foldgraph.checkpoint._storage.checkpoint import Checkpoint
-from foldgraph.checkpoint._storage.outcome import EDIT
-from foldgraph.checkpoint._storage.patch_archive import PatchArchive
-from foldgraph.checkpoint._storage.record import from_rows, from_task_row, to_row, to_task_row
-from foldgraph.checkpoint._storage.rows import Reader, Row, Tables, TaskRow
-from foldgraph.checkpoint._storage.scheduled import is_finished, scheduled
+from foldgraph._storage.archive import Entry, conflict
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.outcome import EDIT
+from foldgraph._storage.patch_archive import PatchArchive
+from foldgraph._storage.record import from_rows, from_task_row, to_row, to_task_row
+from foldgraph._storage.rows import Reader, Row, Tables, TaskRow
+from foldgraph._storage.scheduled import is_finished, scheduled
 
 _NO_LIMIT = 2**62
 

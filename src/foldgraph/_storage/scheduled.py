@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from foldgraph._codec import decode_plain
-from foldgraph.checkpoint._storage.checkpoint import SENDS, Checkpoint
-from foldgraph.checkpoint._storage.ids import task_id
+from foldgraph._storage.checkpoint import SENDS, Checkpoint
+from foldgraph._storage.ids import task_id
 
 
 class Scheduled(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from foldgraph.checkpoint._storage.checkpoint import time_of
+from foldgraph._storage.checkpoint import time_of
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import Stream
 from foldgraph._engine.task import Task
-from foldgraph._langchain.taps import Tap
+from foldgraph._interop.taps import Tap
 from foldgraph._state.schema import is_model
 from foldgraph.constants import TAG_HIDDEN
 from foldgraph.types import Command

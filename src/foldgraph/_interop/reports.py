@@ -17,7 +17,7 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 from langsmith.run_helpers import _set_tracing_context
 
-from foldgraph._langchain.handlers import reads_chunks
+from foldgraph._interop.handlers import reads_chunks
 from foldgraph.callbacks import GraphCallbackHandler
 from foldgraph.types import TracePolicy
 

@@ -16,11 +16,11 @@ from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Run
 from foldgraph._engine.stream import pick
 from foldgraph._engine.task import Task
-from foldgraph._langchain.callees import piece_count
-from foldgraph._langchain.handlers import Pulse, handlers_of, is_anyone_listening, with_handlers
-from foldgraph._langchain.messages import INTEGRATION, MessageTap
-from foldgraph._langchain.reports import Report, ambient, make_ambient
-from foldgraph._langchain.taps import Tap, ToolTap
+from foldgraph._interop.callees import piece_count
+from foldgraph._interop.handlers import Pulse, handlers_of, is_anyone_listening, with_handlers
+from foldgraph._interop.messages import INTEGRATION, MessageTap
+from foldgraph._interop.reports import Report, ambient, make_ambient
+from foldgraph._interop.taps import Tap, ToolTap
 from foldgraph.callbacks import GraphInterruptEvent, GraphLifecycleStatus, GraphResumeEvent
 from foldgraph.constants import TAG_HIDDEN
 

@@ -12,8 +12,8 @@ from foldgraph._engine.callee import Callee, Function
 from foldgraph._engine.drivers import finish
 from foldgraph._engine.lazy import lazy
 from foldgraph._engine.task import Task
-from foldgraph._langchain.callable import RunnableCallable
-from foldgraph._langchain.handlers import handlers_of, reads_chunks
+from foldgraph._interop.callable import RunnableCallable
+from foldgraph._interop.handlers import handlers_of, reads_chunks
 from foldgraph.pregel._callees import as_callee, graphs_used_by
 from foldgraph.pregel._running import Running
 
