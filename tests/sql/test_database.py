@@ -20,7 +20,7 @@ SCHEMA = ["CREATE TABLE foldgraph_t (k {text} PRIMARY KEY, v {blob}, n {bigint},
 
 
 def set_up(db):
-    db.ensure_schema("test", 1, SCHEMA)
+    db.migrate("test", [SCHEMA])
     return db
 
 
@@ -137,19 +137,52 @@ def test_nesting_raises_instead_of_hanging(db):
 
 
 def test_a_newer_format_is_refused(db, address):
-    db.ensure_schema("test", 2, [])
+    db.migrate("test", [SCHEMA, []])
     with closing(open_database(address)) as old, pytest.raises(FormatVersionError, match="Upgrade"):
         set_up(old)
 
 
-def test_processes_set_up_a_fresh_database_at_once(address):
+def test_only_the_missing_steps_are_applied(db, address):
+    def fill(session, dialect):
+        session.execute("UPDATE foldgraph_t SET kind = kind || ?", (dialect,))
+
+    steps = [
+        SCHEMA,
+        ["ALTER TABLE foldgraph_t ADD COLUMN kind {text} DEFAULT '{}'", fill],
+        [{"sqlite": "UPDATE foldgraph_t SET n = n + 1"}, "UPDATE foldgraph_t SET n = n + 10"],
+    ]
+    add(db, "a")
+    for _ in range(2):
+        with closing(open_database(address)) as new:
+            new.migrate("test", steps)
+    with db.snapshot() as tx:
+        rows = tx.execute("SELECT kind, n FROM foldgraph_t")
+    assert rows == [{"sqlite": ("{}sqlite", 11), "postgres": ("{}postgres", 10)}[db.dialect]]
+    assert (db.stored_format("test"), db.stored_format("other")) == (3, 0)
+
+
+def test_a_step_that_fails_leaves_the_database_as_it_was(db):
+    steps = [SCHEMA, ["CREATE TABLE foldgraph_u (k {text})"], ["DROP TABLE nothing"]]
+    with pytest.raises((sqlite3.Error, psycopg.Error), match="'test' tables to format 3"):
+        db.migrate("test", steps)
+    assert db.stored_format("test") == 1
+    assert not db.has_table("foldgraph_u")
+    db.migrate("test", steps[:2])
+    assert db.has_table("foldgraph_u")
+
+
+@pytest.mark.parametrize("fresh", [True, False])
+def test_processes_that_start_at_once_apply_each_step_once(address, fresh):
+    steps = [SCHEMA, ["INSERT INTO foldgraph_t (k) VALUES ('once')"]]
+    if not fresh:
+        set_up(open_database(address)).close()
     script = f"""if True:
         import sys
         from foldgraph._sql import open_database
         db = open_database({address!r})
         print(flush=True)
         input()
-        db.ensure_schema("test", 1, {SCHEMA!r})
+        db.migrate("test", {steps!r})
         with db.transaction() as tx:
             tx.execute("INSERT INTO foldgraph_t (k) VALUES (?)", sys.argv[1:])
     """
@@ -162,7 +195,7 @@ def test_processes_set_up_a_fresh_database_at_once(address):
     for racer in racers:
         racer.communicate()
     with closing(open_database(address)) as db:
-        assert keys(db) == ["a", "b", "c"]
+        assert keys(db) == ["a", "b", "c", "once"]
 
 
 def test_a_read_only_file_can_be_read(tmp_path):

@@ -49,11 +49,7 @@ class _Grouped(Database):
     only what is stored.
     """
 
-    dialect, _column_types, _find_table = (
-        _Sqlite.dialect,
-        _Sqlite._column_types,
-        _Sqlite._find_table,
-    )
+    dialect = _Sqlite.dialect
 
     def __init__(self, database: _Sqlite) -> None:
         super().__init__(database.conn)

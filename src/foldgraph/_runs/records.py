@@ -12,7 +12,6 @@ from typing import Any
 from foldgraph._sql import Database, Session
 from foldgraph._storage.sql_tables import write_in
 
-FORMAT = 1
 UNFINISHED = "status IN ('pending', 'running')"
 
 _SCHEMA = (
@@ -119,7 +118,7 @@ class Records:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        database.ensure_schema("server", FORMAT, _SCHEMA)
+        database.migrate("server", [_SCHEMA])
 
     def add_thread(self, thread: ThreadRecord) -> bool:
         """Whether it was new."""

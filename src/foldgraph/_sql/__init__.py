@@ -7,10 +7,20 @@ logic through `Database.offload`.
 import os
 import re
 
-from foldgraph._sql.database import Database, Session, check_text
+from foldgraph._sql.database import Database
+from foldgraph._sql.migrations import Step
 from foldgraph._sql.opening import Opened
+from foldgraph._sql.session import Session, check_text
 
-__all__ = ["Database", "Opened", "Session", "check_text", "is_postgres_url", "open_database"]
+__all__ = [
+    "Database",
+    "Opened",
+    "Session",
+    "Step",
+    "check_text",
+    "is_postgres_url",
+    "open_database",
+]
 
 
 def is_postgres_url(path_or_url: str | os.PathLike[str]) -> bool:

@@ -2,61 +2,24 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
+from foldgraph._sql import migrations
+from foldgraph._sql.session import Session
 from foldgraph._sql.threads import Finished, Workers
-from foldgraph.errors import FormatVersionError
 
 T = TypeVar("T")
-Row = tuple[Any, ...]
-
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_FORMATS = """CREATE TABLE IF NOT EXISTS foldgraph_formats (
-    component {text} PRIMARY KEY, version {bigint} NOT NULL)"""
-_RECORD_FORMAT = """INSERT INTO foldgraph_formats (component, version) VALUES (?, ?)
-    ON CONFLICT (component) DO UPDATE SET version = excluded.version"""
-
-
-def check_text(text: str, what: str) -> str:
-    """Return `text`, or raise `ValueError` if some database's text column would refuse it."""
-    if found := _NOT_TEXT.search(text):
-        raise ValueError(
-            f"{what} {text[:80]!r} contains {found[0]!r}, which a database cannot store as text. "
-            "Remove that character."
-        )
-    return text
-
-
-def explain_bad_text(rows: Iterable[Sequence[Any]]) -> None:
-    """After a driver has refused parameters, raise a clearer error if their text was why."""
-    for row in rows:
-        for param in row:
-            if isinstance(param, str):
-                check_text(param, "The name or id")
-
-
-class Session(Protocol):
-    """An open transaction. Every `?` in a statement is a placeholder."""
-
-    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
-        """Run one statement and return its rows. Use RETURNING to learn what it changed."""
-
-    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Run one statement for each row of parameters."""
 
 
 class Database(ABC):
     """A connection or pool that any thread may use. Its transactions do not nest."""
 
     dialect: ClassVar[str]
-    _column_types: ClassVar[Mapping[str, str]]
-    _find_table: ClassVar[str]
 
     def __init__(self, conn: Any) -> None:
         self.conn = conn
@@ -90,46 +53,33 @@ class Database(ABC):
     def has_table(self, name: str) -> bool:
         """Whether the table exists (on PostgreSQL: in the current schema)."""
         with self.snapshot() as session:
-            return bool(session.execute(self._find_table, (name,)))
+            return migrations.has_table(session, self.dialect, name)
 
-    def has_schema(self, component: str, version: int) -> bool:
-        """Whether `ensure_schema` has recorded `component` at `version`."""
+    def stored_format(self, component: str) -> int:
+        """How many of the component's steps this database has been through; 0 for none."""
         with self.snapshot() as session:
-            return self._has_format(session, component, version)
+            return migrations.stored_format(session, self.dialect, component)
 
-    def ensure_schema(self, component: str, version: int, statements: Iterable[str]) -> None:
-        """Run `statements` once, unless the database has `component` at `version` already.
+    def migrate(self, component: str, steps: Sequence[migrations.Step]) -> None:
+        """Apply those of the component's numbered steps that the database has not seen yet.
 
-        They may use the column types `{blob}`, `{text}`, `{bigint}` and `{real}`. They also run
-        on a database of an older version.
+        They commit together or not at all. Of processes that start at once, one applies them
+        and the others wait for it. Once they are known to be there, a call costs no query.
         """
+        version = len(steps)
         if (component, version) in self._ready:
             return
-        if not self.has_schema(component, version):
+        with self.snapshot() as session:
+            current = migrations.is_current(session, self.dialect, component, steps)
+        if not current:
             with self.transaction() as session:
                 self._lock_schema(session)
-                if not self._has_format(session, component, version):
-                    for statement in (_FORMATS, *statements):
-                        session.execute(statement.format_map(self._column_types))
-                    session.execute(_RECORD_FORMAT, (component, version))
+                migrations.apply(session, self.dialect, component, steps)
         self._ready.add((component, version))
 
     @abstractmethod
     def _lock_schema(self, session: Session) -> None:
         """Keep other processes from creating tables until this transaction ends."""
-
-    def _has_format(self, session: Session, component: str, version: int) -> bool:
-        if not session.execute(self._find_table, ("foldgraph_formats",)):
-            return False
-        query = "SELECT version FROM foldgraph_formats WHERE component = ?"
-        rows = session.execute(query, (component,))
-        stored: int | None = rows[0][0] if rows else None
-        if stored is not None and stored > version:
-            raise FormatVersionError(
-                f"This database holds its {component!r} data in format {stored}, written by a "
-                f"newer foldgraph; this release reads up to format {version}. Upgrade foldgraph."
-            )
-        return stored == version
 
 
 class NoNesting(threading.local):

@@ -12,17 +12,11 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from foldgraph._extras import needs_extra
-from foldgraph._sql.database import (
-    Database,
-    NoNesting,
-    Row,
-    Session,
-    explain_bad_text,
-    shared_wrapper,
-)
+from foldgraph._sql.database import Database, NoNesting, shared_wrapper
+from foldgraph._sql.session import Row, Session, explain_bad_text
 from foldgraph._sql.threads import run_on, running_loop
 
 with needs_extra("postgres", "PostgreSQL"):
@@ -133,13 +127,6 @@ class _Session:
 
 class _Postgres(Database):
     dialect = "postgres"
-    _column_types: ClassVar = {
-        "blob": "BYTEA",
-        "text": 'TEXT COLLATE "C"',
-        "bigint": "BIGINT",
-        "real": "DOUBLE PRECISION",
-    }
-    _find_table = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
 
     def __init__(self, conn: Any, owned: bool = False) -> None:
         super().__init__(conn)

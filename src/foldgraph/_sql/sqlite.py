@@ -14,16 +14,10 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any
 
-from foldgraph._sql.database import (
-    Database,
-    NoNesting,
-    Row,
-    Session,
-    explain_bad_text,
-    shared_wrapper,
-)
+from foldgraph._sql.database import Database, NoNesting, shared_wrapper
+from foldgraph._sql.session import Row, Session, explain_bad_text
 from foldgraph._sql.threads import background_loop, run_on
 
 BUSY_SECONDS = 60.0
@@ -122,8 +116,6 @@ class _AiosqliteSession(_Session):
 
 class _Sqlite(Database):
     dialect = "sqlite"
-    _column_types: ClassVar = {"blob": "BLOB", "text": "TEXT", "bigint": "INTEGER", "real": "REAL"}
-    _find_table = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
 
     def __init__(self, conn: Any, owned: bool = False) -> None:
         super().__init__(conn)

@@ -13,9 +13,7 @@ from foldgraph._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_re
 
 T = TypeVar("T")
 
-FORMAT = 1
-
-_SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE IF NOT EXISTS foldgraph_threads (
         thread {text} PRIMARY KEY, revision {bigint} NOT NULL, busy {bigint} NOT NULL)""",
     """CREATE TABLE IF NOT EXISTS foldgraph_checkpoints (
@@ -66,12 +64,16 @@ class SqlTables:
         self.database = database
         self._beside_langgraph: bool | None = None
 
-    def exist(self) -> bool:
-        return self.database.has_schema("checkpoints", FORMAT)
+    def open_existing(self) -> bool:
+        """Like `setup`, unless the database has never held checkpoints. Tells whether it has."""
+        if not self.database.stored_format("checkpoints"):
+            return False
+        self.setup()
+        return True
 
     def setup(self) -> None:
         if self._beside_langgraph is None:
-            self.database.ensure_schema("checkpoints", FORMAT, _SCHEMA)
+            self.database.migrate("checkpoints", [_FORMAT_1])
             self._beside_langgraph = langgraph_tables.exist(self.database)
 
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:

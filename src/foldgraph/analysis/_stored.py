@@ -36,7 +36,7 @@ def opened(source: Source) -> Iterator[Saver]:
             f"Expected one of foldgraph's savers, a SQLite path or a PostgreSQL URL, not "
             f"{type(source).__name__}. `foldgraph import` brings threads over from LangGraph's."
         )
-    elif isinstance(source, SqlSaver) and not source._sql_tables.exist():
+    elif isinstance(source, SqlSaver) and not source._sql_tables.open_existing():
         yield InMemorySaver()  # it has no threads yet, and reading it would create its tables
     else:
         yield source

@@ -12,8 +12,7 @@ from foldgraph.errors import CorruptDataError, UnknownClassError
 
 __all__ = ["SqliteCache"]
 
-_FORMAT = 1
-_SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE IF NOT EXISTS foldgraph_cache (
         namespace {text} NOT NULL, key {text} NOT NULL, expires_at {real},
         encoding {text} NOT NULL, value {blob} NOT NULL,
@@ -31,7 +30,7 @@ class SqliteCache(BaseCache[ValueT]):
     def __init__(self, *, path: str | os.PathLike[str], serde: Serializer | None = None) -> None:
         super().__init__(serde=serde)
         self._database = sqlite.connect(path)
-        self._database.ensure_schema("cache", _FORMAT, _SCHEMA)
+        self._database.migrate("cache", [_FORMAT_1])
 
     def get(self, keys: Sequence[FullKey]) -> dict[FullKey, ValueT]:
         """The values of those keys that are cached and have not expired."""

@@ -25,7 +25,7 @@ def open_saver(path_or_url: str | os.PathLike[str], *, create: bool) -> Iterator
         raise FileNotFoundError(f"There is no database file {name}. Check the path.")
     with closing(open_database(path_or_url)) as database:
         saver = SqlSaver(database)
-        if not (create or saver._sql_tables.exist()):
+        if not (create or saver._sql_tables.open_existing()):
             if langgraph_tables.exist(database):
                 raise ValueError(
                     f"{name} holds LangGraph's threads. {langgraph_tables.HOW_TO_IMPORT}"

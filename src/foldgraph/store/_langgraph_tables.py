@@ -15,12 +15,12 @@ def hold_items(database: Database) -> bool:
 
 def mark_imported(database: Database) -> None:
     """Record that the items have been copied."""
-    database.ensure_schema(_IMPORTED, 1, ())
+    database.migrate(_IMPORTED, [()])
 
 
 def refuse_unless_imported(database: Database) -> None:
     """Raise if there are items of LangGraph's that a store on `database` would not show."""
-    if hold_items(database) and not database.has_schema(_IMPORTED, 1):
+    if hold_items(database) and not database.stored_format(_IMPORTED):
         raise RuntimeError(
             "This database holds the items of a LangGraph store, which foldgraph keeps in a table "
             "of its own. Copy them with `foldgraph import PATH_OR_URL`, or with "

@@ -10,8 +10,7 @@ from foldgraph._codec import decode, encode, seal, unseal
 from foldgraph._sql import Database, Session, check_text
 from foldgraph.errors import CorruptDataError
 
-_FORMAT = 1
-_SCHEMA = (
+_FORMAT_1 = (
     # Times are seconds since the epoch. The blobs come last so that SQLite can skip them.
     """CREATE TABLE IF NOT EXISTS foldgraph_store (
         namespace {text} NOT NULL, key {text} NOT NULL,
@@ -89,7 +88,7 @@ def _item_name(namespace: str, key: str) -> str:
 
 def create(database: Database) -> None:
     """Make the table if it is missing."""
-    database.ensure_schema("store", _FORMAT, _SCHEMA)
+    database.migrate("store", [_FORMAT_1])
 
 
 class Reader(NamedTuple):
