@@ -1,0 +1,89 @@
+BEGIN TRANSACTION;
+CREATE TABLE foldgraph_checkpoints (
+        thread TEXT NOT NULL, ns TEXT NOT NULL, id TEXT NOT NULL,
+        base_ns TEXT, base_id TEXT, record BLOB NOT NULL,
+        PRIMARY KEY (thread, ns, id));
+INSERT INTO "foldgraph_checkpoints" VALUES('finished','','1f200881-ad91-6a03-8d6f-aa33c99eecc0',NULL,NULL,X'9C82A36C6F67C40190A95F5F73746172745F5FC40A9192A36C6F6791A2696E00C40190C0CF000663789A5595CDA5696E707574FFC48085A7706172656E747380A26279A3616E6EA672756E5F6964D92465363164663232342D663764372D343530322D386561642D383138623230626461366636A867726170685F6964A5706C61696EAC617373697374616E745F6964D92431313562393230352D333832652D356232652D393632642D35613331343233626166616191A95F5F73746172745F5F909080E1E8E391');
+INSERT INTO "foldgraph_checkpoints" VALUES('finished','','1f200881-ad91-6f30-8d6f-aa33c99eecc0','','1f200881-ad91-6a03-8d6f-aa33c99eecc0',X'9C82A36C6F67C40491A2696EA95F5F73746172745F5FC0CCCCC4059191A2696EC3CF000663789A559651A46C6F6F7000C48085A7706172656E747380A26279A3616E6EA672756E5F6964D92465363164663232342D663764372D343530322D386561642D383138623230626461366636A867726170685F6964A5706C61696EAC617373697374616E745F6964D92431313562393230352D333832652D356232652D393632642D35613331343233626166616191A5666972737491A95F5F73746172745F5F9193A95F5F73746172745F5FA95F5F73746172745F5F91A36C6F6780E080F5FE');
+INSERT INTO "foldgraph_checkpoints" VALUES('finished','','1f200881-adad-65c4-8d6f-aa33c99eecc0','','1f200881-ad91-6f30-8d6f-aa33c99eecc0',X'9C81A36C6F67C40A92A2696EA56669727374CD019EC4089191A56669727374C3CF000663789A55C22DA46C6F6F7001C48085A7706172656E747380A26279A3616E6EA672756E5F6964D92465363164663232342D663764372D343530322D386561642D383138623230626461366636A867726170685F6964A5706C61696EAC617373697374616E745F6964D92431313562393230352D333832652D356232652D393632642D3561333134323362616661619091A566697273749193A56669727374A5666972737491A36C6F678050806E3F');
+INSERT INTO "foldgraph_checkpoints" VALUES('paused','','1f200881-adf1-6982-83c5-d3d105939fd5',NULL,NULL,X'9C82A36C6F67C40190A95F5F73746172745F5FC40A9192A36C6F6791A2696E00C40190C0CF000663789A562F59A5696E707574FFC48185A7706172656E747380A26279A3616E6EA672756E5F6964D92435376232613837662D653265662D346136342D623933652D373437386161393064633330A867726170685F6964A661736B696E67AC617373697374616E745F6964D92432613064643330632D396262382D353064392D396435372D36313961326639636462303591A95F5F73746172745F5F9090803CBAFA98');
+INSERT INTO "foldgraph_checkpoints" VALUES('paused','','1f200881-adf1-6e69-83c5-d3d105939fd5','','1f200881-adf1-6982-83c5-d3d105939fd5',X'9C82A36C6F67C40491A2696EA95F5F73746172745F5FC0CCCCC4059191A2696EC3CF000663789A562FD7A46C6F6F7000C48185A7706172656E747380A26279A3616E6EA672756E5F6964D92435376232613837662D653265662D346136342D623933652D373437386161393064633330A867726170685F6964A661736B696E67AC617373697374616E745F6964D92432613064643330632D396262382D353064392D396435372D36313961326639636462303591A5666972737491A95F5F73746172745F5F9193A95F5F73746172745F5FA95F5F73746172745F5F91A36C6F6780105E0F4B');
+INSERT INTO "foldgraph_checkpoints" VALUES('paused','','1f200881-adf9-69e3-83c5-d3d105939fd5','','1f200881-adf1-6e69-83c5-d3d105939fd5',X'9C81A36C6F67C40A92A2696EA56669727374CD019EC4089191A56669727374C3CF000663789A563C30A46C6F6F7001C48185A7706172656E747380A26279A3616E6EA672756E5F6964D92435376232613837662D653265662D346136342D623933652D373437386161393064633330A867726170685F6964A661736B696E67AC617373697374616E745F6964D92432613064643330632D396262382D353064392D396435372D36313961326639636462303591A361736B91A566697273749193A56669727374A5666972737491A36C6F67805E114915');
+INSERT INTO "foldgraph_checkpoints" VALUES('failed','','1f200881-ae4d-6bbb-8b49-afb89c26c89a',NULL,NULL,X'9C82A36C6F67C40190A95F5F73746172745F5FC40A9192A36C6F6791A2696E00C40190C0CF000663789A56C2C5A5696E707574FFC48285A7706172656E747380A26279A3616E6EA672756E5F6964D92433346139656233332D343762352D343131392D393639362D326532653965613436383265A867726170685F6964A76661696C696E67AC617373697374616E745F6964D92465373230363436312D626339362D356231302D616566302D30336639326263383032666191A95F5F73746172745F5F9090801AC497A7');
+INSERT INTO "foldgraph_checkpoints" VALUES('failed','','1f200881-ae4e-63d0-8b49-afb89c26c89a','','1f200881-ae4d-6bbb-8b49-afb89c26c89a',X'9C82A36C6F67C40491A2696EA95F5F73746172745F5FC0CCCCC4059191A2696EC3CF000663789A56C394A46C6F6F7000C48285A7706172656E747380A26279A3616E6EA672756E5F6964D92433346139656233332D343762352D343131392D393639362D326532653965613436383265A867726170685F6964A76661696C696E67AC617373697374616E745F6964D92465373230363436312D626339362D356231302D616566302D30336639326263383032666191A664697669646591A95F5F73746172745F5F9193A95F5F73746172745F5FA95F5F73746172745F5F91A36C6F6780AB568E1F');
+INSERT INTO "foldgraph_checkpoints" VALUES('cut','','1f200881-af43-68a9-8c75-cf43efd7e678',NULL,NULL,X'9C82A36C6F67C40190A95F5F73746172745F5FC40A9192A36C6F6791A2696E00C40190C0CF000663789A584C10A5696E707574FFC47884A7706172656E747380A672756E5F6964D92434656334323230362D653230372D343932302D396530622D363235613637366562343164A867726170685F6964A4736C6F77AC617373697374616E745F6964D92439356234616162332D653335322D356437362D626631642D36303031383032633936336491A95F5F73746172745F5F9090801C35C9C0');
+INSERT INTO "foldgraph_checkpoints" VALUES('cut','','1f200881-af43-6e77-8c75-cf43efd7e678','','1f200881-af43-68a9-8c75-cf43efd7e678',X'9C82A36C6F67C40491A2696EA95F5F73746172745F5FC0CCCCC4059191A2696EC3CF000663789A584CA5A46C6F6F7000C47884A7706172656E747380A672756E5F6964D92434656334323230362D653230372D343932302D396530622D363235613637366562343164A867726170685F6964A4736C6F77AC617373697374616E745F6964D92439356234616162332D653335322D356437362D626631642D36303031383032633936336491A5666972737491A95F5F73746172745F5F9193A95F5F73746172745F5FA95F5F73746172745F5F91A36C6F6780FC5EB51C');
+INSERT INTO "foldgraph_checkpoints" VALUES('cut','','1f200881-af4b-6454-8c75-cf43efd7e678','','1f200881-af43-6e77-8c75-cf43efd7e678',X'9C81A36C6F67C40A92A2696EA56669727374CD019EC4089191A56669727374C3CF000663789A58586EA46C6F6F7001C47884A7706172656E747380A672756E5F6964D92434656334323230362D653230372D343932302D396530622D363235613637366562343164A867726170685F6964A4736C6F77AC617373697374616E745F6964D92439356234616162332D653335322D356437362D626631642D36303031383032633936336491A47761697491A566697273749193A56669727374A5666972737491A36C6F67808E0CC016');
+CREATE TABLE foldgraph_formats (
+    component TEXT PRIMARY KEY, version INTEGER NOT NULL);
+INSERT INTO "foldgraph_formats" VALUES('checkpoints',1);
+INSERT INTO "foldgraph_formats" VALUES('server',1);
+INSERT INTO "foldgraph_formats" VALUES('store',1);
+CREATE TABLE foldgraph_imports (
+    thread TEXT PRIMARY KEY, source TEXT NOT NULL, revision INTEGER NOT NULL);
+CREATE TABLE foldgraph_run_events (
+        run TEXT NOT NULL, number INTEGER NOT NULL, size INTEGER NOT NULL,
+        name TEXT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (run, number));
+INSERT INTO "foldgraph_run_events" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6',1,61,'metadata','{"run_id":"e61df224-f7d7-4502-8ead-818b20bda6f6","attempt":1}');
+INSERT INTO "foldgraph_run_events" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6',2,14,'values','{"log":["in"]}');
+INSERT INTO "foldgraph_run_events" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6',3,27,'updates','{"first":{"log":["first"]}}');
+INSERT INTO "foldgraph_run_events" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6',4,22,'values','{"log":["in","first"]}');
+INSERT INTO "foldgraph_run_events" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6',5,22,'result','{"log":["in","first"]}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',1,61,'metadata','{"run_id":"57b2a87f-e2ef-4a64-b93e-7478aa90dc30","attempt":1}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',2,14,'values','{"log":["in"]}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',3,27,'updates','{"first":{"log":["first"]}}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',4,22,'values','{"log":["in","first"]}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',5,100,'updates','{"__interrupt__":[{"value":"sure?","id":"b533b7b9f88dc9a88a36c691be284814","response_schema":null}]}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',6,121,'values','{"log":["in","first"],"__interrupt__":[{"value":"sure?","id":"b533b7b9f88dc9a88a36c691be284814","response_schema":null}]}');
+INSERT INTO "foldgraph_run_events" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30',7,121,'result','{"log":["in","first"],"__interrupt__":[{"value":"sure?","id":"b533b7b9f88dc9a88a36c691be284814","response_schema":null}]}');
+INSERT INTO "foldgraph_run_events" VALUES('34a9eb33-47b5-4119-9696-2e2e9ea4682e',1,61,'metadata','{"run_id":"34a9eb33-47b5-4119-9696-2e2e9ea4682e","attempt":1}');
+INSERT INTO "foldgraph_run_events" VALUES('34a9eb33-47b5-4119-9696-2e2e9ea4682e',2,14,'values','{"log":["in"]}');
+INSERT INTO "foldgraph_run_events" VALUES('34a9eb33-47b5-4119-9696-2e2e9ea4682e',3,136,'error','{"error":"ZeroDivisionError","message":"division by zero\nDuring task with name ''divide'' and id ''d0cb720c-5e0d-9792-24f6-4d6d1a43a7f7''"}');
+INSERT INTO "foldgraph_run_events" VALUES('4ec42206-e207-4920-9e0b-625a676eb41d',1,61,'metadata','{"run_id":"4ec42206-e207-4920-9e0b-625a676eb41d","attempt":1}');
+INSERT INTO "foldgraph_run_events" VALUES('4ec42206-e207-4920-9e0b-625a676eb41d',2,14,'values','{"log":["in"]}');
+CREATE TABLE foldgraph_runs (
+        id TEXT PRIMARY KEY, thread TEXT NOT NULL, number INTEGER NOT NULL,
+        graph TEXT NOT NULL, request TEXT NOT NULL, status TEXT NOT NULL,
+        created REAL NOT NULL, updated REAL NOT NULL, attempt INTEGER NOT NULL DEFAULT 0,
+        first_revision INTEGER, cancelled INTEGER NOT NULL DEFAULT 0, error TEXT,
+        events INTEGER NOT NULL DEFAULT 0, expired INTEGER NOT NULL DEFAULT 0,
+        lost INTEGER NOT NULL DEFAULT 0, lost_at TEXT);
+INSERT INTO "foldgraph_runs" VALUES('e61df224-f7d7-4502-8ead-818b20bda6f6','finished',1,'plain','{"assistant_id": "plain", "input": {"log": ["in"]}, "command": null, "metadata": {"by": "ann"}, "config": {"tags": [], "metadata": {}, "configurable": {}, "recursion_limit": null, "max_concurrency": null, "run_name": null}, "context": null, "checkpoint": {"thread_id": null, "checkpoint_ns": "", "checkpoint_id": null, "checkpoint_map": null}, "checkpoint_id": null, "interrupt_before": [], "interrupt_after": [], "durability": null, "checkpoint_during": null, "stream_mode": ["values", "updates"], "stream_subgraphs": false, "stream_resumable": true, "multitask_strategy": "enqueue", "on_disconnect": "continue", "on_completion": null, "if_not_exists": "reject"}','success',1.79821949678004765508e+09,1.79821949681730890277e+09,1,-1,0,NULL,5,0,0,NULL);
+INSERT INTO "foldgraph_runs" VALUES('57b2a87f-e2ef-4a64-b93e-7478aa90dc30','paused',1,'asking','{"assistant_id": "asking", "input": {"log": ["in"]}, "command": null, "metadata": {"by": "ann"}, "config": {"tags": [], "metadata": {}, "configurable": {}, "recursion_limit": null, "max_concurrency": null, "run_name": null}, "context": null, "checkpoint": {"thread_id": null, "checkpoint_ns": "", "checkpoint_id": null, "checkpoint_map": null}, "checkpoint_id": null, "interrupt_before": [], "interrupt_after": [], "durability": null, "checkpoint_during": null, "stream_mode": ["values", "updates"], "stream_subgraphs": false, "stream_resumable": true, "multitask_strategy": "enqueue", "on_disconnect": "continue", "on_completion": null, "if_not_exists": "reject"}','success',1.7982194968227603435e+09,1.79821949684623909001e+09,1,-1,0,NULL,7,0,0,NULL);
+INSERT INTO "foldgraph_runs" VALUES('34a9eb33-47b5-4119-9696-2e2e9ea4682e','failed',1,'failing','{"assistant_id": "failing", "input": {"log": ["in"]}, "command": null, "metadata": {"by": "ann"}, "config": {"tags": [], "metadata": {}, "configurable": {}, "recursion_limit": null, "max_concurrency": null, "run_name": null}, "context": null, "checkpoint": {"thread_id": null, "checkpoint_ns": "", "checkpoint_id": null, "checkpoint_map": null}, "checkpoint_id": null, "interrupt_before": [], "interrupt_after": [], "durability": null, "checkpoint_during": null, "stream_mode": ["values", "updates"], "stream_subgraphs": false, "stream_resumable": true, "multitask_strategy": "enqueue", "on_disconnect": "continue", "on_completion": null, "if_not_exists": "reject"}','error',1.79821949685391306878e+09,1.79821949688535451892e+09,1,-1,0,'{"error": "ZeroDivisionError", "message": "division by zero\nDuring task with name ''divide'' and id ''d0cb720c-5e0d-9792-24f6-4d6d1a43a7f7''"}',3,0,0,NULL);
+INSERT INTO "foldgraph_runs" VALUES('4ec42206-e207-4920-9e0b-625a676eb41d','cut',1,'slow','{"assistant_id": "slow", "input": {"log": ["in"]}, "command": null, "metadata": {}, "config": {"tags": [], "metadata": {}, "configurable": {}, "recursion_limit": null, "max_concurrency": null, "run_name": null}, "context": {"user": "ann"}, "checkpoint": {"thread_id": null, "checkpoint_ns": "", "checkpoint_id": null, "checkpoint_map": null}, "checkpoint_id": null, "interrupt_before": [], "interrupt_after": [], "durability": "sync", "checkpoint_during": null, "stream_mode": ["values"], "stream_subgraphs": false, "stream_resumable": true, "multitask_strategy": "enqueue", "on_disconnect": "continue", "on_completion": null, "if_not_exists": "reject"}','running',1.79821949695732164389e+09,1.79821949696388554574e+09,1,-1,0,NULL,2,0,0,NULL);
+INSERT INTO "foldgraph_runs" VALUES('9781768e-41d7-4550-b0e4-528cd1784e1a','cut',2,'slow','{"assistant_id": "slow", "input": {"log": ["in"]}, "command": null, "metadata": {}, "config": {"tags": [], "metadata": {}, "configurable": {}, "recursion_limit": null, "max_concurrency": null, "run_name": null}, "context": {"user": "bob"}, "checkpoint": {"thread_id": null, "checkpoint_ns": "", "checkpoint_id": null, "checkpoint_map": null}, "checkpoint_id": null, "interrupt_before": [], "interrupt_after": [], "durability": null, "checkpoint_during": null, "stream_mode": ["values"], "stream_subgraphs": false, "stream_resumable": true, "multitask_strategy": "enqueue", "on_disconnect": "continue", "on_completion": null, "if_not_exists": "reject"}','pending',1.79821949696863985068e+09,1.79821949696863985068e+09,0,NULL,0,NULL,0,0,0,NULL);
+CREATE TABLE foldgraph_server_threads (
+        id TEXT PRIMARY KEY, metadata TEXT NOT NULL, graph TEXT, status TEXT NOT NULL,
+        temporary INTEGER NOT NULL, created REAL NOT NULL, updated REAL NOT NULL,
+        runs INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL DEFAULT -1);
+INSERT INTO "foldgraph_server_threads" VALUES('empty','{"name": "empty"}',NULL,'idle',0,1.79821949675340294833e+09,1.79821949675340390199e+09,0,-1);
+INSERT INTO "foldgraph_server_threads" VALUES('finished','{"name": "finished", "graph_id": "plain", "assistant_id": "115b9205-382e-5b2e-962d-5a31423bafaa"}','plain','idle',0,1.79821949675868129727e+09,1.79821949681725239749e+09,1,239932643267257);
+INSERT INTO "foldgraph_server_threads" VALUES('paused','{"name": "paused", "graph_id": "asking", "assistant_id": "2a0dd30c-9bb8-50d9-9d57-619a2f9cdb05"}','asking','interrupted',0,1.79821949676331329344e+09,1.79821949684621977807e+09,1,190134715503643);
+INSERT INTO "foldgraph_server_threads" VALUES('failed','{"name": "failed", "graph_id": "failing", "assistant_id": "e7206461-bc96-5b10-aef0-03f92bc802fa"}','failing','error',0,1.79821949676779890055e+09,1.79821949688532018666e+09,1,260357983247931);
+INSERT INTO "foldgraph_server_threads" VALUES('cut','{"name": "cut", "graph_id": "slow", "assistant_id": "95b4aab3-e352-5d76-bf1d-6001802c963d"}','slow','idle',0,1.79821949677482843398e+09,1.79821949696918392184e+09,2,-1);
+CREATE TABLE foldgraph_store (
+        namespace TEXT NOT NULL, key TEXT NOT NULL,
+        created_at REAL NOT NULL, updated_at REAL NOT NULL, ttl REAL, expires_at REAL,
+        dims INTEGER, value BLOB NOT NULL, vectors BLOB,
+        PRIMARY KEY (namespace, key));
+INSERT INTO "foldgraph_store" VALUES('a.b.','k',1.79821949689519357687e+09,1.79821949689519357687e+09,NULL,NULL,NULL,X'81A16E0198DE28CF',NULL);
+CREATE TABLE foldgraph_tasks (
+        thread TEXT NOT NULL, ns TEXT NOT NULL, checkpoint_id TEXT NOT NULL,
+        task_id TEXT NOT NULL, record BLOB NOT NULL,
+        PRIMARY KEY (thread, ns, checkpoint_id, task_id));
+INSERT INTO "foldgraph_tasks" VALUES('paused','','1f200881-adf9-69e3-83c5-d3d105939fd5','156f78a3-1021-fe3b-2b42-2c9698026864',X'C47081AA696E74657272757074739195C70033B9666F6C6467726170682E74797065733A496E7465727275707483A576616C7565A5737572653FA26964D9206235333362376239663838646339613838613336633639316265323834383134AF726573706F6E73655F736368656D61C080908EB55258');
+INSERT INTO "foldgraph_tasks" VALUES('failed','','1f200881-ae4e-63d0-8b49-afb89c26c89a','d0cb720c-5e0d-9792-24f6-4d6d1a43a7f7',X'C42E81A56572726F72D9255A65726F4469766973696F6E4572726F7228276469766973696F6E206279207A65726F2729168422B5');
+CREATE TABLE foldgraph_threads (
+        thread TEXT PRIMARY KEY, revision INTEGER NOT NULL, busy INTEGER NOT NULL);
+INSERT INTO "foldgraph_threads" VALUES('finished',239932643267257,0);
+INSERT INTO "foldgraph_threads" VALUES('paused',190134715503643,0);
+INSERT INTO "foldgraph_threads" VALUES('failed',260357983247931,0);
+INSERT INTO "foldgraph_threads" VALUES('cut',197753902359970,1);
+CREATE INDEX foldgraph_runs_of_thread ON foldgraph_runs (thread, number);
+CREATE INDEX foldgraph_runs_open ON foldgraph_runs (thread) WHERE status IN ('pending', 'running');
+CREATE INDEX foldgraph_runs_kept ON foldgraph_runs (updated) WHERE expired = 0;
+CREATE INDEX foldgraph_threads_by_age ON foldgraph_server_threads (created);
+CREATE INDEX foldgraph_store_expiry
+        ON foldgraph_store (expires_at) WHERE expires_at IS NOT NULL;
+COMMIT;
