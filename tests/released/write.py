@@ -5,13 +5,11 @@
 Run it only to add a story. The dumps are text, as SQLite's `.dump` gives it.
 """
 
-import io
 import json
 import os
 import sqlite3
 import subprocess
 import sys
-import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -100,7 +98,7 @@ def main():
         return
     with tempfile.TemporaryDirectory() as folder:
         source = subprocess.check_output(["git", "archive", RELEASE, "src"])
-        tarfile.open(fileobj=io.BytesIO(source)).extractall(folder)
+        subprocess.run(["tar", "-x", "-C", folder], input=source, check=True)
         released = os.environ | {"PYTHONPATH": f"{folder}/src"}
         subprocess.run([sys.executable, "-m", __spec__.name, folder], env=released, check=True)
 
