@@ -222,3 +222,18 @@ def test_registered_type_and_its_former_name():
     assert decode(b"\x93\xc7\x00\x36\xa3old\xc4\x01\x07").cents == 7
     with pytest.raises(ValueError, match="pickle"):
         JsonPlusSerializer(pickle_fallback=True)
+
+
+def test_ctrl_c_in_the_middle_of_a_value_is_not_lost():
+    class Slow:
+        pass
+
+    interrupts = [KeyboardInterrupt()]
+
+    def once(value):
+        if interrupts:
+            raise interrupts.pop()
+
+    register_type(Slow, encode=once, decode=lambda _: Slow())
+    with pytest.raises(KeyboardInterrupt):
+        encode([1, Slow()])

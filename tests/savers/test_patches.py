@@ -55,3 +55,13 @@ def test_a_splice_costs_about_what_it_adds(start, removed, added):
 def test_a_copy_of_what_is_not_there_is_an_error(copy):
     with pytest.raises(CorruptDataError):
         replay({"k": bytes(10)}, [{"k": [copy]}])
+
+
+def test_many_small_changes_leave_the_long_unchanged_stretches_shared():
+    rng = random.Random(0)
+    records, rest = [rng.randbytes(100) for _ in range(5000)], rng.randbytes(500_000)
+    old, new = (b"".join(flag + each for each in records) + rest for flag in (b"0", b"1"))
+    patch = diff(new, {"k": old}, "k")
+    assert expand(patch, {"k": old}) == new
+    assert len(patch) < 100
+    assert sum(len(piece) for piece in patch if isinstance(piece, bytes)) < 510_000

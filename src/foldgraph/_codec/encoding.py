@@ -8,7 +8,7 @@ from msgpack import Packer, Unpacker
 
 from foldgraph._codec.lowering import lower, pack
 from foldgraph._codec.messages import LAYOUTS
-from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, Refusal, Tag, is_too_deep
+from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, TAG_OF_MARK, Refusal, Tag, is_too_deep
 from foldgraph.errors import UnstorableValueError
 
 _WITH_ATTRIBUTES = {Tag.NAMESPACE, Tag.NAMEDTUPLE, Tag.DATACLASS, Tag.MODEL}
@@ -93,15 +93,16 @@ def _parts_of(part: _Part) -> Iterator[_Part]:
         yield _Part("", list(value))
     else:
         mark, *parts = lower(value)
-        if mark.code == Tag.MESSAGE:
+        tag = TAG_OF_MARK[mark]
+        if tag == Tag.MESSAGE:
             for field, item in zip(LAYOUTS[parts[0]].fields, parts[2:], strict=True):
                 yield _Part(f".{field}", item)
-        elif mark.code == Tag.SUBCLASS:
+        elif tag == Tag.SUBCLASS:
             yield _Part("", parts[1])
             yield _Part("", parts[2], keys_are_attributes=True)
         else:
-            step = ".tzinfo" if mark.code in (Tag.TIME, Tag.DATETIME) else ""
-            yield from (_Part(step, item, mark.code in _WITH_ATTRIBUTES) for item in parts)
+            step = ".tzinfo" if tag in (Tag.TIME, Tag.DATETIME) else ""
+            yield from (_Part(step, item, tag in _WITH_ATTRIBUTES) for item in parts)
 
 
 def _path(trail: list[_Part]) -> str:

@@ -1,9 +1,11 @@
 """Choosing, once per type, how a value that MessagePack lacks is written."""
 
 import threading
+from collections.abc import Generator
 from typing import Any
 
-from msgpack import Packer, unpackb
+import ormsgpack
+from msgpack import ExtType, Packer, unpackb
 
 from foldgraph._codec.arrays import array_lowerer
 from foldgraph._codec.classes import declare, is_reachable
@@ -15,25 +17,64 @@ from foldgraph._codec.standard import standard_lowerer
 from foldgraph._codec.wire import LEAF_TYPES, MARKS, MAX_DEPTH, TEXT_ERRORS, Lowerer, Refusal, Tag
 
 _MAX_CACHED_TYPES = 1024
-_MAX_KEPT_BUFFER = 8 << 20
 _UNCHECKED_SETS = 2
 
 _open_sets = threading.local()
 
-# A packer is taken out while in use, which makes packing thread-safe and re-entrant.
-_idle_packers: list[Any] = []
+# ormsgpack has forms of its own for these types, which would not come back as they were.
+_LEAVE_TO_US = (
+    ormsgpack.OPT_PASSTHROUGH_BIG_INT
+    | ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_TUPLE
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
+_EXTENSIONS = {mark: ExtType(tag.value, b"") for tag, mark in MARKS.items()}
 
 
 def pack(value: Any) -> bytes:
     """The bytes of `value`. Any failure is left unexplained."""
+    failures: list[BaseException] = []
     try:
-        packer = _idle_packers.pop()
-    except IndexError:
-        packer = Packer(default=lower, strict_types=True, unicode_errors=TEXT_ERRORS, buf_size=4096)
+        if type(value) in LEAF_TYPES:
+            return ormsgpack.packb(value)
+        lowering = _lowering(failures)
+        next(lowering)
+        return ormsgpack.packb(value, default=lowering.send, option=_LEAVE_TO_US)
+    except ormsgpack.MsgpackEncodeError:
+        pass
+    if failures:
+        raise failures.pop()
+    # msgpack gives the same bytes more slowly, and also takes what ormsgpack does not: keys that
+    # are not text, and lone surrogates.
+    packer = Packer(
+        default=_lower_or_mark, strict_types=True, unicode_errors=TEXT_ERRORS, buf_size=1024
+    )
     blob: bytes = packer.pack(value)
-    if len(blob) < _MAX_KEPT_BUFFER:
-        _idle_packers.append(packer)
     return blob
+
+
+def _lowering(failures: list[BaseException]) -> Generator[Any, Any, None]:
+    """Lowers each value that it is sent, and notes the exception that stops it.
+
+    ormsgpack drops whatever its hook raises. Ctrl-C would strike a function on entry, before any
+    `try`, and be lost; a generator wakes up inside its `try`.
+    """
+    try:
+        value = yield None
+        while True:
+            lowerer = lowerers.get(type(value)) or lower
+            value = yield lowerer(value)
+    except GeneratorExit:
+        pass
+    except BaseException as error:
+        failures.append(error)
+
+
+def _lower_or_mark(value: Any) -> Any:
+    return _EXTENSIONS[value] if type(value) is ormsgpack.Ext else lower(value)
 
 
 def lower(value: Any) -> list[Any]:
@@ -89,7 +130,13 @@ def _in_byte_order(members: Any) -> list[Any]:
     # Lowering a member once to sort it and again to write it would double the work at each
     # level of nested sets, so read back the bytes that it was sorted by.
     return [
-        unpackb(blob, list_hook=_Lowered, strict_map_key=False, unicode_errors=TEXT_ERRORS)
+        unpackb(
+            blob,
+            list_hook=_Lowered,
+            ext_hook=lambda code, _: MARKS[Tag(code)],
+            strict_map_key=False,
+            unicode_errors=TEXT_ERRORS,
+        )
         for blob in blobs
     ]
 

@@ -38,16 +38,23 @@ def model_lowerer(cls: type) -> Lowerer | None:
     if defaults is None:
         return None
     mark, name, order = MARKS[Tag.MODEL], stored_name(cls), list(defaults)
+    all_fields, no_others, none_absent = set(order), dict[str, Any](), list[str]()
+    # The instances of one class mostly have the same fields set, so the last answer is kept.
+    last: tuple[set[str], list[str]] = (all_fields, [])
 
     def lower(model: Any) -> list[Any]:
-        held = model.__dict__
-        fields, others, absent = (
-            (held, {}, []) if list(held) == order else split_fields(cls, defaults, held)
-        )
-        # Most fields are set, so the difference is shorter than the set.
-        unset = sorted(model.__pydantic_fields_set__.symmetric_difference(fields))
+        nonlocal last
+        held, fields_set = model.__dict__, model.__pydantic_fields_set__
         extra, private = model.__pydantic_extra__, model.__pydantic_private__
-        return [mark, name, fields, others, absent, unset, extra, private]
+        # Most fields are set, so the difference that is stored is shorter than the set.
+        if [*held] != order:
+            fields, others, absent = split_fields(cls, defaults, held)
+            unset = sorted(fields_set.symmetric_difference(fields))
+            return [mark, name, fields, others, absent, unset, extra, private]
+        known, unset = last
+        if fields_set != known:
+            _, unset = last = set(fields_set), sorted(fields_set ^ all_fields)
+        return [mark, name, held, no_others, none_absent, unset, extra, private]
 
     return lower
 

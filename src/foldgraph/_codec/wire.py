@@ -6,10 +6,12 @@ no enclosing byte count changes when a part grows.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
-from msgpack import ExtType, StackError, Unpacker, unpackb
+import ormsgpack
+from msgpack import StackError, Unpacker, unpackb
 
 from foldgraph.errors import CorruptDataError
 
@@ -61,7 +63,8 @@ class Tag(IntEnum):
     ARRAY_SCALAR = 66
 
 
-MARKS = {tag: ExtType(tag.value, b"") for tag in Tag}
+MARKS = {tag: ormsgpack.Ext(tag.value, b"") for tag in Tag}
+TAG_OF_MARK = {mark: tag for tag, mark in MARKS.items()}
 
 
 class Refusal(Exception):
@@ -94,6 +97,7 @@ def is_too_deep(blob: bytes) -> bool:
     return False
 
 
+_WORTH_TWO_TRIES = 4096
 _MARK_PREFIX = b"\xc7\x00"
 _TAGS = {tag.value: tag for tag in Tag}
 
@@ -109,6 +113,10 @@ def read(
     on_map: Builder | None = None,
 ) -> Any:
     """Parse `blob` from the leaves up, passing each marked array to the builder for its tag."""
+    if on_list is None and len(blob) > _WORTH_TWO_TRIES:
+        # ormsgpack is twice as fast, but gives up at a mark or at a key that is not text.
+        with suppress(ormsgpack.MsgpackDecodeError):
+            return ormsgpack.unpackb(blob)
     # Searching for one byte is many times faster than for two.
     if on_list is None and (_MARK_PREFIX[0] not in blob or _MARK_PREFIX not in blob):
         return unpackb(

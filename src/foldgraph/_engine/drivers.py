@@ -18,7 +18,7 @@ from collections.abc import (
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
-from foldgraph._engine.lazy import lazy
+from foldgraph._lazy import lazy
 
 if TYPE_CHECKING:
     import asyncio

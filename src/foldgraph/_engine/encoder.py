@@ -12,8 +12,8 @@ from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import State, Write
 from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
+from foldgraph._storage.image import Image
 from foldgraph._storage.outcome import Outcome
-from foldgraph._storage.patch import Image
 from foldgraph._wording import listed
 from foldgraph.errors import UnstorableValueError
 from foldgraph.types import Send

@@ -9,16 +9,16 @@ from foldgraph._codec import decode, encode
 from foldgraph._engine.configs import stored_metadata
 from foldgraph._engine.drivers import Driver
 from foldgraph._engine.encoder import Encoder
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._engine.thread import Thread
+from foldgraph._lazy import lazy
 from foldgraph._state.fold import State
 from foldgraph._storage.archive import Commit
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
+from foldgraph._storage.image import Image
 from foldgraph._storage.outcome import EDIT, Outcome
-from foldgraph._storage.patch import Image
 from foldgraph.errors import UnstorableValueError
 from foldgraph.types import Send
 

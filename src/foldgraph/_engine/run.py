@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.drivers import Driver
 from foldgraph._engine.echoes import Echo, report_echoes
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.stream import Stream
 from foldgraph._engine.task import Task
+from foldgraph._lazy import lazy
 from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import is_model
 from foldgraph._storage.ids import derived_id

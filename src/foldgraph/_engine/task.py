@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.configs import task_config
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Node
+from foldgraph._lazy import lazy
 from foldgraph._state.copying import detached, same
 from foldgraph._state.fold import State, Write
 from foldgraph._storage.ids import derived_id, digest, question_id, task_id

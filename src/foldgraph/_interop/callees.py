@@ -10,10 +10,10 @@ from langchain_core.runnables.retry import RunnableRetry
 
 from foldgraph._engine.callee import Callee, Function
 from foldgraph._engine.drivers import finish
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.task import Task
 from foldgraph._interop.callable import RunnableCallable
 from foldgraph._interop.handlers import handlers_of, reads_chunks
+from foldgraph._lazy import lazy
 from foldgraph.pregel._callees import as_callee, graphs_used_by
 from foldgraph.pregel._running import Running
 

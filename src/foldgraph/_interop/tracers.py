@@ -10,7 +10,6 @@ from contextlib import aclosing
 from typing import Any, cast
 
 from foldgraph._engine.configs import stored_metadata
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.loop import steps
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Run
@@ -21,6 +20,7 @@ from foldgraph._interop.handlers import Pulse, handlers_of, is_anyone_listening,
 from foldgraph._interop.messages import INTEGRATION, MessageTap
 from foldgraph._interop.reports import Report, ambient, make_ambient
 from foldgraph._interop.taps import Tap, ToolTap
+from foldgraph._lazy import lazy
 from foldgraph.callbacks import GraphInterruptEvent, GraphLifecycleStatus, GraphResumeEvent
 from foldgraph.constants import TAG_HIDDEN
 

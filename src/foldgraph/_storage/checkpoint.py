@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
 from foldgraph._codec import decode
-from foldgraph._storage.patch import Image
+from foldgraph._storage.image import Image
 
 INPUT: Final = "__start__"
 """In an image: the input that the next step applies, as a list of `[key, value]`."""

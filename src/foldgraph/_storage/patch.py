@@ -10,10 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from foldgraph._lazy import lazy
+from foldgraph._storage.image import Blob, Spliced, tail_of
 from foldgraph.errors import CorruptDataError
-
-Image: TypeAlias = dict[str, bytes]
-"""The encoded value of each key."""
 
 Patch: TypeAlias = bytes | list[Any]
 """The whole value, or its pieces: bytes, and `[key, offset, length]` copies."""
@@ -22,73 +21,126 @@ _WORTH_DIFFING = 96
 _ANCHOR = 32
 _SHORTEST_COPY = 48
 _NEARBY = 2048
-_SEARCH_EFFORT = 32
-"""How many bytes may be searched for each byte that a match could save."""
+_REACH = 32
+"""How far back from the end of another value to search, for each byte that a match could save."""
+
+_FREE_SEARCH = 1 << 18
+_SEARCH_PER_BYTE = 2
+_FREE_COPIES = 16
+_BYTES_PER_COPY = 4096
+"""Finding a copy takes about as long as encoding this many bytes."""
 
 
-def diff(new: bytes, base: Mapping[str, bytes], key: str = "") -> Patch:
+def patch_of(new: Blob, base: Mapping[str, Blob], key: str) -> Patch:
+    """`new` as a patch on `base`. Spans that are known to be unchanged are not searched for."""
+    if not (isinstance(new, Spliced) and new.is_made_from(base.get(key))):
+        return diff(bytes(new), base, key)
+    pieces: list[Any] = []
+    search = _Search(base, key, sum(len(each) for each in new.spans if isinstance(each, bytes)))
+    for span in new.spans:
+        if isinstance(span, bytes):
+            pieces += search.pieces_of(span)
+        else:
+            pieces.append([key, *span])
+            search.source, search.offset = key, sum(span)
+    return pieces
+
+
+def diff(new: bytes, base: Mapping[str, Blob], key: str = "") -> Patch:
     """`new` as a patch on `base`, where it is likely to resemble `base[key]`."""
     if len(new) < _WORTH_DIFFING:
         return new
-    pieces: list[Any] = []
-    search = _Search(new, base, key)
-    done = at = 0
-    while at + _ANCHOR <= len(new):
-        copy = search.copy_around(at, done)
-        if copy is None:
-            # Long strides over new data; a match is extended backwards, so little is missed.
-            at += max(_ANCHOR // 2, (at - done) // 2)
-            continue
-        start, source, offset, length = copy
-        if start > done:
-            pieces.append(new[done:start])
-        pieces.append([source, offset, length])
-        done = at = start + length
-    if not pieces:
-        return new
-    return [*pieces, new[done:]] if done < len(new) else pieces
+    pieces = _Search(base, key, len(new)).pieces_of(new)
+    return new if isinstance(pieces[0], bytes) and len(pieces) == 1 else pieces
 
 
 class _Search:
-    """Finds stretches of `new` in `base`: first where the last copy ended, then anywhere."""
+    """Finds stretches of new bytes in `base`: first where the last copy ended, then anywhere.
 
-    def __init__(self, new: bytes, base: Mapping[str, bytes], key: str) -> None:
-        self.new = new
+    Its effort is bounded by the size of the new bytes. Once many short copies have used that up,
+    as when one field has changed in each of many records, only long ones count.
+    """
+
+    def __init__(self, base: Mapping[str, Blob], key: str, size: int) -> None:
         self.base = base
-        self.source = key
+        self.source = self._key = key
         self.offset = 0
-        self.budget = _SEARCH_EFFORT * len(new)
+        self._bytes_to_search = _FREE_SEARCH + _SEARCH_PER_BYTE * size
+        self._windows: dict[str, tuple[int, bytes]] = {}
+        self._credit = _FREE_COPIES * _BYTES_PER_COPY
 
-    def copy_around(self, at: int, done: int) -> tuple[int, str, int, int] | None:
+    def pieces_of(self, new: bytes) -> list[Any]:
+        pieces: list[Any] = []
+        done = at = 0
+        while at + _ANCHOR <= len(new) and len(new) >= _WORTH_DIFFING:
+            copy = self._copy_around(new, at, done)
+            if copy is None:
+                # Long strides over new data; a match is extended backwards, so little is missed.
+                at += max(_ANCHOR // 2, (at - done) // 2)
+                continue
+            start, source, offset, length = copy
+            if start > done:
+                pieces.append(new[done:start])
+            pieces.append([source, offset, length])
+            done = at = start + length
+        return [*pieces, new[done:]] if done < len(new) else pieces
+
+    def _copy_around(self, new: bytes, at: int, done: int) -> tuple[int, str, int, int] | None:
         """A copy that covers position `at` and starts no earlier than `done`."""
-        view = memoryview(self.new)
-        for source, found in self._candidates(self.new[at : at + _ANCHOR], at - done, done):
-            old = self.base[source]
+        view, anchor = memoryview(new), new[at : at + _ANCHOR]
+        shortest = _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
+        for source, shift, old, found in self._candidates(anchor, at - done, len(new) - done):
             ahead = _common_prefix(old, found, view[at:])
             behind = _common_suffix(old, found, view[done:at])
-            if ahead + behind >= _SHORTEST_COPY:
-                self.source, self.offset = source, found + ahead
-                return at - behind, source, found - behind, ahead + behind
+            if ahead + behind >= shortest:
+                self._credit += ahead + behind - _BYTES_PER_COPY
+                self.source, self.offset = source, shift + found + ahead
+                return at - behind, source, shift + found - behind, ahead + behind
         return None
 
-    def _candidates(self, anchor: bytes, gap: int, done: int) -> Iterator[tuple[str, int]]:
-        if last := self.base.get(self.source):
-            if last.startswith(anchor, self.offset + gap):
-                yield self.source, self.offset + gap
-            found = last.find(anchor, self.offset, self.offset + 2 * gap + _NEARBY)
+    def _candidates(
+        self, anchor: bytes, gap: int, left: int
+    ) -> Iterator[tuple[str, int, bytes, int]]:
+        """Each is a key, then `_window` of it, then the anchor's place in that window."""
+        last = self.base.get(self.source)
+        # What follows a copy of the end of a value was appended to it, and is new to that value.
+        used_up = self.source if last and self.offset == len(last) else None
+        if last and not used_up:
+            shift, old = self._window(self.source, self.offset - left)
+            here = self.offset - shift
+            if old.startswith(anchor, here + gap):
+                yield self.source, shift, old, here + gap
+            found = self._find(old, anchor, here, here + 2 * gap + _NEARBY)
             if found >= 0:
-                yield self.source, found
+                yield self.source, shift, old, found
             if gap < 2 * _ANCHOR:
                 return
-        reach = _SEARCH_EFFORT * (len(self.new) - done)
-        for source, old in self.base.items():
-            if self.budget > 0 and len(old) >= _SHORTEST_COPY:
+        for source, size in self._sizes:
+            if self._bytes_to_search > 0 and not (source == used_up == self._key):
                 # Of a much larger value only the end is searched: that is where values grow.
-                start = max(0, len(old) - reach)
-                found = old.find(anchor, start)
-                self.budget -= ((len(old) if found < 0 else found) - start) // 8
+                start = max(0, size - _REACH * left)
+                shift, old = self._window(source, start)
+                found = self._find(old, anchor, start - shift, len(old))
                 if found >= 0:
-                    yield source, found
+                    yield source, shift, old, found
+
+    @lazy
+    def _sizes(self) -> list[tuple[str, int]]:
+        sizes = zip(self.base, map(len, self.base.values()), strict=True)
+        return [each for each in sizes if each[1] >= _SHORTEST_COPY]
+
+    def _window(self, source: str, start: int) -> tuple[int, bytes]:
+        """An offset in `source` that is no later than `start`, and its bytes from there on."""
+        window = self._windows.get(source)
+        if window is None or window[0] > max(start, 0):
+            window = self._windows[source] = tail_of(self.base[source], start)
+        return window
+
+    def _find(self, old: bytes, anchor: bytes, start: int, end: int) -> int:
+        end = min(end, len(old), start + max(self._bytes_to_search, _NEARBY))
+        found = old.find(anchor, start, end)
+        self._bytes_to_search -= max((end if found < 0 else found) - start, _NEARBY)
+        return found
 
 
 def _common_prefix(old: bytes, start: int, new: memoryview) -> int:
@@ -134,7 +186,9 @@ def _source(copy: Sequence[Any], base: Mapping[str, bytes | bytearray]) -> bytes
     return base[source]
 
 
-def replay(base: Image, changes: Sequence[Mapping[str, Patch | None]]) -> Image:
+def replay(
+    base: Mapping[str, bytes], changes: Sequence[Mapping[str, Patch | None]]
+) -> dict[str, bytes]:
     """The image after each checkpoint's patches in turn. `None` removes a key."""
     buffers: dict[str, bytes | bytearray] = dict(base)
     for patches in _without_dead_values(changes):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from foldgraph._storage.archive import Archive, Commit, Entry, Loaded
 from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.image import blobs_of
 from foldgraph._storage.record import from_rows, from_task_row, to_row, to_task_row
 from foldgraph._storage.rows import Reader, Row, Tables
 
@@ -93,7 +94,11 @@ class _Heads:
         return entry[1] if entry and entry[0] == row else None
 
     def put(self, thread: str, row: Row, checkpoint: Checkpoint) -> None:
-        size = _BYTES_OF_AN_ENTRY + len(row.record) + sum(map(len, checkpoint.image.values()))
+        size = (
+            _BYTES_OF_AN_ENTRY
+            + len(row.record)
+            + sum(map(len, blobs_of(checkpoint.image).values()))
+        )
         with self._lock:
             self._drop((thread, row.ns))
             self._entries[thread, row.ns] = (row, checkpoint, size)

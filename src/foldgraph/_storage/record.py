@@ -9,7 +9,8 @@ import msgpack
 
 from foldgraph._codec import seal, unseal
 from foldgraph._storage.checkpoint import Checkpoint
-from foldgraph._storage.patch import Patch, diff, expand, replay
+from foldgraph._storage.image import blobs_of
+from foldgraph._storage.patch import Patch, diff, expand, patch_of, replay
 from foldgraph._storage.rows import Row, TaskRow
 from foldgraph.errors import CorruptDataError
 
@@ -22,18 +23,18 @@ _FREE_WEIGHT = 4096
 
 def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
     """The row of `checkpoint`, as patches on `base` where that pays. Sets its `weight`."""
-    image = checkpoint.image
+    image = blobs_of(checkpoint.image)
     patches: dict[str, Patch | None] = {}
     if base is not None and base.id < checkpoint.id:
-        old = base.image
+        old = blobs_of(base.image)
         # A subgraph starts afresh: its reads cost its own patches and those of its parent.
         weight = _WEIGHT_OF_A_ROW + (base.weight if base.ns == checkpoint.ns else 0)
         size = 0
         for key, blob in image.items():
             size += len(blob)
             if blob != old.get(key):
-                patch = patches[key] = diff(blob, old, key)
-                weight += len(blob) if patch is blob else _size(patch)
+                patch = patches[key] = patch_of(blob, old, key)
+                weight += len(patch) if isinstance(patch, bytes) else _size(patch)
         for key in old:
             if key not in image:
                 patches[key] = None
@@ -43,7 +44,7 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
     else:
         base = None
     if base is None:
-        patches, checkpoint.weight = dict(image), 0
+        patches, checkpoint.weight = dict(checkpoint.image), 0
     base_ns, base_id = (base.ns, base.id) if base else (None, None)
     fields = [
         patches,
@@ -105,7 +106,7 @@ def _outline(row: Row, fields: Sequence[Any]) -> Checkpoint:
 
 def to_task_row(checkpoint: Checkpoint, task_id: str, outcome: bytes | None) -> TaskRow:
     """The row of an encoded outcome, as a patch on its checkpoint."""
-    record = outcome and _pack(diff(outcome, checkpoint.image), checkpoint.id, task_id)
+    record = outcome and _pack(diff(outcome, blobs_of(checkpoint.image)), checkpoint.id, task_id)
     return TaskRow(checkpoint.ns, checkpoint.id, task_id, record)
 
 
@@ -120,14 +121,13 @@ def _size(patch: Patch) -> int:
 
 def _pack(fields: Any, row_id: str, other_id: str | None) -> bytes:
     # The checksum covers the ids too, so that a record in the wrong place is noticed.
-    ids = f"{row_id}{other_id or ''}".encode()
-    return seal(ids + msgpack.packb(fields))[len(ids) :]
+    return seal(msgpack.packb(fields), f"{row_id}{other_id or ''}".encode())
 
 
 def _unpack(record: bytes, row_id: str, other_id: str | None) -> Any:
     ids = f"{row_id}{other_id or ''}".encode()
     try:
-        return msgpack.unpackb(unseal(ids + record)[len(ids) :])
+        return msgpack.unpackb(unseal(record, ids))
     except (CorruptDataError, TypeError):  # SQLite lets text into a column of bytes
         raise CorruptDataError(
             f"The stored record of checkpoint {row_id} is damaged: its checksum is wrong. "

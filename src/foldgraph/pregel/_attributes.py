@@ -8,8 +8,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 from foldgraph._engine import configs
-from foldgraph._engine.lazy import lazy
 from foldgraph._engine.plan import Plan
+from foldgraph._lazy import lazy
 from foldgraph._state.schema import ROOT
 from foldgraph._wording import did_you_mean
 from foldgraph.constants import START

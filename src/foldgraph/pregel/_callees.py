@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foldgraph._engine.callee import Callee, Function
-from foldgraph._engine.lazy import lazy
 from foldgraph._extras import langchain_in_use
+from foldgraph._lazy import lazy
 from foldgraph.pregel._running import Running
 from foldgraph.pregel._subgraph import Subgraph
 

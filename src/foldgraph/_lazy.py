@@ -15,6 +15,8 @@ class lazy(Generic[T]):
         self._compute = compute
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:  # `help` and `mock` look at the class
+            return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
 
