@@ -12,7 +12,6 @@ from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
 from foldgraph._state.fold import State, Write
 from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
-from foldgraph._storage.image import Image
 from foldgraph._storage.outcome import Outcome
 from foldgraph._wording import listed
 from foldgraph.errors import UnstorableValueError
@@ -29,7 +28,7 @@ class Encoder:
         self.untracked = run.plan.layout.untracked
         self._texts: dict[str, tuple[str | bytes, bytes]] = {}
 
-    def state(self, values: Mapping[str, Any], tasks: Sequence[Task]) -> Image:
+    def state(self, values: Mapping[str, Any], tasks: Sequence[Task]) -> dict[str, bytes]:
         """The image of the keys. `tasks` made these values, and answer for what can't be stored."""
         image = {}
         for key, value in values.items():
@@ -44,13 +43,13 @@ class Encoder:
         return image
 
     def after_input(
-        self, before: State, image: Image, after: State, tasks: Sequence[Task]
-    ) -> Image:
+        self, before: State, image: dict[str, bytes], after: State, tasks: Sequence[Task]
+    ) -> dict[str, bytes]:
         """`state`, for a step in which none of the user's code could reach the values of `image`.
 
         Then the same object does mean the same bytes, and a longer list needs only its new items.
         """
-        made: Image = {}
+        made: dict[str, bytes] = {}
         for key, value in after.stored().items():
             old = before.values.get(key) if key in image and key not in after.channels else None
             if old is not None and old is value:
@@ -67,7 +66,7 @@ class Encoder:
             self._texts[key] = (value, encode(value, key))
         return self._texts[key][1]
 
-    def frontier(self, frontier: Frontier, tasks: Sequence[Task]) -> Image:
+    def frontier(self, frontier: Frontier, tasks: Sequence[Task]) -> dict[str, bytes]:
         """The reserved part of the image."""
         image = {}
         try:

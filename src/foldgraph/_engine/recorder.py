@@ -17,7 +17,6 @@ from foldgraph._lazy import lazy
 from foldgraph._state.fold import State
 from foldgraph._storage.archive import Commit
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
-from foldgraph._storage.image import Image
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph.errors import UnstorableValueError
 from foldgraph.types import Send
@@ -46,7 +45,7 @@ class Recorder:
         self.base: Checkpoint | None = None
         self.loaded_state: State | None = None
         self.newest_id = ""
-        self.orphans: Image = {}
+        self.orphans: dict[str, bytes] = {}
         self.edit: Outcome | None = None
         self.parts: dict[str, bytes] = {}
         self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
@@ -169,7 +168,7 @@ class Recorder:
         assert checkpoint is not None
         if self._unencoded:
             state, frontier = self._unencoded
-            checkpoint.image = self._image(state, frontier, ()) | checkpoint.image
+            checkpoint.image = self._image(state, frontier, ()) | dict(checkpoint.image)
             self._held.append((checkpoint, self.base))
             self.base, self._unencoded = checkpoint, None
         rows = [(checkpoint, task_id, outcome) for task_id, outcome in outcomes]
@@ -271,14 +270,16 @@ class Recorder:
             edited = [key for key, _ in self.edit.writes]
             checkpoint.writers = [[None, "__input__", edited], *checkpoint.writers]
 
-    def _image(self, state: State, frontier: Frontier, tasks: Sequence[Task]) -> Image:
+    def _image(self, state: State, frontier: Frontier, tasks: Sequence[Task]) -> dict[str, bytes]:
         if state is self.loaded_state and frontier.input and self.checkpoint:
             # New input follows the load at once, so nothing can have edited the values.
             image = {
                 key: blob for key, blob in self.checkpoint.image.items() if key not in RESERVED
             }
         elif self._held and state is not self.run.state and self._only_took_input(frontier, tasks):
-            image = self.encoder.after_input(self.run.state, self._held[-1][0].image, state, tasks)
+            image = self.encoder.after_input(
+                self.run.state, dict(self._held[-1][0].image), state, tasks
+            )
         else:
             image = self.encoder.state(state.stored(), tasks)
         if frontier.input or frontier.sends or self.run.changes is not None or self.orphans:

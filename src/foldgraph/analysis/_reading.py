@@ -84,7 +84,7 @@ def diff(source: Source, thread: str, a: int | str, b: int | str | None = None) 
 def edits_between(stored: StoredThread, a: int | str, b: int | str | None) -> list[Edit]:
     """`diff`, for a thread that has been read."""
     old, new = (stored.full(stored.find(each)).image for each in (a, b))
-    keys = [key for key in old | new if key not in RESERVED]
+    keys = [key for key in {**old, **new} if key not in RESERVED]
     return [edit for key in keys for edit in key_edits(key, old.get(key), new.get(key))]
 
 
