@@ -30,4 +30,4 @@ class PublicBases(griffe.Extension):
         found = [(each, each.inherited_members, each.mro()) for each in public.values()]
         for each, inherited, ancestors in found:
             each.members.update(inherited)
-            each.bases = [base.path for base in ancestors if base.path in public]
+            each.bases = [griffe.ExprName(base.path) for base in ancestors if base.path in public]
