@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
-from foldgraph._sql import migrations
+from foldgraph._sql import forks, migrations
+from foldgraph._sql.blocks import block
 from foldgraph._sql.session import Session
 from foldgraph._sql.threads import Finished, Workers
 
@@ -25,6 +27,7 @@ class Database(ABC):
         self.conn = conn
         self._ready: set[tuple[str, int]] = set()
         self._workers = Workers()
+        self._this_thread = NoNesting()
 
     @abstractmethod
     def _session(self, write: bool) -> AbstractContextManager[Session]: ...
@@ -33,13 +36,27 @@ class Database(ABC):
     def close(self) -> None:
         """Close what `connect` opened. A connection that the user made stays theirs to close."""
 
-    def transaction(self) -> AbstractContextManager[Session]:
+    @block
+    def transaction(self) -> Iterator[Session]:
         """Write all or nothing. On PostgreSQL, writers overlap, at READ COMMITTED."""
-        return self._session(True)
+        yield from self._alone(write=True)
 
-    def snapshot(self) -> AbstractContextManager[Session]:
+    @block
+    def snapshot(self) -> Iterator[Session]:
         """Read the database as it was at one moment."""
-        return self._session(False)
+        yield from self._alone(write=False)
+
+    def _alone(self, write: bool) -> Iterator[Session]:
+        """Turns a transaction inside a transaction, which would deadlock, into an error."""
+        mine = self._this_thread
+        if mine.inside:
+            raise RuntimeError("This thread already has a transaction open on this database")
+        try:
+            mine.inside = True
+            with self._session(write) as session:
+                yield session
+        finally:
+            mine.inside = False
 
     async def offload(self, fn: Callable[..., T], /, *args: Any) -> T:
         """Run `fn` in a worker thread. If cancelled, wait for it to end before raising."""
@@ -51,7 +68,7 @@ class Database(ABC):
         return Finished()
 
     def has_table(self, name: str) -> bool:
-        """Whether the table exists (on PostgreSQL: in the current schema)."""
+        """Whether the table exists (on PostgreSQL: anywhere in the search path)."""
         with self.snapshot() as session:
             return migrations.has_table(session, self.dialect, name)
 
@@ -71,11 +88,24 @@ class Database(ABC):
             return
         with self.snapshot() as session:
             current = migrations.is_current(session, self.dialect, component, steps)
-        if not current:
-            with self.transaction() as session:
+            lasting = current and migrations.are_committed(session, self.dialect)
+        if lasting:
+            self._ready.add((component, version))
+        elif not current:
+            with (
+                self.transaction() as session,
+                migrations.at_home(session, self.dialect, component),
+            ):
                 self._lock_schema(session)
                 migrations.apply(session, self.dialect, component, steps)
-        self._ready.add((component, version))
+
+    def forget_migrations(self) -> None:
+        """Have `migrate` look again, since tables may have been dropped or the schema switched."""
+        self._ready.clear()
+
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether the same work may succeed later. A missing table or a bad value never will."""
+        return bool(import_module(f"foldgraph._sql.{self.dialect}").is_outage(error))
 
     @abstractmethod
     def _lock_schema(self, session: Session) -> None:
@@ -97,14 +127,13 @@ class NoNesting(threading.local):
 
 
 _wrappers: WeakValueDictionary[int, Database] = WeakValueDictionary()
-_wrappers_lock = threading.Lock()
 
 
 def shared_wrapper(conn: Any, make: Callable[[Any], Database]) -> Database:
     """The one `Database` of `conn`, so that a saver and a store that share it take turns."""
     if isinstance(conn, Database):
         return conn
-    with _wrappers_lock:
+    with forks.held_off:
         database = _wrappers.get(id(conn))
         if database is None:
             database = _wrappers[id(conn)] = make(conn)

@@ -1,7 +1,9 @@
-"""`from_conn_string`, for both `with` and `async with`."""
+"""Opening a database by its path or URL, for `with` and `async with` alike."""
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Generic, TypeVar
@@ -10,6 +12,28 @@ from foldgraph._sql.database import Database
 from foldgraph._sql.threads import Workers
 
 T = TypeVar("T")
+
+
+def is_postgres_url(path_or_url: str | os.PathLike[str]) -> bool:
+    """Whether this names a PostgreSQL server and not a SQLite file. Other URLs are refused."""
+    url = re.match(r"([\w+]{2,})://", os.fspath(path_or_url))
+    if url and url[1] not in ("postgres", "postgresql"):
+        raise ValueError(
+            f"{url[0]} is not a kind of database that foldgraph opens. "
+            "Give the plain path of a SQLite file, or a postgresql:// URL."
+        )
+    return url is not None
+
+
+def open_database(path_or_url: str | os.PathLike[str]) -> Database:
+    """Connect to a PostgreSQL URL or a SQLite path."""
+    if is_postgres_url(path_or_url):
+        from foldgraph._sql import postgres
+
+        return postgres.connect(os.fspath(path_or_url))
+    from foldgraph._sql import sqlite
+
+    return sqlite.connect(path_or_url)
 
 
 class Opened(Generic[T]):

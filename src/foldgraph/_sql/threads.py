@@ -6,11 +6,14 @@ asyncio is imported on use: it is slow to import, and a synchronous program neve
 from __future__ import annotations
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from foldgraph._sql.forks import Forking
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -19,14 +22,20 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Workers:
+class Workers(Forking):
     """Threads of one database's own, so that waiting for it starves nothing else."""
+
+    def __init__(self) -> None:
+        self.watch_forks()
 
     @cached_property
     def _executor(self) -> Executor:
         from concurrent.futures import ThreadPoolExecutor
 
         return ThreadPoolExecutor(16, thread_name_prefix="foldgraph-db")
+
+    def in_child(self) -> None:
+        vars(self).pop("_executor", None)
 
     async def run(self, fn: Callable[..., T], /, *args: Any) -> T:
         """Run `fn` in a thread. It never outlives the call, even a cancelled one."""
@@ -55,9 +64,14 @@ def running_loop() -> AbstractEventLoop | None:
         return None
 
 
-@cache
 def background_loop() -> AbstractEventLoop:
     """An event loop that no user code runs on, so any thread may wait for it."""
+    return _loop_of(os.getpid())
+
+
+@cache
+def _loop_of(process: int) -> AbstractEventLoop:
+    """A forked child has its parent's loop but not the thread that runs it, so it needs its own."""
     import asyncio
 
     loop = asyncio.new_event_loop()

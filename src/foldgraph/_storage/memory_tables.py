@@ -5,10 +5,10 @@ from __future__ import annotations
 import bisect
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from foldgraph._sql.blocks import block
 from foldgraph._storage.archive import conflict
 from foldgraph._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
 
@@ -42,7 +42,7 @@ class MemoryTables:
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
         return function(*args)
 
-    @contextmanager
+    @block
     def reading(self) -> Iterator[Reader]:
         with self._lock:
             yield self

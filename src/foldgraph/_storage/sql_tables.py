@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from foldgraph._sql import Database, Session
+from foldgraph._sql.blocks import block
 from foldgraph._storage import langgraph_tables
 from foldgraph._storage.archive import conflict
 from foldgraph._storage.rows import Reader, Row, TaskRow, ThreadSummary, next_revision
@@ -72,14 +72,14 @@ class SqlTables:
         return True
 
     def setup(self) -> None:
+        self.database.migrate("checkpoints", [_FORMAT_1])
         if self._beside_langgraph is None:
-            self.database.migrate("checkpoints", [_FORMAT_1])
             self._beside_langgraph = langgraph_tables.exist(self.database)
 
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
         return await self.database.offload(function, *args)
 
-    @contextmanager
+    @block
     def reading(self) -> Iterator[Reader]:
         self.setup()
         with self.database.snapshot() as session:

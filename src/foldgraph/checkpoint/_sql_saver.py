@@ -20,4 +20,5 @@ class SqlSaver(Saver):
 
     def setup(self) -> Awaitable[None]:
         """Create the tables now, and not on first use. It may be called or awaited."""
+        self._sql_tables.database.forget_migrations()
         return self._sql_tables.database.call_or_await(self._sql_tables.setup)

@@ -6,11 +6,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from foldgraph._sql import Database
+from foldgraph._sql.forks import Forking
 from foldgraph.store import _langgraph_tables, _table
 from foldgraph.store._batch import Batch
 from foldgraph.store._index import Index, check_keys
@@ -34,6 +35,52 @@ def refuse_options(**options: object) -> None:
             )
 
 
+class _Sweeper(Forking):
+    """The thread that removes a store's expired items at an interval."""
+
+    def __init__(self) -> None:
+        self._running: tuple[Future[None], threading.Event] | None = None
+        self._lock = threading.Lock()
+        self.watch_forks()
+
+    def in_child(self) -> None:
+        self._running, self._lock = None, threading.Lock()  # The parent goes on sweeping.
+
+    def start(self, sweep: Callable[[], object], seconds: float) -> Future[None]:
+        with self._lock:
+            if self._running is None or self._running[0].done():
+                ended, stop = self._running = Future[None](), threading.Event()
+                ended.add_done_callback(lambda _: stop.set())  # Cancelling it stops the thread.
+                threading.Thread(
+                    target=_keep_sweeping,
+                    args=(sweep, seconds, ended, stop),
+                    name="foldgraph-ttl-sweeper",
+                    daemon=True,
+                ).start()
+            return self._running[0]
+
+    def stop(self, timeout: float | None) -> bool:
+        with self._lock:
+            running, self._running = self._running, None
+        if running is None:
+            return True
+        ended, stop = running
+        stop.set()
+        return bool(wait([ended], timeout).done)
+
+
+def _keep_sweeping(
+    sweep: Callable[[], object], seconds: float, ended: Future[None], stop: threading.Event
+) -> None:
+    while not stop.wait(seconds):
+        try:
+            sweep()
+        except Exception:
+            logger.exception("Could not remove expired items; trying again in %g s", seconds)
+    if ended.set_running_or_notify_cancel():
+        ended.set_result(None)
+
+
 class SqlStore(BaseStore):
     """A store in one table. Every instance serves both sync and async callers."""
 
@@ -51,19 +98,19 @@ class SqlStore(BaseStore):
         self._index = Index(index) if index else None
         self.embeddings = self._index.embeddings if self._index else None
         self._database = database
-        self._is_set_up = False
-        self._sweeper: tuple[Future[None], threading.Event] | None = None
-        self._sweeper_lock = threading.Lock()
+        self._misses_no_items = False
+        self._sweeper = _Sweeper()
 
     def setup(self) -> Awaitable[None]:
         """Create the table now, and not on first use. It may be called or awaited."""
+        self._database.forget_migrations()
         return self._database.call_or_await(self._set_up)
 
     def _set_up(self) -> None:
-        if not self._is_set_up:
+        if not self._misses_no_items:
             _langgraph_tables.refuse_unless_imported(self._database)
-            _table.create(self._database)
-            self._is_set_up = True
+            self._misses_no_items = True
+        _table.create(self._database)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Run the reads on one snapshot, then the writes in one transaction."""
@@ -119,35 +166,10 @@ class SqlStore(BaseStore):
         seconds = 60 * (_DEFAULT_SWEEP_MINUTES if minutes is None else minutes)
         if not seconds > 0:
             raise ValueError(f"sweep_interval_minutes must be above 0, got {minutes!r}")
-        with self._sweeper_lock:
-            if self._sweeper is None or self._sweeper[0].done():
-                ended, stop = self._sweeper = Future[None](), threading.Event()
-                ended.add_done_callback(lambda _: stop.set())  # Cancelling it stops the thread.
-                threading.Thread(
-                    target=self._keep_sweeping,
-                    args=(seconds, ended, stop),
-                    name="foldgraph-ttl-sweeper",
-                    daemon=True,
-                ).start()
-            return self._sweeper[0]
-
-    def _keep_sweeping(self, seconds: float, ended: Future[None], stop: threading.Event) -> None:
-        while not stop.wait(seconds):
-            try:
-                self._sweep()
-            except Exception:
-                logger.exception("Could not remove expired items; trying again in %g s", seconds)
-        if ended.set_running_or_notify_cancel():
-            ended.set_result(None)
+        return self._sweeper.start(self._sweep, seconds)
 
     def _stop_sweeper(self, timeout: float | None = None) -> bool:
-        with self._sweeper_lock:
-            sweeper, self._sweeper = self._sweeper, None
-        if sweeper is None:
-            return True
-        ended, stop = sweeper
-        stop.set()
-        return bool(wait([ended], timeout).done)
+        return self._sweeper.stop(timeout)
 
 
 class SyncSweeping(SqlStore):

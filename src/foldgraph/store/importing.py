@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -69,9 +68,8 @@ def _read_only(source: str) -> Iterator[Database]:
         with closing(open_database(source)) as database:
             yield database
         return
-    uri = f"{Path(source).resolve(strict=True).as_uri()}?mode=ro"
-    with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as conn:
-        yield sqlite.wrap(conn)
+    with closing(sqlite.connect(Path(source).resolve(strict=True), read_only=True)) as database:
+        yield database
 
 
 def _their_store(database: Database) -> Any:

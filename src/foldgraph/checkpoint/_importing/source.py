@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
@@ -30,9 +29,8 @@ def read_only(path_or_url: str) -> Iterator[Database]:
         return
     if not Path(path_or_url).is_file():
         raise FileNotFoundError(f"There is no database file {path_or_url!r}. Check the path.")
-    uri = f"{Path(path_or_url).resolve().as_uri()}?mode=ro"
-    with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
-        yield sqlite.wrap(connection)
+    with closing(sqlite.connect(path_or_url, read_only=True)) as database:
+        yield database
 
 
 class Source:
