@@ -8,7 +8,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["LANGSMITH_TRACING"] = "false"
-os.environ.pop("FOLDGRAPH_STRICT", None)
+for name in ("FOLDGRAPH_STRICT", "FOLDGRAPH_AES_KEY", "LANGGRAPH_AES_KEY"):
+    os.environ.pop(name, None)
 
 
 @pytest.fixture

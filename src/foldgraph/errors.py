@@ -13,6 +13,7 @@ __all__ = [
     "CorruptDataError",
     "EmptyChannelError",
     "EmptyInputError",
+    "EncryptionKeyError",
     "FormatVersionError",
     "GraphBubbleUp",
     "GraphDrained",
@@ -77,6 +78,10 @@ class UnstorableValueError(TypeError):
 
 class CorruptDataError(ValueError):
     """Stored bytes are damaged."""
+
+
+class EncryptionKeyError(ValueError):
+    """Stored data is encrypted, and the key is missing or is not the one that was used."""
 
 
 class UnknownClassError(LookupError):

@@ -53,6 +53,12 @@ _SET_TASK = """INSERT INTO foldgraph_tasks VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (thread, ns, checkpoint_id, task_id) DO UPDATE SET record = excluded.record"""
 _DELETE_TASK = """DELETE FROM foldgraph_tasks
     WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND task_id = ?"""
+_LOCK_THREAD = "UPDATE foldgraph_threads SET revision = revision WHERE thread = ?"
+_KEYS = {
+    "foldgraph_checkpoints": ("ns", "id"),
+    "foldgraph_tasks": ("ns", "checkpoint_id", "task_id"),
+}
+_RECODED_AT_ONCE = 500
 
 
 class SqlTables:
@@ -97,6 +103,27 @@ class SqlTables:
         self.setup()
         with self.database.transaction() as session:
             return write_in(session, thread, revision, busy, rows, tasks, replace)
+
+    def recode(self, thread: str, change: Callable[[bytes], bytes]) -> None:
+        """Replace each of a thread's records by another that means the same.
+
+        The revision stays, so a run on the thread goes on. A record that it replaces meanwhile
+        is left as the run wrote it.
+        """
+        self.setup()
+        for table, keys in _KEYS.items():
+            with self.database.snapshot() as session:
+                query = f"SELECT record, {', '.join(keys)} FROM {table} WHERE thread = ?"
+                rows = session.execute(query, (thread,))
+            same = " AND ".join(f"{column} = ?" for column in ("thread", "record", *keys))
+            for at in range(0, len(rows), _RECODED_AT_ONCE):
+                changed = [
+                    (change(row[0]), thread, *row) for row in rows[at : at + _RECODED_AT_ONCE]
+                ]
+                with self.database.transaction() as session:
+                    # Commits lock this row first too, so the two cannot deadlock.
+                    session.execute(_LOCK_THREAD, (thread,))
+                    session.execute_many(f"UPDATE {table} SET record = ? WHERE {same}", changed)
 
 
 def write_in(

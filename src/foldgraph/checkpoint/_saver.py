@@ -9,9 +9,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from foldgraph._codec.ciphers import CipherProtocol, cipher_from_environment
 from foldgraph._storage import rewriting
 from foldgraph._storage.archive import Archive, Commit, Loaded
+from foldgraph._storage.encrypted_tables import EncryptedTables
 from foldgraph._storage.listing import newest_first
+from foldgraph._storage.memory_tables import MemoryTables
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.patch_archive import PatchArchive
 from foldgraph._storage.rows import Tables, ThreadSummary
@@ -31,6 +34,7 @@ from foldgraph.checkpoint.base import (
     get_checkpoint_metadata,
 )
 from foldgraph.checkpoint.base._checkpoints import Config
+from foldgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from foldgraph.errors import ThreadConflictError
 
 _ATTEMPTS = 100
@@ -53,13 +57,11 @@ class Saver(BaseCheckpointSaver[Any]):
     """A saver on any `Tables`. The base class documents the methods."""
 
     def __init__(self, tables: Tables, serde: SerializerProtocol | None = None) -> None:
-        if serde is not None and type(serde) is not JsonPlusSerializer:
-            raise TypeError(
-                f"serde={type(serde).__name__}(...) is not supported: {type(self).__name__} finds "
-                "what changed by comparing values in its own format. Leave serde= out, and add "
-                "types with foldgraph.checkpoint.serde.register_type."
-            )
+        self._cipher = _cipher_of(serde, type(self).__name__)
         super().__init__(serde=serde)
+        # In a database, even a saver without a key may come upon encrypted rows.
+        if self._cipher is not None or not isinstance(tables, MemoryTables):
+            tables = EncryptedTables(tables, self._cipher)
         self._archive = PatchArchive(tables)
 
     def get_tuple(self, config: Config) -> CheckpointTuple | None:
@@ -229,6 +231,24 @@ class Saver(BaseCheckpointSaver[Any]):
             hold.revision = store(loaded, hold.revision, hold.busy)
         else:
             _until_it_wins(attempt)
+
+
+def _cipher_of(serde: SerializerProtocol | None, saver: str) -> CipherProtocol | None:
+    """The cipher of `serde`, or else that of the environment. Other formats are refused."""
+    cipher = None
+    if isinstance(serde, EncryptedSerializer) and all(
+        getattr(type(serde), name) is getattr(EncryptedSerializer, name)
+        for name in ("dumps_typed", "loads_typed")
+    ):
+        cipher, serde = serde.cipher, serde.serde
+    if serde is not None and type(serde) is not JsonPlusSerializer:
+        raise TypeError(
+            f"serde={type(serde).__name__}(...) is not supported: {saver} finds what changed by "
+            "comparing values in its own format. Leave it out, and add types with "
+            "foldgraph.checkpoint.serde.register_type. To encrypt, use foldgraph's "
+            "EncryptedSerializer."
+        )
+    return cipher_from_environment() if cipher is None else cipher
 
 
 def _place(config: Config) -> tuple[str, str, str | None]:

@@ -62,9 +62,7 @@ _LOW_LEVEL = (
 _SAVERS = (
     "Use InMemorySaver, SqliteSaver or PostgresSaver, whose storage grows only with what changes."
 )
-_SERIALIZERS = (
-    "foldgraph's savers have an encoding of their own. To encrypt it, encrypt the database."
-)
+_SERIALIZERS = "foldgraph's savers have an encoding of their own. To add a type, use register_type."
 
 
 NOT_OFFERED: dict[str, dict[str, str]] = {
@@ -87,11 +85,10 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     ),
     "checkpoint.serde.base": _refused(
         _SERIALIZERS,
-        "CipherProtocol SerializerCompat UntypedSerializerProtocol maybe_add_typed_methods",
+        "SerializerCompat UntypedSerializerProtocol maybe_add_typed_methods",
     ),
     "checkpoint.serde.jsonplus": _refused(_SERIALIZERS, "InvalidModuleError"),
     "checkpoint.serde.types": _refused(_LOW_LEVEL, "ChannelProtocol SendProtocol"),
-    "checkpoint.serde.encrypted": _refused(_SERIALIZERS, "EncryptedSerializer"),
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from foldgraph._codec.ciphers import cipher_from_environment
 from foldgraph._sql import Database
+from foldgraph._storage.encrypted_tables import encrypted
 from foldgraph._storage.record import to_row, to_task_row
 from foldgraph._storage.rows import Row, TaskRow
 from foldgraph._storage.sql_tables import SqlTables, write_in
@@ -39,6 +41,7 @@ class Importer:
         self.source = source
         self.target = target
         self.find_channel = find_channel
+        self._cipher = cipher_from_environment()
         SqlTables(target).setup()
 
     def import_thread(self, thread: str, on_checkpoint: Callable[[], object]) -> Imported:
@@ -57,8 +60,9 @@ class Importer:
                 "is. To take LangGraph's, call the saver's delete_thread and import again."
             )
         rows, tasks, strays = self._convert(thread, on_checkpoint)
+        stored = encrypted(self._cipher, rows), encrypted(self._cipher, tasks)
         with self.target.transaction() as session:
-            revision = write_in(session, thread, revision, False, rows, tasks, replace=True)
+            revision = write_in(session, thread, revision, False, *stored, replace=True)
             session.execute(_RECORD, (thread, extent, revision))
         return Imported("imported", len(rows), describe_strays(strays) if strays else None)
 

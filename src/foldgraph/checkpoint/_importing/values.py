@@ -10,13 +10,14 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import msgpack
 
-from foldgraph.errors import UnknownClassError
+from foldgraph.errors import EncryptionKeyError, UnknownClassError
 
 _LIBRARIES = ("langchain_core", "langgraph", "pydantic", *sys.stdlib_module_names)
 _FACTORIES = {("re", "compile"): "Pattern"}
@@ -37,6 +38,8 @@ class CheckedSerializer:
         raise NotImplementedError("An import only reads LangGraph's tables")
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        if data[0].endswith("+aes"):
+            data = data[0].removesuffix("+aes"), self._decrypted(data[1])
         if data[0] == "msgpack":
             self._walk(data[1])
         elif data[0] not in ("null", "bytes", "bytearray"):
@@ -45,6 +48,19 @@ class CheckedSerializer:
                 "LangGraph's saver, with its serde=, as the checkpointer for this thread."
             )
         return self._serde.loads_typed(data)
+
+    @cached_property
+    def _cipher(self) -> Any:
+        encrypted = import_module("langgraph.checkpoint.serde.encrypted")
+        return encrypted.EncryptedSerializer.from_pycryptodome_aes().cipher
+
+    def _decrypted(self, ciphertext: bytes) -> bytes:
+        try:
+            return bytes(self._cipher.decrypt("aes", ciphertext))
+        except ValueError as error:
+            raise EncryptionKeyError(
+                "it is encrypted. Set LANGGRAPH_AES_KEY to the key that LangGraph used."
+            ) from error
 
     def _walk(self, packed: bytes) -> Any:
         return msgpack.unpackb(

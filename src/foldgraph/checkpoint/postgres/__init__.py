@@ -28,11 +28,7 @@ class PostgresSaver(SqlSaver):
     ) -> Opened[Self]:
         """Open a pool to this URL for the length of a `with` or `async with` block."""
         _refuse_pipeline("pipeline", pipeline)
-        options = {} if serde is None else {"serde": serde}  # a subclass may take only `conn`
-        build: Any = cls
-        return Opened(
-            lambda: postgres.connect(conn_string), lambda database: build(database.conn, **options)
-        )
+        return cls._opened(lambda: postgres.connect(conn_string), serde)
 
 
 def _refuse_pipeline(name: str, value: object) -> None:

@@ -2,7 +2,9 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-__all__ = ["SerializerProtocol"]
+from foldgraph._codec.ciphers import CipherProtocol
+
+__all__ = ["CipherProtocol", "SerializerProtocol"]
 
 
 @runtime_checkable

@@ -4,7 +4,7 @@ from typing import Any
 
 from foldgraph._codec import decode, encode, seal, unseal
 from foldgraph.checkpoint.serde.base import SerializerProtocol
-from foldgraph.errors import FormatVersionError
+from foldgraph.errors import EncryptionKeyError, FormatVersionError
 
 __all__ = ["JsonPlusSerializer"]
 
@@ -44,6 +44,11 @@ class JsonPlusSerializer(SerializerProtocol):
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         """The value for which `dumps_typed` returned `data`."""
         label, sealed = data
+        if label == f"{_LABEL}+encrypted":
+            raise EncryptionKeyError(
+                "A stored value is encrypted, and no key was given. "
+                "Use the serde=EncryptedSerializer(...) that stored it."
+            )
         if label != _LABEL:
             raise FormatVersionError(
                 f"Cannot load a value in the format {label!r}: this release reads {_LABEL!r}. "

@@ -20,6 +20,8 @@ class SqliteSaver(SqlSaver):
         super().__init__(sqlite.wrap(conn), serde)
 
     @classmethod
-    def from_conn_string(cls, conn_string: str | os.PathLike[str]) -> Opened[Self]:
+    def from_conn_string(
+        cls, conn_string: str | os.PathLike[str], *, serde: SerializerProtocol | None = None
+    ) -> Opened[Self]:
         """Open the file at this path for the length of a `with` or `async with` block."""
-        return Opened(lambda: sqlite.connect(conn_string), lambda database: cls(database.conn))
+        return cls._opened(lambda: sqlite.connect(conn_string), serde)
