@@ -62,7 +62,10 @@ class Engine(SimpleNamespace):
 
 
 def on_both(program, is_async=False):
-    """What `program` gives here, once it is known to give the same on LangGraph."""
+    """What `program` gives here, once it is known to give the same on LangGraph.
+
+    Any error fails the test, so a program that expects one catches it with `pytest.raises`.
+    """
     ours, theirs = (
         plain(program(Engine(package, is_async)), {}) for package in ("foldgraph", "langgraph")
     )

@@ -23,10 +23,10 @@ from foldgraph.errors import NodeTimeoutError
 from tests.langchain_bridge.kit import THREAD, Engine, Log, Recorder, mark, model, on_both, paths
 
 
-def recorded(engine, graph, *inputs, **config):
+def recorded(engine, graph, *inputs, raises=None, **config):
     recorder = Recorder()
     for given in inputs:
-        with contextlib.suppress(ValueError):
+        with pytest.raises(raises) if raises else contextlib.nullcontext():
             engine.invoke(graph, given, {"callbacks": [recorder], **config})
     return recorder.events
 
@@ -139,7 +139,8 @@ def test_errors_retries_and_handlers(is_async):
         retry = e.RetryPolicy(retry_on=ValueError, max_attempts=2, initial_interval=0, jitter=False)
         builder = e.StateGraph(Log).add_edge(e.START, "a")
         builder.add_node("a", boom, retry_policy=retry, error_handler=mark("handled"))
-        events = recorded(e, builder.compile(), {}) + recorded(e, e.chain(b=boom).compile(), {})
+        events = recorded(e, builder.compile(), {})
+        events += recorded(e, e.chain(b=boom).compile(), {}, raises=ValueError)
         return [event[:6] for event in events]  # a handler has its node's namespace here
 
     kinds = " ".join(event[0] for event in on_both(program, is_async))

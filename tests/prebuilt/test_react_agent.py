@@ -126,7 +126,8 @@ def test_running_out_of_steps(on_both, limit):
         agent = e.create_react_agent(Scripted(replies=[[SUM], [call("add", "2", a=1, b=1)]]), [add])
         return plain(agent.invoke({"messages": ["go"]}, {"recursion_limit": limit}))
 
-    assert ("need more steps" in str(on_both(scenario))) == (limit in (2, 4))
+    result = on_both(scenario, raises="GraphRecursionError" if limit in (1, 3, 5) else None)
+    assert ("need more steps" in str(result)) == (limit in (2, 4))
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")  # from LangGraph's ToolRuntime
@@ -179,4 +180,4 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_mistakes(on_both, mistake):
-    assert on_both(lambda e: MISTAKES[mistake](e, Scripted(replies=[]))) == "raised ValueError"
+    on_both(lambda e: MISTAKES[mistake](e, Scripted(replies=[])), raises="ValueError")

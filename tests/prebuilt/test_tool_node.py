@@ -66,7 +66,8 @@ INPUTS = {
 
 @pytest.mark.parametrize("form", INPUTS)
 def test_input_forms(on_both, on_loop, form):
-    on_both(lambda e: output_of(e, e.ToolNode([add]), INPUTS[form], on_loop))
+    raises = "ValueError" if form in ("no messages", "no AI message") else None
+    on_both(lambda e: output_of(e, e.ToolNode([add]), INPUTS[form], on_loop), raises)
 
 
 def test_another_messages_key(on_both, on_loop):
@@ -84,26 +85,35 @@ def postponed(error: "ValueError"):
     return "postponed"
 
 
+FAILURES = {
+    "ValueError": {"kind": "value"},
+    "KeyError": {"kind": "key"},
+    "ToolException": {"kind": "tool"},
+    "ToolInvocationError": {},
+}
+
+
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "handled"),
     [
-        None,
-        True,
-        False,
-        "sorry",
-        ValueError,
-        (KeyError, ToolException),
-        value_or_key,
-        postponed,
-        repr,
+        (None, ["ToolInvocationError"]),
+        (True, FAILURES),
+        (False, []),
+        ("sorry", FAILURES),
+        (ValueError, ["ValueError"]),
+        ((KeyError, ToolException), ["KeyError", "ToolException", "ToolInvocationError"]),
+        (value_or_key, ["ValueError", "KeyError"]),
+        (postponed, ["ValueError"]),
+        (repr, FAILURES),
     ],
 )
-def test_error_handling(on_both, on_loop, setting):
+def test_error_handling(on_both, on_loop, setting, handled):
     options = {} if setting is None else {"handle_tool_errors": setting}
-    for args in ({"kind": "value"}, {"kind": "key"}, {"kind": "tool"}, {}):
+    for error, args in FAILURES.items():
         calls = [call("fail", **args), call("add", "2", a=1)]
         on_both(
-            lambda e, calls=calls: output_of(e, e.ToolNode([fail, add], **options), calls, on_loop)
+            lambda e, calls=calls: output_of(e, e.ToolNode([fail, add], **options), calls, on_loop),
+            raises=None if error in handled else error,
         )
 
 
@@ -176,8 +186,8 @@ def test_the_state_that_a_list_input_injects(on_both, on_loop, form):
     assert ("from the graph" if form == "calls" else "given") in str(on_both(scenario))
 
 
-@pytest.mark.parametrize("marker", ["store", "key"])
-def test_what_cannot_be_injected_raises(on_both, marker):
+@pytest.mark.parametrize(("marker", "error"), [("store", "ValueError"), ("key", "KeyError")])
+def test_what_cannot_be_injected_raises(on_both, marker, error):
     def scenario(e):
         def needy(
             x: Annotated[Any, e.InjectedStore if marker == "store" else e.InjectedState("k")],
@@ -186,7 +196,7 @@ def test_what_cannot_be_injected_raises(on_both, marker):
 
         return output_of(e, e.ToolNode([needy], handle_tool_errors=True), [call("needy")], False)
 
-    assert on_both(scenario).startswith("raised")
+    on_both(scenario, raises=error)
 
 
 def answer(id="1"):
@@ -210,6 +220,9 @@ RESULTS = {
     "several without answer": lambda e: [e.Command(update={"n": 1})],
     "two answers": lambda e: [answer(), answer()],
 }
+REFUSED = {"no answer", "another's answer", "several without answer", "two answers"}
+REFUSED_FOR_A_DICT = {*REFUSED, "list update"}
+REFUSED_FOR_A_LIST = {*REFUSED, "command", "for the parent", "clearing", "several"}
 
 
 @pytest.mark.parametrize("result", RESULTS)
@@ -223,7 +236,8 @@ def test_results(on_both, result, as_list):
         given = messages if as_list else {"messages": messages}
         return output_of(e, e.ToolNode([give, add]), given, False)
 
-    on_both(scenario)
+    refused = REFUSED_FOR_A_LIST if as_list else REFUSED_FOR_A_DICT
+    on_both(scenario, raises="ValueError" if result in refused else None)
 
 
 def test_every_kind_of_tool_with_and_without_callbacks(on_both, on_loop):
@@ -296,7 +310,7 @@ def test_tools_condition(on_both):
     states = [[asks(SUM)], {"messages": [asks()]}, Conversation(messages=[HumanMessage("hi")])]
     assert on_both(lambda e: list(map(e.tools_condition, states))) == ["tools", *["__end__"] * 2]
     assert on_both(lambda e: e.tools_condition({"log": [asks(SUM)]}, "log")) == "tools"
-    assert on_both(lambda e: e.tools_condition({})) == "raised ValueError"
+    on_both(lambda e: e.tools_condition({}), raises="ValueError")
 
 
 def test_validation_node(on_both):
