@@ -2,20 +2,23 @@
 
 import asyncio
 import importlib
+import operator
 import time
 import zlib
-from dataclasses import dataclass, field
-from typing import TypedDict
+from dataclasses import dataclass, field, is_dataclass, make_dataclass
+from functools import cache
+from typing import Annotated, Any, TypedDict
 
-from tests.differential.graphs import END, writable
-from tests.differential.keys import annotation, value_for
+import pydantic
+
+from tests.differential.cases import END, kind_of, writable
 
 
+@dataclass(frozen=True)
 class Library:
     """The modules of foldgraph or langgraph, which have the same names."""
 
-    def __init__(self, name):
-        self.name = name
+    name: str
 
     def __getattr__(self, module):
         return self.module(module)
@@ -41,10 +44,105 @@ class World:
     exits: list = field(default_factory=list)
 
 
+def keep_four(current, write):
+    return (current + write)[-4:]
+
+
+def larger(current, write):
+    return max(current, write)
+
+
+def tail_of_both(current, write):
+    return write if current is None else f"{current}+{write}"[-12:]
+
+
+REDUCERS = {
+    "log": (list, operator.add),
+    "text": (str, operator.add),
+    "total": (int, operator.add),
+    "window": (list, keep_four),
+    "seen": (set, operator.or_),
+    "facts": (dict, operator.or_),
+    "best": (int, larger),
+    "joined": (Any, tail_of_both),
+}
+
+
+def annotation(library, key):
+    if kind_of(key) in REDUCERS:
+        return Annotated[REDUCERS[kind_of(key)]]
+    channels = library.channels
+    return {
+        "last": str,
+        "maybe": str | None,
+        "topic": Annotated[list, channels.Topic(str)],
+        "archive": Annotated[list, channels.Topic(str, accumulate=True)],
+        "flash": Annotated[str, channels.EphemeralValue(str, guard=False)],
+        "anyone": Annotated[str, channels.AnyValue(str)],
+        "untracked": Annotated[str, channels.UntrackedValue(str, guard=False)],
+        "remaining": library.managed.RemainingSteps,
+        "final": library.managed.IsLastStep,
+    }[kind_of(key)]
+
+
+@cache
+def schema(library, form, keys):
+    """A TypedDict, dataclass or Pydantic model with these keys."""
+    types = {key: annotation(library, key) for key in keys}
+    if form == "dataclass":
+        fields = [(key, types[key], field(**_default(key))) for key in keys]
+        return make_dataclass("State", fields)
+    if form == "pydantic":
+        fields = {key: (types[key], pydantic.Field(**_default(key))) for key in keys}
+        return pydantic.create_model("State", **fields)
+    return TypedDict("State", types, total=False)
+
+
+def _default(key):
+    """LangGraph ignores the default of a reduced field, so that is its type's empty value."""
+    match kind_of(key):
+        case "log" | "window" | "topic" | "archive":
+            return {"default_factory": list}
+        case "seen":
+            return {"default_factory": set}
+        case "facts":
+            return {"default_factory": dict}
+        case "total" | "best" | "remaining":
+            return {"default": 0}
+        case "final":
+            return {"default": False}
+        case "maybe" | "joined":
+            return {"default": None}
+        case "text":
+            return {"default": ""}
+    return {"default": "unset"}
+
+
+def value_for(key, writer, number):
+    """What `writer` writes to `key`. `number` stands for all that the writer has read."""
+    word = f"{writer}{number % 100}"
+    match kind_of(key):
+        case "log" | "window":
+            return [word]
+        case "total" | "best":
+            return number % 100
+        case "seen":
+            return {word}
+        case "facts":
+            return {writer: number % 100}
+        case "maybe" if number % 2:
+            return None
+    return word
+
+
 def canonical(value):
     """`value` as text that does not depend on the order of dicts and sets."""
     if isinstance(value, dict):
         return "{" + ", ".join(sorted(f"{k!r}: {canonical(v)}" for k, v in value.items())) + "}"
+    if isinstance(value, pydantic.BaseModel):
+        return f"model {canonical(vars(value))}"
+    if is_dataclass(value):
+        return f"dataclass {canonical(vars(value))}"
     if isinstance(value, set):
         return f"set({sorted(value)})"
     if isinstance(value, list | tuple):
@@ -66,10 +164,8 @@ def targets(library, graph, names, number):
     def send(name, position):
         child = graph["nodes"][name].get("graph", graph)
         # LangGraph stores an untracked value in a Send or not, depending on who made the Send.
-        keys = [key for key in writable(child.get("input", child["keys"])) if key != "untracked"][
-            :2
-        ]
-        return library.types.Send(name, update(keys, "sent", number + position))
+        keys = [key for key in writable(child.get("input", child["keys"])) if key != "untracked"]
+        return library.types.Send(name, update(keys[:2], "sent", number + position))
 
     return [send(name[1:], at) if name[0] == ">" else name for at, name in enumerate(names)]
 
@@ -79,8 +175,10 @@ class Builder:
         self.library, self.world, self.asynchronous = library, world, asynchronous
 
     def compile(self, graph, saver=None, parent=None):
-        schemas = {f"{n}_schema": self.schema(graph[n]) for n in ("input", "output") if n in graph}
-        builder = self.library.graph.StateGraph(self.schema(graph["keys"]), **schemas)
+        schemas = {
+            f"{n}_schema": self.schema(graph, graph[n]) for n in ("input", "output") if n in graph
+        }
+        builder = self.library.graph.StateGraph(self.schema(graph, graph["keys"]), **schemas)
         for name, node in graph["nodes"].items():
             if "graph" in node:
                 action = self.compile(node["graph"], parent=graph)
@@ -99,12 +197,12 @@ class Builder:
             interrupt_after=graph.get("interrupt_after"),
         )
 
-    def schema(self, keys):
-        return TypedDict("State", {key: annotation(self.library, key) for key in keys}, total=False)
+    def schema(self, graph, keys):
+        return schema(self.library, graph.get("schema"), tuple(keys))
 
-    def viewing(self, function, description):
+    def viewing(self, function, description, graph):
         if "view" in description:
-            function.__annotations__["state"] = self.schema(description["view"])
+            function.__annotations__["state"] = self.schema(graph, description["view"])
         return function
 
     def options(self, name, node):
@@ -127,7 +225,7 @@ class Builder:
                 chosen = [f"to {each}" if isinstance(each, str) else each for each in chosen]
             return chosen[0] if len(chosen) == 1 else chosen
 
-        return self.viewing(route, router)
+        return self.viewing(route, router, graph)
 
     def function(self, name, node, graph, parent):
         children = [(each, self.compile(each, parent=graph)) for each in node.get("calls", [])]
@@ -150,7 +248,7 @@ class Builder:
             return self.finish(name, node, graph, parent, number_of(read))
 
         is_async = self.asynchronous and (children or not node.get("blocking"))
-        return self.viewing(awaiting if is_async else blocking, node)
+        return self.viewing(awaiting if is_async else blocking, node, graph)
 
     def begin(self, name, node, state, runtime):
         """Do what comes before a node's subgraphs, and give all that it has read."""

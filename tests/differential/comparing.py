@@ -1,96 +1,124 @@
-"""Playing a case on both libraries, and finding their first disagreement."""
+"""Playing a case on all three players, and finding the first difference that nothing explains."""
 
-import copy
-import tempfile
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
-from tests.differential import defects, deliberate
-from tests.differential.alarms import false_alarms
-from tests.differential.allowances import declared_in
+from tests.differential.allowances import OF_LANGGRAPH, OF_TWINS, false_alarms, without_extra_fork
+from tests.differential.oracle import Oracle
 from tests.differential.playing import Player
-from tests.differential.turns import Turn
+from tests.differential.turns import ABSENT, SNAPSHOTS, Difference, Turn, differences
 
-ALLOWANCES = declared_in(deliberate, defects)
 GRACES = (0.01, 0.1, 0.5)
 
 
 @dataclass
 class Disagreement:
     action: int
-    path: tuple
-    ours: object
-    theirs: object
+    peer: str
+    difference: Difference
 
     @property
     def kind(self):
         """What a smaller case must still show to count as the same disagreement."""
-        if self.path == ("error",):
-            return self.ours, self.theirs
-        return self.path[0]
+        found = self.difference
+        return self.peer, (found.ours, found.theirs) if found.at("error") else found.path[0]
 
     def __str__(self):
-        where = "".join(f"[{part!r}]" for part in self.path)
+        found = self.difference
         return (
-            f"after action {self.action}, {where} differs\n"
-            f"  foldgraph: {self.ours}\n  langgraph: {self.theirs}"
+            f"after action {self.action}, {found} differs\n"
+            f"  foldgraph: {found.ours}\n  {self.peer}: {found.theirs}"
         )
 
 
 @dataclass
-class Verdict:
-    """`agreed` are the turns that were the same; `excuses` the allowances that ended the case."""
+class Comparison:
+    """Foldgraph's actions beside those of one peer.
 
+    Attributes:
+        agreed: The turns that were compared to their end.
+        excused: Each difference that an allowance explained. One that is stored in the thread is
+            seen again after later actions, and stays excused while neither side of it changes.
+        used: The names of the allowances that were needed.
+        has_parted: Whether the two threads have gone different ways, so that the peer has left.
+    """
+
+    peer: str
+    allowances: list
     agreed: list = field(default_factory=list)
-    excuses: list = field(default_factory=list)
+    excused: list = field(default_factory=list)
+    used: set = field(default_factory=set)
+    has_parted: bool = False
+
+    def unexplained(self, turn):
+        """Take in a turn, and give its first difference that no allowance explains."""
+        parts = False
+        if self.peer == "langgraph" and (aligned := without_extra_fork(turn)):
+            turn, parts = replace(turn, ours=aligned), True
+            self.used.add(without_extra_fork.__name__)
+        for found in differences(turn.ours, turn.theirs):
+            if found in self.excused:
+                continue
+            allowance = next((each for each in self.allowances if each.explains(turn, found)), None)
+            if allowance is None:
+                return found
+            self.used.add(allowance.explains.__name__)
+            parts |= allowance.parts
+            if found.at(SNAPSHOTS):
+                self.excused.append(found)
+        self.has_parted = parts and "saver" in turn.case  # without one, the next run starts afresh
+        if not parts:
+            self.agreed.append(turn)
+        return None
+
+
+@dataclass
+class Verdict:
+    langgraph: Comparison = field(default_factory=lambda: Comparison("langgraph", OF_LANGGRAPH))
+    twin: Comparison = field(default_factory=lambda: Comparison("its twin", OF_TWINS))
     disagreement: Disagreement | None = None
     raced: bool = False
 
 
-def compare(case, graces=GRACES):
-    """Where tasks raced a failure, a disagreement counts only if more time does not cure it."""
+def compare(case, plant=None, graces=GRACES, *, thorough=True):
+    """Unless it is `thorough`, the twin plays only if LangGraph could not be compared to the end.
+
+    Where tasks raced a failure, a disagreement counts only if more time does not cure it.
+    """
     for grace in graces:
-        with tempfile.TemporaryDirectory() as folder:
-            players = [Player(name, case, folder, grace) for name in ("foldgraph", "langgraph")]
-            verdict = _play_both(case, *players)
+        with (
+            closing(Player(case, grace, plant)) as player,
+            closing(Oracle(case, grace, player)) as oracle,
+            closing(Player(case | case.get("twin", {}), grace, plant)) as twin,
+        ):
+            verdict = _play(case, player, oracle, twin, thorough)
         if not (verdict.disagreement and verdict.raced):
             break
     return verdict
 
 
-def _play_both(case, ours, theirs):
-    verdict, in_force = Verdict(), []
-    for number, action in enumerate(case["script"]):
-        seen = ours.play(action, number), theirs.play(action, number)
-        turn = Turn(case, action, *seen, [*verdict.agreed], theirs.world.exits, theirs.error)
+def _play(case, player, oracle, twin, thorough):
+    verdict, ours = Verdict(), []
+
+    def agrees(comparison, peer, number):
+        action = case["script"][number]
+        theirs = peer.play(action, number)
+        if is_new := number == len(ours):
+            ours.append(player.play(action, number))
+        earlier = [*comparison.agreed]
+        turn = Turn(case, action, ours[number], theirs, earlier, peer.world.exits, peer.raised)
         verdict.raced |= bool(turn.exits)
-        in_force += [(each, turn) for each in ALLOWANCES if each.applies(turn)]
-        if difference := first_difference(*(_visible(each, in_force) for each in seen)):
-            found = Disagreement(number, *difference)
-            verdict.excuses = [a.applies.__name__ for a, _ in in_force if a.excuses(found.path[0])]
-            verdict.disagreement = None if verdict.excuses else found
+        found = comparison.unexplained(turn)
+        if not found and is_new and (alarms := false_alarms(turn, player.warnings)):
+            found = Difference(("warnings",), alarms, ABSENT)
+        if found:
+            verdict.disagreement = Disagreement(number, comparison.peer, found)
+        return not found
+
+    for comparison, peer in [(verdict.langgraph, oracle), (verdict.twin, twin)]:
+        for number in range(len(case["script"])):
+            if comparison.has_parted or not agrees(comparison, peer, number):
+                break
+        if verdict.disagreement or (len(comparison.agreed) == len(case["script"]) and not thorough):
             break
-        if alarms := false_alarms(turn, ours.warnings):
-            verdict.disagreement = Disagreement(number, ("warnings",), alarms, [])
-            break
-        verdict.agreed.append(turn)
     return verdict
-
-
-def _visible(seen, in_force):
-    seen = copy.deepcopy(seen)
-    for allowance, cause in in_force:
-        if allowance.hide:
-            allowance.hide(cause, seen)
-    return seen
-
-
-def first_difference(ours, theirs, path=()):
-    if ours == theirs:
-        return None
-    if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
-        key = next(key for key in ours if ours[key] != theirs[key])
-        return first_difference(ours[key], theirs[key], (*path, key))
-    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
-        at = next(at for at, each in enumerate(ours) if each != theirs[at])
-        return first_difference(ours[at], theirs[at], (*path, at))
-    return path, ours, theirs

@@ -1,44 +1,66 @@
-"""Playing a case's actions on one library, and noting all that a user could see."""
+"""Playing a case's actions on one library, and noting all that a user could see.
+
+What is seen of an action is a dict of plain data, without ids or the order in which tasks finish:
+    calls                   what each node and router read
+    error, result, stream   what the caller got
+    state, nested, history  the thread afterwards: `get_state`, the same with subgraphs, and
+                            `get_state_history` with the oldest checkpoint first
+"""
 
 import asyncio
 import inspect
 import warnings
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from itertools import groupby
+from tempfile import TemporaryDirectory
 
 from foldgraph import StateWarning
-from tests.differential.building import Builder, Library, World, targets, update
-from tests.differential.graphs import END, has_option, writable
-from tests.differential.normalising import plain, plain_snapshot, plain_stream
+from tests.differential.building import Builder, Library, World, canonical, targets, update
+from tests.differential.cases import END, writable
 
 
 class Player:
-    """One library's side of a case.
+    """One side of a case. `plant` may replace each compiled graph with a faulty one.
 
     After each action, `head`, `nested` and `history` are the thread's snapshots as it gave them.
     """
 
-    def __init__(self, library_name, case, folder, grace):
-        self.library, self.case = Library(library_name), case
+    library = Library("foldgraph")
+
+    def __init__(self, case, grace, plant=None):
+        self.case, self.plant = case, plant
         self.asynchronous = case.get("async", False)
         self.world = World(grace)
-        self.database = f"{folder}/{library_name}.db"
-        self.saver = self.library.module("checkpoint.memory").InMemorySaver()
-        self.graph = Builder(self.library, self.world, asynchronous=self.asynchronous).compile(
-            case["graph"], self.saver if "saver" in case else None
-        )
         self.config = {"configurable": {"thread_id": "t"}, "recursion_limit": case["limit"]}
-        self.head = self.nested = self.error = None
-        self.history, self.warnings = [], []
+        self.memory = self.library.module("checkpoint.memory").InMemorySaver()
+        self.runner, self.connection = asyncio.Runner(), AsyncExitStack()
+        self.graph = self.folder = self.head = self.nested = None
+        self.history, self.warnings, self.raised = [], [], ""
+
+    def close(self):
+        self._run(self.connection.aclose())
+        self.runner.close()
+        if self.folder:
+            self.folder.cleanup()
 
     def play(self, action, number):
         """Do the `number`th action, and give what was seen of it."""
         self.world.failing, self.world.calls, self.world.exits = action.get("failing", []), [], []
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            work = self._play(action, number)
-            seen = asyncio.run(work) if self.asynchronous else _without_a_loop(work)
+            seen = self._run(self._play(action, number))
         self.warnings = [each.message for each in caught if each.category is StateWarning]
         return seen
+
+    def _run(self, work):
+        if not self.asynchronous:
+            return _without_a_loop(work)
+        # Leaving the pool waits for sync nodes, which would else run on into the next action.
+        with ThreadPoolExecutor(16) as pool:
+            self.runner.get_loop().set_default_executor(pool)
+            return self.runner.run(work)
 
     def start_of(self, action):
         """The snapshot that `action` starts from."""
@@ -47,25 +69,33 @@ class Player:
         return self.head
 
     async def _play(self, action, number):
-        seen, chunks, self.error = {"calls": [], "error": None, "result": None}, [], None
-        async with AsyncExitStack() as stack:
-            if self.case.get("saver") == "sqlite":
-                self.graph.checkpointer = await self._open_sqlite(stack)
-            try:
-                seen["result"] = plain(await self._act(action, number, chunks))
-            except Exception as error:
-                seen["error"], self.error = type(error).__name__, error
-            seen |= {"calls": sorted(self.world.calls), "stream": plain_stream(chunks)}
-            if "saver" in self.case:
-                seen |= await self._read_thread()
-        return seen
+        if self.graph is None or self.case.get("reload"):
+            await self._load()
+        seen, chunks, self.raised = {"error": None, "result": None}, [], ""
+        try:
+            seen["result"] = plain(await self._act(action, number, chunks))
+        except Exception as error:
+            seen["error"] = type(error).__name__
+            self.raised = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        seen |= {"calls": sorted(self.world.calls), "stream": plain_stream(chunks)}
+        return seen | (await self._read_thread() if "saver" in self.case else {})
 
-    async def _open_sqlite(self, stack):
+    async def _load(self):
+        await self.connection.aclose()
+        builder = Builder(self.library, self.world, asynchronous=self.asynchronous)
+        graph = builder.compile(self.case["graph"], await self._open_saver())
+        self.graph = self.plant(graph) if self.plant else graph
+
+    async def _open_saver(self):
+        if self.case.get("saver") != "sqlite":
+            return self.memory if "saver" in self.case else None
+        self.folder = self.folder or TemporaryDirectory()
+        path = f"{self.folder.name}/threads.db"
         if self.asynchronous:
             saver = self.library.module("checkpoint.sqlite.aio").AsyncSqliteSaver
-            return await stack.enter_async_context(saver.from_conn_string(self.database))
+            return await self.connection.enter_async_context(saver.from_conn_string(path))
         saver = self.library.module("checkpoint.sqlite").SqliteSaver
-        return stack.enter_context(saver.from_conn_string(self.database))
+        return self.connection.enter_context(saver.from_conn_string(path))
 
     async def _act(self, action, number, chunks):
         config = self.config
@@ -97,16 +127,7 @@ class Player:
         return next((child for child in children if child.next), None)
 
     def _durability(self, action):
-        """LangGraph's "async" may store a join's later progress in an earlier checkpoint.
-
-        Its "sync" crashes a subgraph with checkpointer=False. They differ in nothing else.
-        """
-        durability = action.get("durability")
-        if self.library.name == "langgraph" and "saver" in self.case and durability != "exit":
-            durability = (
-                "async" if has_option(self.case["graph"], "checkpointer", False) else "sync"
-            )
-        return {"durability": durability} if durability else {}
+        return {"durability": action["durability"]} if "durability" in action else {}
 
     def _input(self, action, writes, number):
         command = self.library.types.Command
@@ -118,9 +139,9 @@ class Player:
                 return command(update=writes or None, goto=goto)
             case "answer" if pending := self.pending(action):
                 answer = f"answer {number}"
-                if "ids" in action:
-                    picked = sorted({each % len(pending) for each in action["ids"]})
-                    answer = {pending[each].id: f"{answer}.{each}" for each in picked}
+                if action.get("by id", "ids" in action):
+                    picked = sorted({each % len(pending) for each in action.get("ids", [0])})
+                    answer = {pending[at].id: f"{answer}.{at}" if at else answer for at in picked}
                 return command(resume=answer, update=writes or None)
         return None
 
@@ -168,3 +189,86 @@ def _without_a_loop(coroutine):
     except StopIteration as finished:
         return finished.value
     raise AssertionError("a sync case waited")
+
+
+def plain(value):
+    match type(value).__name__, value:
+        case "Interrupt", _:
+            return f"Interrupt({value.value})"
+        case "Overwrite", _:
+            return {"Overwrite": plain(value.value)}
+        case "State", _:
+            return plain(vars(value))
+        case _, BaseException():
+            return type(value).__name__
+        case _, {"__interrupt__": list() | tuple() as questions}:
+            rest = {key: each for key, each in value.items() if key != "__interrupt__"}
+            return plain(rest) | {"__interrupt__": sorted(map(plain, questions))}
+        case _, dict():
+            return {key: plain(each) for key, each in value.items()}
+        case _, list() | tuple():
+            return [plain(each) for each in value]
+    return value
+
+
+def plain_stream(chunks):
+    """The chunks of each namespace. A task's id becomes its name and its number among those."""
+    labels, counts, streams = {}, Counter(), defaultdict(list)
+    for namespace, mode, payload in chunks:
+        where = "|".join(labels.get(part.partition(":")[2], part) for part in namespace)
+        if mode == "tasks":
+            if "input" in payload:
+                mode = "start"
+                counts[where, payload["name"]] += 1
+                labels[payload["id"]] = f"{payload['name']}#{counts[where, payload['name']]}"
+            else:
+                payload = payload | {
+                    "interrupts": sorted(e["value"] for e in payload["interrupts"])
+                }
+            payload = payload | {"id": labels.get(payload["id"])}
+        streams[where].append((mode, plain(payload)))
+    return {where: _in_fixed_order(events) for where, events in streams.items()}
+
+
+def _in_fixed_order(events):
+    def comes_as_tasks_finish(event):
+        mode, payload = event
+        return mode != "start" and (mode != "values" or "__interrupt__" in payload)
+
+    ordered = []
+    for unordered, group in groupby(events, comes_as_tasks_finish):
+        chunks = list(group)
+        ordered += sorted(chunks, key=canonical) if unordered else chunks
+    return ordered
+
+
+def plain_snapshot(snapshot, ids):
+    """`ids` are the thread's checkpoints, oldest first. Each is replaced by its position."""
+
+    def position(config):
+        found = config and config["configurable"].get("checkpoint_id")
+        return ids.index(found) if found in ids else bool(found)
+
+    metadata = snapshot.metadata or {}
+    return {
+        "values": plain(snapshot.values),
+        "next": list(snapshot.next),
+        "source": metadata.get("source"),
+        "step": metadata.get("step"),
+        "position": position(snapshot.config),
+        "parent": position(snapshot.parent_config),
+        "interrupts": sorted(plain(snapshot.interrupts)),
+        "tasks": [_plain_task(task) for task in snapshot.tasks],
+    }
+
+
+def _plain_task(task):
+    nested = hasattr(task.state, "values") and not isinstance(task.state, dict)
+    return {
+        "name": task.name,
+        "path": list(task.path),
+        "failed": task.error is not None,
+        "interrupts": sorted(plain(task.interrupts)),
+        "result": plain(task.result),
+        "state": plain_snapshot(task.state, []) if nested else task.state is not None,
+    }

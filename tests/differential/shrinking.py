@@ -1,9 +1,11 @@
-"""Making a failing case as small as it can be."""
+"""Making a failing case as small as it can be, for the message of its test."""
 
 import copy
 import time
+from pprint import pformat
 
-from tests.differential.graphs import START, all_graphs, writable
+from tests.differential.cases import START, all_graphs, writable
+from tests.differential.comparing import compare
 
 REQUIRED = {
     "graph",
@@ -18,6 +20,27 @@ REQUIRED = {
     "saver",
     "choices",
 }
+
+
+def explain(label, case, disagreement, plant=None):
+    """The smallest case that shows `disagreement`, in a form that can be pasted and run."""
+
+    def still_fails(smaller):
+        nonlocal disagreement
+        try:
+            found = compare(smaller, plant).disagreement
+        except (KeyError, ValueError):  # it no longer describes a graph that compiles
+            return False
+        if same := found is not None and found.kind == disagreement.kind:
+            disagreement = found
+        return same
+
+    case = shrink(case | {"script": case["script"][: disagreement.action + 1]}, still_fails)
+    return (
+        f"{label}: {disagreement}\n\nfrom tests.differential.comparing import compare\n"
+        f"case = {pformat(case, width=100, sort_dicts=False, compact=True)}\n"
+        "print(compare(case).disagreement)"
+    )
 
 
 def shrink(case, still_fails, seconds=30):
