@@ -15,8 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypedDict
 
+import httpx
 import pydantic
 import pytest
+import requests
 
 from foldgraph.errors import StateWarning
 from foldgraph.graph import END, START
@@ -36,7 +38,7 @@ class Engine:
             load("checkpoint.memory").InMemorySaver,
         )
         self.Command, self.Send, self.Overwrite = types.Command, types.Send, types.Overwrite
-        self.interrupt = types.interrupt
+        self.interrupt, self.RetryPolicy = types.interrupt, types.RetryPolicy
         self.EphemeralValue = load("channels").EphemeralValue
         self.RemainingSteps = load("managed").RemainingSteps
 
@@ -321,6 +323,15 @@ def test_unknown_run_option_and_stream_mode(e):
         outcome(lambda: graph.invoke({"log": []}, recursion_limit=5)),
         outcome(lambda: list(graph.stream({"log": []}, stream_mode="update"))),
     ]
+
+
+@differs(langgraph=[False, True, False], foldgraph=[True, False, True])
+def test_default_retries(e):
+    missing = requests.Response()
+    missing.status_code = 404
+    busy = httpx.HTTPStatusError("busy", request=None, response=httpx.Response(429))
+    errors = [requests.Timeout(), requests.HTTPError(response=missing), busy]
+    return [e.RetryPolicy().retry_on(error) for error in errors]
 
 
 # Subgraphs

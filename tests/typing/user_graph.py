@@ -27,7 +27,15 @@ from foldgraph.reducers import append, append_unique, keep_last, merge_dicts
 from foldgraph.runtime import Runtime, get_runtime
 from foldgraph.store.base import BaseStore
 from foldgraph.store.memory import InMemoryStore
-from foldgraph.types import Command, RetryPolicy, Send, StateSnapshot, StreamWriter, interrupt
+from foldgraph.types import (
+    Command,
+    RetryPolicy,
+    Send,
+    StateSnapshot,
+    StreamPart,
+    StreamWriter,
+    interrupt,
+)
 
 
 @dataclass
@@ -82,6 +90,15 @@ def astray(state: State) -> Command[Literal["greet"]]:
 
 def route(state: State) -> Literal["review", "__end__"]:
     return "review" if state["budget"] else END
+
+
+def read(both: StreamPart[State, Input], one: StreamPart[State]) -> None:
+    if both["type"] == "values":
+        assert_type(both["data"], Input)
+    if both["type"] == "checkpoints":
+        assert_type(both["data"]["values"], State)
+    if one["type"] == "values":
+        assert_type(one["data"], State)
 
 
 def build(saver: BaseCheckpointSaver[Any]) -> CompiledStateGraph[State, Context, Input, State]:

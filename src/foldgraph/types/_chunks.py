@@ -2,10 +2,13 @@
 
 from typing import Any, Generic, Literal, NotRequired, TypeAlias
 
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict, TypeVar
 
 from foldgraph.types._control import Interrupt
 from foldgraph.types._results import Value
+
+State = TypeVar("State", default=Any)
+Output = TypeVar("Output", default=State)
 
 
 class TaskPayload(TypedDict):
@@ -38,24 +41,24 @@ class CheckpointTask(TypedDict):
     state: Any
 
 
-class CheckpointPayload(TypedDict):
+class CheckpointPayload(TypedDict, Generic[State]):
     """A checkpoint was made."""
 
     config: dict[str, Any]
     parent_config: dict[str, Any] | None
-    values: Any
+    values: State
     metadata: dict[str, Any]
     next: list[str]
     tasks: list[CheckpointTask]
 
 
-class DebugPayload(TypedDict):
+class DebugPayload(TypedDict, Generic[State]):
     """Any of the above, with its step and time."""
 
     step: int
     timestamp: str
     type: Literal["checkpoint", "task", "task_result"]
-    payload: Any
+    payload: CheckpointPayload[State] | Any
 
 
 ToolsPayload: TypeAlias = dict[str, Any]
@@ -102,11 +105,11 @@ class ToolsStreamPart(_Part):
     data: ToolsPayload
 
 
-class CheckpointStreamPart(_Part):
+class CheckpointStreamPart(_Part, Generic[State]):
     """A checkpoint."""
 
     type: Literal["checkpoints"]
-    data: CheckpointPayload
+    data: CheckpointPayload[State]
 
 
 class TasksStreamPart(_Part):
@@ -116,21 +119,23 @@ class TasksStreamPart(_Part):
     data: TaskPayload | TaskResultPayload
 
 
-class DebugStreamPart(_Part):
+class DebugStreamPart(_Part, Generic[State]):
     """A checkpoint, or a task's start or end."""
 
     type: Literal["debug"]
-    data: DebugPayload
+    data: DebugPayload[State]
 
 
-StreamPart: TypeAlias = (
-    ValuesStreamPart[Value]
+StreamPart = TypeAliasType(
+    "StreamPart",
+    ValuesStreamPart[Output]
     | UpdatesStreamPart
     | MessagesStreamPart
     | CustomStreamPart
     | ToolsStreamPart
-    | CheckpointStreamPart
+    | CheckpointStreamPart[State]
     | TasksStreamPart
-    | DebugStreamPart
+    | DebugStreamPart[State],
+    type_params=(State, Output),
 )
-"""A chunk of a stream under `version="v2"`."""
+"""A chunk of a stream under `version="v2"`: `StreamPart[State, Output]`, or `StreamPart[State]`."""

@@ -25,14 +25,19 @@ _FAILS_AGAIN = (
 
 
 def default_retry_on(error: Exception) -> bool:
-    """Retry lost connections, HTTP 5xx and unfamiliar errors, but not errors of logic."""
-    if isinstance(error, ConnectionError):
+    """Retry lost connections, HTTP 429 and 5xx, and unfamiliar errors, but not errors of logic."""
+    if _is_from("httpx", error, "HTTPStatusError") or _is_from("requests", error, "HTTPError"):
+        response = getattr(error, "response", None)
+        return response is None or response.status_code == 429 or 500 <= response.status_code < 600
+    # These are OSErrors, so they must be named. Those of httpx count as unfamiliar.
+    if _is_from("requests.exceptions", error, "ConnectionError", "Timeout", "ChunkedEncodingError"):
         return True
-    for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
-        if isinstance(error, getattr(sys.modules.get(module), name, ())):
-            response = getattr(error, "response", None)
-            return response is None or 500 <= response.status_code < 600
-    return not isinstance(error, _FAILS_AGAIN)
+    return isinstance(error, ConnectionError) or not isinstance(error, _FAILS_AGAIN)
+
+
+def _is_from(module: str, error: Exception, *classes: str) -> bool:
+    """Whether `error` is of one of a module's classes. A module that is not loaded raised none."""
+    return any(isinstance(error, getattr(sys.modules.get(module), name, ())) for name in classes)
 
 
 class RetryPolicy(NamedTuple):
