@@ -34,10 +34,10 @@ def chain(names):
 
 def mermaid_nodes(text):
     """The label of each id, read by a grammar that admits no markup."""
-    label = r'(\w+|"(?:[\w =,?]|#\d+;|<br/>)+")'
-    found = re.findall(rf"^\t+(\w+)\(\[?{label}\]?\)(?::::\w+)?$", text, re.MULTILINE)
+    label = r"""(?:<p>)?((?:[^][(){}<>|"#*`\\\n]|#\d+;|#quot;|<br/>)+)(?:</p>)?"""
+    found = re.findall(rf"^\t([\w\\-]+)\(\[?{label}\]?\)(?::::\w+)?$", text, re.MULTILINE)
     return {
-        id: re.sub(r"#(\d+);", lambda code: chr(int(code[1])), each.strip('"'))
+        id: re.sub(r"#(\d+);", lambda code: chr(int(code[1])), each.replace("#quot;", "#34;"))
         for id, each in found
     }
 
@@ -58,8 +58,8 @@ def test_mermaid_of_a_plain_graph():
 
 def test_mermaid_keeps_names_as_text_and_apart():
     nodes = mermaid_nodes(chain(NAMES).get_graph().draw_mermaid())
-    assert list(nodes.values()) == ["START", *NAMES, "END"]
-    assert not {"end", "subgraph", "default", "constructor"} & nodes.keys()
+    assert list(nodes.values()) == [START, *NAMES, END]
+    assert not {"end", "subgraph", "constructor"} & nodes.keys()
     assert all(id.isascii() for id in nodes)
 
 
@@ -71,6 +71,20 @@ def test_any_names_give_one_node_each(names):
     drawn = chain(names).get_graph()
     assert len(mermaid_nodes(drawn.draw_mermaid())) == len(names) + 2
     assert len(svg_texts(drawn.draw_svg(), "node")) == len(names) + 2
+
+
+@pytest.mark.parametrize(
+    ("label", "written"),
+    [
+        ("a.b", "a#46;b"),
+        ("a --> b", "a -#45;#62; b"),
+        ("x _a_ y", "x #95;a#95; y"),
+        ("%%{init}", "#37;%#123;init#125;"),
+        ("direction LR", "direction#32;LR"),
+    ],
+)
+def test_a_label_cannot_end_its_edge_or_start_a_statement(label, written):
+    assert f"-. &nbsp;{written}&nbsp; .->" in chain([label]).get_graph().draw_mermaid()
 
 
 def test_mermaid_options():
@@ -85,10 +99,10 @@ def test_mermaid_options():
         )
     )
     assert text.startswith(
-        '---\ntitle: "a: b"\nconfig:\n  theme: dark\n  flowchart:\n    curve: basis\n---\n'
+        "---\nconfig:\n  flowchart:\n    curve: basis\n  theme: dark\ntitle: 'a: b'\n---\n"
     )
     assert "classDef first fill:#ffdfba" in text
-    assert "one two<br/>three" in text
+    assert "one two&nbsp<br>&nbspthree" in text
 
 
 def test_svg_keeps_names_and_labels_as_text():
@@ -104,7 +118,7 @@ def test_subgraphs_are_boxes():
     outer = StateGraph(dict).add_node("<end>", chain(["a", "b"])).add_edge(START, "<end>")
     drawn = outer.compile().get_graph(xray=True)
     assert svg_texts(drawn.draw_svg(), "cluster") == ["<end>"]
-    assert re.search(r'subgraph \w+ \["#60;end#62;"\]\n(\t\t.*\n)+\tend\n', drawn.draw_mermaid())
+    assert re.search(r'subgraph \w+ \["#60;end#62;"\]\n(\t.*\n)+\tend\n', drawn.draw_mermaid())
 
 
 def test_png(tmp_path):
@@ -163,7 +177,7 @@ def test_draw_command(draw, tmp_path):
         assert draw("-o", name, "--xray").exit_code == 0
     assert "deep" in svg_texts((tmp_path / "g.svg").read_bytes(), "node")
     assert (tmp_path / "g.PNG").read_bytes().startswith(PNG)
-    assert "team_deep(deep)" in (tmp_path / "g.mmd").read_text()
+    assert "team\\3adeep(deep)" in (tmp_path / "g.mmd").read_text()
 
 
 @pytest.mark.parametrize(

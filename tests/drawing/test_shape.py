@@ -1,26 +1,23 @@
-"""`get_graph` gives the nodes and edges that LangGraph gives."""
+"""`get_graph` gives the edges, the JSON and the Mermaid text that LangGraph gives."""
 
 import asyncio
+import itertools
+import json
 import subprocess
 import sys
-from typing import Literal, TypedDict
+from typing import Literal
 
 import langgraph.func
 import langgraph.graph
+import langgraph.prebuilt
 import pytest
 from langchain_core.runnables import RunnableLambda
 
 import foldgraph.func
 import foldgraph.graph
+import foldgraph.prebuilt
 from foldgraph.graph import END, START
-
-
-class State(TypedDict):
-    x: int
-
-
-def never(state):
-    raise AssertionError("drawing ran a node")
+from tests.drawing.random_graphs import State, never, random_graph
 
 
 def b_or_end(state) -> Literal["b", "__end__"]:
@@ -104,9 +101,23 @@ def entrypoint(engine):
     return func.entrypoint()(never)
 
 
-def shape(drawn):
-    nodes = {node.id: (node.name, node.metadata) for node in drawn.nodes.values()}
-    return nodes, [tuple(edge) for edge in drawn.edges]
+def tools(engine):
+    prebuilt = foldgraph.prebuilt if engine is foldgraph.graph else langgraph.prebuilt
+    graph = builder(engine, "a").add_node("tools", prebuilt.ToolNode([weigh]))
+    graph.add_node("runnable", RunnableLambda(never)).add_node("both", {"x": never})
+    return graph.add_node("flow", entrypoint(engine)).compile(interrupt_before="*")
+
+
+def weigh(thing: str):
+    """Weigh a thing."""
+
+
+def closed(engine):
+    return around(engine, undeclared_router(engine))
+
+
+def snapshot(drawn):
+    return drawn.draw_mermaid(), drawn.draw_mermaid(with_styles=False), json.dumps(drawn.to_json())
 
 
 @pytest.mark.parametrize("xray", [False, True, 1])
@@ -114,21 +125,35 @@ def shape(drawn):
     "build",
     [
         *(chain, loop, labels, join, commands, undeclared_router, join_that_never_fills),
-        *(endless, swarm, nested, nested_loop, called_in_a_function, entrypoint),
+        *(endless, swarm, nested, nested_loop, called_in_a_function, entrypoint, tools, closed),
     ],
 )
 def test_same_as_langgraph(build, xray):
     ours, theirs = (build(each).get_graph(xray=xray) for each in (foldgraph.graph, langgraph.graph))
-    assert shape(ours) == shape(theirs)
+    assert (ours.edges, ours.to_json()) == (theirs.edges, theirs.to_json())
+    if (build, xray) != (nested, True):  # LangGraph refuses to draw two subgraphs of one name
+        assert snapshot(ours) == snapshot(theirs)
 
 
-def test_json_differs_from_langgraph_only_in_class_paths():
+def test_random_graphs_are_drawn_as_in_langgraph():
+    compared = 0
+    for seed in range(40):
+        ours = random_graph(foldgraph.graph, seed).get_graph(xray=seed % 2)
+        try:
+            theirs = random_graph(langgraph.graph, seed).get_graph(xray=seed % 2)
+        except TypeError:  # it cannot sort a labelled edge and one without a label
+            continue
+        assert snapshot(ours) == snapshot(theirs), seed
+        compared += 1
+    assert compared > 30
+
+
+def test_front_matter_is_written_as_in_langgraph():
+    config = {"title": "a: b", "config": {"themeVariables": {"primaryColor": "#e2e2e2"}}}
     ours, theirs = (
-        nested_loop(each).get_graph(xray=True).to_json()
+        chain(each).get_graph().draw_mermaid(frontmatter_config=config)
         for each in (foldgraph.graph, langgraph.graph)
     )
-    for node in (*ours["nodes"], *theirs["nodes"]):
-        node.get("data", {}).pop("id", None)
     assert ours == theirs
 
 
@@ -136,12 +161,6 @@ def test_data_is_what_was_added():
     inner = chain(foldgraph.graph)
     nodes = asyncio.run(around(foldgraph.graph, inner).aget_graph()).nodes
     assert (nodes["p"].data, nodes["s"].data) == (never, inner)
-
-
-def test_xray_opens_a_subgraph_that_has_no_single_end():
-    drawn = around(foldgraph.graph, swarm(foldgraph.graph)).get_graph(xray=True)
-    assert {"s:a", "s:b"} <= drawn.nodes.keys()
-    assert {end for edge in drawn.edges for end in edge[:2]} <= drawn.nodes.keys()
 
 
 def test_xray_stops_at_a_graph_that_calls_itself():
@@ -152,21 +171,18 @@ def test_xray_stops_at_a_graph_that_calls_itself():
     assert list(graph.get_graph(xray=True).nodes) == [START, "p", "s", END]
 
 
-def test_no_edge_is_invented_into_a_deferred_node():
-    graph = builder(foldgraph.graph, "ab").add_node("late", never, defer=True)
-    edges = graph.add_edge("a", "b").add_edge("a", "late").compile().get_graph().edges
-    assert [edge.source for edge in edges if edge.target == "late"] == ["a"]
+def test_a_long_chain_keeps_all_its_edges():
+    names = [f"n{at}" for at in range(300)]
+    graph = builder(foldgraph.graph, names)
+    for pair in itertools.pairwise(names):
+        graph.add_edge(*pair)
+    assert len(graph.compile().get_graph().edges) == 301
 
 
-def test_a_plain_edge_wins_over_a_conditional_one():
-    graph = builder(foldgraph.graph, "ab").add_edge("a", "b")
-    edges = graph.add_conditional_edges("a", never, {"x": "b"}).compile().get_graph().edges
-    assert [tuple(edge) for edge in edges if edge.source == "a"] == [("a", "b", None, False)]
-
-
-def test_a_cycle_with_no_way_out_ends_at_its_last_node():
-    graph = builder(foldgraph.graph, "abc").add_edge("a", "b").add_edge("b", "c")
-    assert graph.add_edge("c", "a").compile().get_graph().edges[-1] == ("c", END, None, True)
+def test_the_only_node_of_a_subgraph_keeps_its_loop():
+    inner = builder(foldgraph.graph, "a").add_conditional_edges("a", never, ["a", END]).compile()
+    text = around(foldgraph.graph, inner).get_graph(xray=True).draw_mermaid()
+    assert "s\\3aa -.-> s\\3aa;" in text
 
 
 def test_bad_xray_is_refused():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from foldgraph._drawing.mermaid import mermaid_text
+from foldgraph._drawing.describing import edge_json, node_json
 from foldgraph._drawing.parts import Edge, Node
 from foldgraph._drawing.picture import Look, render
 
@@ -22,14 +22,11 @@ class Graph:
     nodes: dict[str, Node] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
 
-    def to_json(self) -> dict[str, list[dict[str, Any]]]:
-        """The nodes and edges as plain data."""
+    def to_json(self, *, with_schemas: bool = False) -> dict[str, list[dict[str, Any]]]:
+        """The nodes and edges as plain data. No node is a schema, so `with_schemas` adds none."""
         return {
-            "nodes": [_node_json(node) for node in self.nodes.values()],
-            "edges": [
-                {key: value for key, value in edge._asdict().items() if value not in (None, False)}
-                for edge in self.edges
-            ],
+            "nodes": [node_json(node) for node in self.nodes.values()],
+            "edges": [edge_json(edge) for edge in self.edges],
         }
 
     def first_node(self) -> Node | None:
@@ -83,6 +80,8 @@ class Graph:
             wrap_label_n_words: The most words on one line of an edge's label.
             frontmatter_config: Mermaid's front matter, such as `{"config": {"theme": "dark"}}`.
         """
+        from foldgraph._drawing.mermaid import mermaid_text
+
         return mermaid_text(
             self,
             with_styles=with_styles,
@@ -161,17 +160,6 @@ class Graph:
             {id: node.copy(name=names.get(id)) for id, node in self.nodes.items()},
             [edge._replace(data=texts.get(edge.data or "", edge.data)) for edge in self.edges],
         )
-
-
-def _node_json(node: Node) -> dict[str, Any]:
-    described: dict[str, Any] = {"id": node.id}
-    if node.data is not None or node.name == "__start__":
-        kind = type(node.data)
-        path = [*kind.__module__.split("."), kind.__name__]
-        described |= {"type": "runnable", "data": {"id": path, "name": node.id}}
-    if node.metadata is not None:
-        described["metadata"] = node.metadata
-    return described
 
 
 def _saved(picture: bytes, file: File | None) -> bytes:

@@ -29,9 +29,17 @@ class Node(NamedTuple):
         return [_note(key, value) for key, value in (self.metadata or {}).items()]
 
 
+class InputNode(Node):
+    """The START of a `StateGraph`, which takes the input. END only marks a place."""
+
+    __slots__ = ()
+
+
 def _note(key: str, value: Any) -> str:
     if key == "__interrupt":
         return f"pauses {str(value).replace(',', ' and ')}"
+    if key == "__tools":
+        return f"tools: {', '.join(value)}"
     return "deferred" if key == "defer" and value is True else f"{key} = {value}"
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
 from typing import TYPE_CHECKING, Any
 
+from foldgraph._drawing.edges import Exits, edges_of
 from foldgraph._drawing.graph import Graph
-from foldgraph._drawing.parts import Edge, Node
+from foldgraph._drawing.parts import Edge, InputNode, Node
 from foldgraph._engine import plan as planned
 from foldgraph.constants import END, START
 
@@ -19,21 +20,34 @@ def shape_of(compiled: Core, xray: int | bool, within: tuple[planned.Plan, ...] 
     if not isinstance(xray, int) or xray < 0:
         raise ValueError(f"xray must be True, False or a number of levels, not {xray!r}")
     plan = compiled._plan
-    graph = Graph(edges=_edges(plan))
-    graph.nodes[START] = Node(START, START, None, None)
+    if plan.start.name == START:
+        nodes = (plan.start, *plan.nodes.values())
+        graph = Graph(edges=edges_of({node.name: _exits(node) for node in nodes}))
+        graph.nodes[START] = InputNode(START, START, None, None)
+    else:  # an @entrypoint
+        graph = Graph(edges=[Edge(START, plan.start.name), Edge(plan.start.name, END, None, True)])
     for node in plan.nodes.values():
         for each in filter(None, (node.handler, node)):
             graph.nodes[each.name] = Node(
                 each.name, each.name, each.bound, _metadata(compiled, each)
             )
-    if any(edge.target == END for edge in graph.edges):
-        graph.nodes[END] = Node(END, END, None, None)
+    for edge in graph.edges:
+        for marker in edge[:2]:
+            graph.nodes.setdefault(marker, Node(marker, marker, None, None))
     within = (*within, plan)
+    deeper = xray is True or xray - 1
     for node in plan.nodes.values() if xray else ():
         inner = next(iter(node.callee.graphs() if node.callee else ()), None)
         if inner is not None and inner._plan not in within:
-            _open(graph, node.name, shape_of(inner, xray is True or xray - 1, within))
+            _open(graph, node.name, shape_of(inner, deeper, within))
+        elif _is_remote(node.bound):
+            _open(graph, node.name, node.bound.get_graph(xray=deeper))
     return graph
+
+
+def _is_remote(action: Any) -> bool:
+    remote = sys.modules.get("foldgraph.pregel.remote")  # loading it would need its extra
+    return remote is not None and isinstance(action, remote.RemoteGraph)
 
 
 def _metadata(compiled: Core, node: planned.Node) -> dict[str, Any] | None:
@@ -41,73 +55,37 @@ def _metadata(compiled: Core, node: planned.Node) -> dict[str, Any] | None:
     if node.defer:
         metadata["defer"] = True
     pauses = {"before": compiled.interrupt_before_nodes, "after": compiled.interrupt_after_nodes}
-    if when := [word for word, names in pauses.items() if names == "*" or node.name in names]:
+    if when := [word for word, names in pauses.items() if node.name in list(names)]:
         metadata["__interrupt"] = ",".join(when)
+    if tools := getattr(node.bound, "tools_by_name", None):
+        metadata["__tools"] = list(tools)
     return metadata or None
 
 
-def _edges(plan: planned.Plan) -> list[Edge]:
-    """The edges that a run can follow, one for each pair of nodes."""
-    if plan.start.name != START:  # an @entrypoint
-        return [Edge(START, plan.start.name), Edge(plan.start.name, END, None, True)]
-    reached, last_step = _walk(plan)
-    found = [edge for node in reached.values() for edge in _leaving(node, reached)]
-    edges: dict[tuple[str, str], Edge] = {}
-    for edge in sorted(found, key=lambda edge: (*edge[:2], edge.conditional, edge.data or "")):
-        edges.setdefault((edge.source, edge.target), edge)
-    dead_ends = sorted(reached.keys() - {source for source, _ in edges})
-    closing = [Edge(name, END, None, name == START) for name in dead_ends]
-    if not closing and len(last_step) == 1 and all(target != END for _, target in edges):
-        closing = [Edge(last_step[0], END, None, True)]
-    return [*edges.values(), *closing]
-
-
-def _walk(plan: planned.Plan) -> tuple[dict[str, planned.Node], list[str]]:
-    """The nodes reached by taking every choice once, and those at which that walk stops."""
-    reached: dict[str, planned.Node] = {}
-    step = newest = [START]
-    for _ in range(2 * len(plan.nodes) + 2):
-        fresh = {name: plan.nodes.get(name, plan.start) for name in step if name not in reached}
-        reached.update(fresh)
-        newest = list(fresh) or newest
-        following = {
-            edge.target
-            for name in step
-            for edge in _leaving(reached[name], reached)
-            if edge.target != END and (name in fresh or not edge.conditional)
-        }
-        if not following:
-            return reached, step
-        step = sorted(following)
-    return reached, newest  # a cycle of plain edges
-
-
-def _leaving(node: planned.Node, reached: dict[str, planned.Node]) -> Iterator[Edge]:
-    for target in node.edges:
-        yield Edge(node.name, target)
-    for join in node.joins:
-        if all(source in reached for source in join.sources):
-            yield Edge(node.name, join.target)
-    choices: list[tuple[str, str | None]] = [*node.destinations.items()]
+def _exits(node: planned.Node) -> Exits:
+    choices: list[tuple[str, str | None]] = []
     for router in node.routers:
         choices += [(target, str(value)) for value, target in (router.targets or {}).items()]
-    for target, label in choices:
-        yield Edge(node.name, target, None if label == target else label, True)
+    choices += node.destinations.items()
+    joins = [(join.sources, join.target) for join in node.joins]
+    return Exits(node.edges, joins, choices, node.defer)
 
 
 def _open(graph: Graph, name: str, inner: Graph) -> None:
-    """Put the nodes of `inner` in place of the node `name`."""
-    if END not in inner.nodes:
-        inner.nodes[END] = Node(END, END, None, None)
-    entry, leave = START, END
-    if len(inner.nodes) > 2:
-        entry, leave = _inner_entry(inner), _inner_exit(inner)
+    """Put the nodes of `inner` in place of the node `name`, if it has one first and one last."""
+    if len(inner.nodes) < 2 or not (inner.first_node() and inner.last_node()):
+        return
+    inner.trim_first_node()
+    inner.trim_last_node()
+    first, last = inner.first_node(), inner.last_node()
+    if first is None or last is None:
+        return
     prefix = f"{name}:"
     del graph.nodes[name]
     graph.edges[:] = [
         edge.copy(
-            source=prefix + leave if edge.source == name else None,
-            target=prefix + entry if edge.target == name else None,
+            source=prefix + last.id if edge.source == name else None,
+            target=prefix + first.id if edge.target == name else None,
         )
         for edge in graph.edges
     ]
@@ -115,15 +93,3 @@ def _open(graph: Graph, name: str, inner: Graph) -> None:
     graph.edges += [
         edge.copy(source=prefix + edge.source, target=prefix + edge.target) for edge in inner.edges
     ]
-
-
-def _inner_entry(inner: Graph) -> str:
-    inner.trim_first_node()
-    first = inner.first_node()
-    return first.id if first and START not in inner.nodes else START
-
-
-def _inner_exit(inner: Graph) -> str:
-    inner.trim_last_node()
-    last = inner.last_node()
-    return last.id if last and END not in inner.nodes else END
