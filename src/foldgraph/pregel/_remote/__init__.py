@@ -1,0 +1,1 @@
+"""What `RemoteGraph` is made of."""
