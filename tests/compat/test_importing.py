@@ -85,7 +85,6 @@ def test_other_packages_in_the_namespace_load_and_get_foldgraph(tmp_path):
 @pytest.mark.parametrize(
     ("use", "told"),
     [
-        ("from langgraph.pregel.remote import RemoteGraph as C; C('a')", "not offer RemoteGraph"),
         ("from langgraph.pregel import NodeBuilder as C; C()", "StateGraph"),
         ("from langgraph.pregel import Pregel as C; C(nodes={}, channels={})", "StateGraph"),
         ("from langgraph.stream import StreamChannel as C\nclass D(C[int]): ...\nD()", "v3"),
@@ -94,6 +93,65 @@ def test_other_packages_in_the_namespace_load_and_get_foldgraph(tmp_path):
 )
 def test_what_is_not_offered_says_so(use, told):
     assert told in python("-c", INSTALL + use).stderr.splitlines()[-1]
+
+
+def test_no_use_of_a_name_that_is_not_offered_passes_in_silence():
+    code = """
+        import importlib, inspect
+        from typing import Annotated, NotRequired, Optional, TypedDict
+        from foldgraph.compat._names import NOT_OFFERED
+        from langgraph.graph import START, StateGraph
+
+        def graph():
+            return StateGraph(dict).add_node("a", dict).add_edge(START, "a")
+
+        USES = [
+            "X()", "X.from_conn_string('')", "class Mine(X): ...", "X[int]", "X | None",
+            "Optional[X]", "NotRequired[X]", "Annotated[list, X]", "graph().compile(X)",
+            "StateGraph(X)",
+            "StateGraph(TypedDict('State', {'key': X}))", "graph().add_node('b', X)",
+        ]
+        passed = set()
+        for path, names in NOT_OFFERED.items():
+            module = importlib.import_module(f"langgraph.{path}")
+            for X in (getattr(module, name) for name in names):
+                if not repr(X).startswith("<foldgraph does not offer"):
+                    continue  # foldgraph's own module has it
+                assert not isinstance(1, X) and inspect.getmembers(X)
+                for use in USES:
+                    try:
+                        exec(use)
+                        passed.add(use)
+                    except (NotImplementedError, TypeError) as error:
+                        assert "foldgraph does not offer" in str(error), (use, error)
+        print(sorted(passed))
+    """
+    assert printed(code) == "[]"
+
+
+def test_a_package_may_define_v3_transformers():
+    code = """
+        from langgraph.graph import START, StateGraph
+        from langgraph.stream import ProtocolEvent, StreamChannel, StreamTransformer
+
+        class Mine(StreamTransformer):
+            channel: StreamChannel[int] | None = None
+            def process(self, event: ProtocolEvent): ...
+
+        builder = StateGraph(dict).add_node("a", dict).add_edge(START, "a")
+        print(Mine(("a",)).scope, builder.compile(transformers=[Mine]).invoke({"n": 1}))
+    """
+    assert printed(code) == "('a',) {'n': 1}"
+
+
+def test_the_config_keys_that_packages_import_are_langgraphs():
+    code = """
+        from langgraph._internal._constants import (
+            CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND
+        )
+        print(CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND)
+    """
+    assert printed(code) == python("-c", textwrap.dedent(code)).stdout.strip()
 
 
 def test_every_exported_name_of_langgraph_resolves():

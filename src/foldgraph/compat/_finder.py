@@ -11,10 +11,11 @@ import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
-from types import GenericAlias, ModuleType
+from types import ModuleType
 from typing import Any
 
-from foldgraph.compat._names import ADDED, NOT_OFFERED
+from foldgraph.compat._names import ADDED, NOT_OFFERED, V3
+from foldgraph.compat._refusals import Refusal, v3_class
 
 STAND_IN_FOLDER = os.path.join(os.path.dirname(__file__), "_path")
 """On the module search path, this makes `import langgraph` install the hook."""
@@ -42,7 +43,9 @@ class StandIn(ModuleType):
         if name in added:
             return pkgutil.resolve_name(added[name])
         if name in refused:
-            return _placeholder(name, refused[name])
+            return Refusal(name, refused[name])
+        if name in V3.get(path, ()):
+            return v3_class(name)
         raise AttributeError(f"module {self.__name__!r}, served by foldgraph, has no {name!r}")
 
     def __dir__(self) -> list[str]:
@@ -58,7 +61,8 @@ class Finder(MetaPathFinder, Loader):
         if fullname.partition(".")[0] != "langgraph":
             return None
         own = _path_of(fullname)
-        if _is_ours(own) or any(f"{each}.".startswith(f"{own}.") for each in ADDED | NOT_OFFERED):
+        listed = (*ADDED, *NOT_OFFERED, *V3)
+        if _is_ours(own) or any(f"{each}.".startswith(f"{own}.") for each in listed):
             spec = ModuleSpec(fullname, self, origin="foldgraph.compat")
             spec.submodule_search_locations = _installed_folders(own) if own in _SHARED else []
             return spec
@@ -109,17 +113,3 @@ def _is_ours(path: str) -> bool:
 def _installed_folders(package: str) -> list[str]:
     folders = (os.path.join(entry, "langgraph", package) for entry in sys.path)
     return [folder for folder in folders if os.path.isdir(folder)]
-
-
-@functools.cache
-def _placeholder(name: str, advice: str) -> type:
-    """A class that can be imported, subclassed and used in annotations, but not called."""
-
-    def refuse(*_: Any, **__: Any) -> None:
-        raise NotImplementedError(f"foldgraph does not offer {name}. {advice}")
-
-    body: dict[str, Any] = dict.fromkeys(
-        ("__new__", "from_conn_string", "from_pycryptodome_aes"), refuse
-    )
-    bases = (Exception,) if name.endswith(("Error", "Exception")) else ()  # for `except` clauses
-    return type(name, bases, body | {"__class_getitem__": classmethod(GenericAlias)})

@@ -12,12 +12,23 @@ def _supplied(names: str) -> dict[str, str]:
 _CONFIG = _supplied("ensure_config patch_configurable")
 _RUNNABLE = _from("_interop", "RunnableCallable") | _supplied("RunnableLike")
 _RESERVED_KEYS = _supplied("ERROR INTERRUPT RESUME SCHEDULED TASKS")
+_POSTGRES = {"BasePostgresSaver": "foldgraph.checkpoint.postgres:PostgresSaver"}
+_STREAM_MODULES = [
+    f"stream{module}"
+    for module in ("", "._mux", "._types", ".run_stream", ".stream_channel", ".transformers")
+]
 
 ADDED: dict[str, dict[str, str]] = {
     "_internal._config": _CONFIG,
-    "_internal._constants": _RESERVED_KEYS | _supplied("CONF"),
+    "_internal._constants": _RESERVED_KEYS
+    | _supplied("CONF CONFIG_KEY_READ CONFIG_KEY_RUNTIME CONFIG_KEY_SEND"),
     "_internal._runnable": _RUNNABLE,
     "_internal._typing": _supplied("DeprecatedKwargs") | _from("channels.base", "MISSING"),
+    "checkpoint.base": _supplied("TranscriptConflictError"),
+    "checkpoint.postgres": _POSTGRES | _supplied("Conn"),
+    "checkpoint.postgres.aio": _supplied("Conn"),
+    "checkpoint.postgres.base": _POSTGRES,
+    "checkpoint.serde.jsonplus": _supplied("InvalidModuleError"),
     "checkpoint.serde.types": _RESERVED_KEYS,
     "constants": _supplied("CONF CONFIG_KEY_CHECKPOINTER TASKS"),
     "errors": _supplied("ErrorCode TaskNotFound UnknownInterruptError create_error_message"),
@@ -31,6 +42,8 @@ ADDED: dict[str, dict[str, str]] = {
         "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter "
         "default_retry_on",
     ),
+    "runtime": {"BaseUser": "langgraph_sdk.auth.types:BaseUser"},
+    **dict.fromkeys(_STREAM_MODULES, _supplied("StreamTransformer")),
     "typing": _supplied("StateT_co StateT_contra"),
     "utils.config": _CONFIG | _from("config", "get_config get_store"),
     "utils.runnable": _RUNNABLE,
@@ -47,15 +60,6 @@ def _refused(advice: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), advice)
 
 
-_V3 = "It belongs to v3 event streams; use stream(stream_mode=...) or astream_events(version='v2')."
-_STREAMS = _refused(
-    _V3,
-    "AsyncGraphRunStream AsyncSubgraphRunStream CheckpointsTransformer CustomTransformer "
-    "DebugTransformer GraphRunStream LifecyclePayload LifecycleTransformer MessagesTransformer "
-    "ProtocolEvent StreamChannel StreamMux StreamTransformer SubgraphRunStream SubgraphStatus "
-    "SubgraphTransformer TasksTransformer TransformerFactory "
-    "UpdatesTransformer ValuesTransformer _TasksLifecycleBase",
-)
 _LOW_LEVEL = (
     "It belongs to LangGraph's low-level engine; build the graph with StateGraph or @entrypoint."
 )
@@ -75,11 +79,9 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     "channels.last_value": _refused(_LOW_LEVEL, "LastValueAfterFinish"),
     "channels.named_barrier_value": _refused(_LOW_LEVEL, "NamedBarrierValueAfterFinish"),
     "channels.transcript": _refused(_SAVERS, "TranscriptChannel"),
-    "checkpoint.base": _refused(_SAVERS, "TranscriptConflictError"),
     "checkpoint.memory": _refused(_SAVERS, "PersistentDict"),
-    "checkpoint.postgres": _refused(_SAVERS, "BasePostgresSaver Conn ShallowPostgresSaver"),
-    "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver Conn"),
-    "checkpoint.postgres.base": _refused(_SAVERS, "BasePostgresSaver"),
+    "checkpoint.postgres": _refused(_SAVERS, "ShallowPostgresSaver"),
+    "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver"),
     "checkpoint.postgres.shallow": _refused(
         _SAVERS, "AsyncShallowPostgresSaver ShallowPostgresSaver"
     ),
@@ -87,39 +89,36 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
         _SERIALIZERS,
         "SerializerCompat UntypedSerializerProtocol maybe_add_typed_methods",
     ),
-    "checkpoint.serde.jsonplus": _refused(_SERIALIZERS, "InvalidModuleError"),
     "checkpoint.serde.types": _refused(_LOW_LEVEL, "ChannelProtocol SendProtocol"),
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
     "errors": _refused(_LOW_LEVEL, "is_invalid_resume"),
     "graph.message": _refused(_LOW_LEVEL, "input_message_id"),
-    "graph.ui": _refused(
-        "Send UI events with get_stream_writer(), and return those to keep as a key of the state.",
-        "AnyUIMessage RemoveUIMessage UIMessage delete_ui_message push_ui_message "
-        "ui_message_reducer",
-    ),
     "managed.base": _refused(_LOW_LEVEL, "ManagedValue ManagedValueMapping ManagedValueSpec"),
     "managed.is_last_step": _refused(_LOW_LEVEL, "RemainingStepsManager"),
-    "prebuilt": _refused(_V3, "ToolCallTransformer"),
     "pregel": _refused(_LOW_LEVEL, "NodeBuilder"),
     "pregel.main": _refused(_LOW_LEVEL, "NodeBuilder"),
     "pregel.protocol": _refused(_LOW_LEVEL, "StreamProtocol"),
-    "pregel.remote": _refused(
-        "Call the server from a node, with langgraph_sdk.", "RemoteException RemoteGraph"
-    ),
     "pregel.types": _refused(_LOW_LEVEL, "PregelExecutableTask"),
-    "runtime": _refused("It belongs to LangGraph's server.", "BaseUser"),
     "store.postgres.base": _refused(
         "The store's search is exact; leave ann_index_config out.",
         "ANNIndexConfig HNSWConfig IVFFlatConfig",
     ),
-    "stream": _STREAMS,
-    "stream._mux": _STREAMS,
-    "stream._types": _STREAMS,
-    "stream.run_stream": _STREAMS,
-    "stream.stream_channel": _STREAMS,
-    "stream.transformers": _STREAMS,
     "types": _refused(_LOW_LEVEL, "PregelExecutableTask ensure_valid_checkpointer"),
 }
 """For each name, what to do instead."""
+
+_STREAMS = (
+    "AsyncGraphRunStream AsyncSubgraphRunStream CheckpointsTransformer CustomTransformer "
+    "DebugTransformer GraphRunStream LifecyclePayload LifecycleTransformer MessagesTransformer "
+    "ProtocolEvent StreamChannel StreamMux SubgraphRunStream SubgraphStatus "
+    "SubgraphTransformer TasksTransformer TransformerFactory "
+    "UpdatesTransformer ValuesTransformer _TasksLifecycleBase"
+)
+
+V3: dict[str, list[str]] = {
+    "prebuilt": ["ToolCallTransformer"],
+    **dict.fromkeys(_STREAM_MODULES, _STREAMS.split()),
+}
+"""The names of v3 event streams, which LangGraph is removing."""

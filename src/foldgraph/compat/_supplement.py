@@ -16,6 +16,9 @@ __version__: Final = "1.3.6"
 
 CONF: Final = "configurable"
 CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
+CONFIG_KEY_READ: Final = "__pregel_read"
+CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
+CONFIG_KEY_SEND: Final = "__pregel_send"
 TASKS: Final = "__pregel_tasks"
 ERROR: Final = "__error__"
 INTERRUPT: Final = "__interrupt__"
@@ -25,6 +28,7 @@ SCHEDULED: Final = "__scheduled__"
 StateT_co = TypeVar("StateT_co", covariant=True)
 StateT_contra = TypeVar("StateT_contra", contravariant=True)
 RunnableLike = Callable[..., Any] | Any
+Conn = Any
 
 
 class DeprecatedKwargs(TypedDict):
@@ -52,6 +56,24 @@ class TaskNotFound(Exception):
 
 class UnknownInterruptError(Exception):
     """Never raised here: an answer that nothing waits for is an "unused-answer" warning."""
+
+
+class TranscriptConflictError(Exception):
+    """Never raised here."""
+
+
+class InvalidModuleError(Exception):
+    """Never raised here."""
+
+
+class StreamTransformer:
+    """The base of a package's v3 transformers. They can be made, but no stream here calls them."""
+
+    requires_async = supports_sync = before_builtins = False
+    required_stream_modes: tuple[str, ...] = ()
+
+    def __init__(self, scope: tuple[str, ...] = ()) -> None:
+        self.scope = scope
 
 
 class LangGraphDeprecationWarning(DeprecationWarning):
