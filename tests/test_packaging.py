@@ -12,7 +12,7 @@ import foldgraph
 EXAMPLES = Path(__file__).parent.parent / "examples"
 OPTIONAL = {
     *("langchain", "langchain_core", "langgraph", "langsmith", "pydantic", "numpy"),
-    *("psycopg", "psycopg_pool", "pygraphviz", "cryptography"),
+    *("psycopg", "psycopg_pool", "pygraphviz", "cryptography", "pandas", "pyarrow"),
 }
 COMMAND_LINE = {"typer", "rich", "dotenv"}
 

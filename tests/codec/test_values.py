@@ -151,9 +151,7 @@ def test_damage_is_a_clear_error():
             decode(blob, "cart")
 
 
-@pytest.mark.parametrize(
-    "bad", [threading.Lock(), c.defaultdict(lambda: 1), np.array([None]), ValueError(), int]
-)
+@pytest.mark.parametrize("bad", [threading.Lock(), c.defaultdict(lambda: 1), np.array([None]), int])
 def test_refusal_names_the_path(bad):
     with pytest.raises(UnstorableValueError, match=r"cart\[1\]\.item\['k'\] is of type"):
         encode([1, Frozen({"k": bad})], "cart")

@@ -6,6 +6,7 @@ from typing import Any
 from foldgraph._codec import objects, standard
 from foldgraph._codec.arrays import build_array
 from foldgraph._codec.classes import find_class
+from foldgraph._codec.frames import build_pandas
 from foldgraph._codec.messages import build_message
 from foldgraph._codec.models import build_model
 from foldgraph._codec.registry import build_registered
@@ -27,9 +28,11 @@ _BUILDERS: dict[Tag, Builder] = {
     Tag.MODEL: _by_class(build_model),
     Tag.SUBCLASS: _by_class(objects.build_subclass),
     Tag.REGISTERED: _by_class(build_registered),
+    Tag.EXCEPTION: _by_class(objects.build_exception),
     Tag.MESSAGE: build_message,
     Tag.ARRAY: build_array,
     Tag.ARRAY_SCALAR: build_array,
+    Tag.PANDAS: build_pandas,
 }
 
 

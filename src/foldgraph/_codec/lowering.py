@@ -9,6 +9,7 @@ from msgpack import ExtType, Packer, unpackb
 
 from foldgraph._codec.arrays import array_lowerer
 from foldgraph._codec.classes import declare, is_reachable
+from foldgraph._codec.frames import pandas_lowerer
 from foldgraph._codec.messages import message_lowerer
 from foldgraph._codec.models import model_lowerer
 from foldgraph._codec.objects import object_lowerer
@@ -89,7 +90,7 @@ def lower(value: Any) -> list[Any]:
 
 def _choose_lowerer(cls: type) -> Lowerer:
     fixed = registered_lowerer(cls) or _OWN.get(cls) or standard_lowerer(cls) or array_lowerer(cls)
-    if fixed:
+    if fixed := fixed or pandas_lowerer(cls):
         return fixed
     if lower_model := model_lowerer(cls):
         named = message_lowerer(cls, lower_model) or lower_model

@@ -1,9 +1,10 @@
-"""Enums, named tuples, dataclasses and subclasses of built-in types."""
+"""Enums, named tuples, dataclasses, exceptions and subclasses of built-in types."""
 
 import dataclasses
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from enum import Enum, Flag
+from types import MemberDescriptorType
 from typing import Any
 
 from foldgraph._codec.classes import stored_name
@@ -11,6 +12,7 @@ from foldgraph._codec.fields import (
     Default,
     attributes_of,
     constant,
+    fields_gone,
     fit_fields,
     per_class,
     set_attributes,
@@ -34,6 +36,7 @@ _BASES: dict[Any, Callable[[Any], Any]] = {
     int: int.__int__,
     float: float.__float__,
 }
+_ARGS = vars(BaseException)["args"]
 
 
 def object_lowerer(cls: type) -> Lowerer | None:
@@ -43,6 +46,9 @@ def object_lowerer(cls: type) -> Lowerer | None:
         return lambda v: [MARKS[Tag.FLAG], name, v._value_]
     if issubclass(cls, Enum):
         return lambda v: _lower_member(name, v)
+    if _exception_base(cls):
+        mark = MARKS[Tag.EXCEPTION]
+        return lambda v: [mark, name, list(_ARGS.__get__(v)), _builtin_fields(v), _others(v)]
     if (names := _namedtuple_defaults(cls)) is not None:
         mark, fields = MARKS[Tag.NAMEDTUPLE], list(names)
         return lambda v: [mark, name, dict(zip(fields, tuple.__iter__(v), strict=True)), _others(v)]
@@ -77,10 +83,10 @@ def _dataclass_lowerer(cls: type, name: str, fields: list[str]) -> Lowerer:
     return lower
 
 
-def _can_allocate(base: Any, cls: type) -> bool:
+def _can_allocate(base: Any, cls: type, *args: Any) -> bool:
     """Python refuses this for a class that keeps state of its own in C, which we cannot see."""
     try:
-        base.__new__(cls)
+        base.__new__(cls, *args)
     except TypeError:
         return False
     return True
@@ -90,6 +96,35 @@ def _can_allocate(base: Any, cls: type) -> bool:
 def _builtin_base(cls: type) -> Any:
     base = next((base for base in _BASES if issubclass(cls, base)), None)
     return base if base and not issubclass(cls, Enum) and _can_allocate(base, cls) else None
+
+
+@per_class
+def _exception_base(cls: Any) -> Any:
+    """The built-in exception whose layout `cls` has, if it is an exception and adds none in C."""
+    if not issubclass(cls, BaseException):
+        return None
+    base = cls
+    while base.__module__ != "builtins":
+        base = base.__base__
+    needed = ("", [Exception()]) if issubclass(base, BaseExceptionGroup) else ()
+    return base if _can_allocate(base, cls, *needed) else None
+
+
+@per_class
+def _exception_fields(cls: type) -> dict[str, Any]:
+    """The descriptors of what built-in exceptions keep outside `__dict__`, such as `errno`."""
+    return {
+        name: member
+        for base in reversed(_exception_base(cls).__mro__)
+        for name, member in vars(base).items()
+        # An AttributeError's `obj` is whatever lacked the attribute: context, like a traceback.
+        if isinstance(member, MemberDescriptorType) and name not in ("obj", "__suppress_context__")
+    }
+
+
+def _builtin_fields(error: BaseException) -> dict[str, Any]:
+    held = {name: member.__get__(error) for name, member in _exception_fields(type(error)).items()}
+    return {name: item for name, item in held.items() if item is not None}
 
 
 @per_class
@@ -179,3 +214,22 @@ def build_subclass(cls: type, items: list[Any]) -> Any:
         base.__init__(value, content)
     set_attributes(value, name, others)
     return value
+
+
+def build_exception(cls: type, items: list[Any]) -> Any:
+    """An exception without its `__init__`, and with no traceback or cause."""
+    _, name, args, fields, others = items
+    if (base := _exception_base(cls)) is None:
+        raise wrong_kind(name, "an exception")
+    if issubclass(base, BaseExceptionGroup):  # Its two fields cannot be set later.
+        error: Any = base.__new__(cls, fields.pop("message"), fields.pop("exceptions"))
+    else:
+        error = base.__new__(cls)
+    _ARGS.__set__(error, args)
+    members = _exception_fields(cls)
+    if gone := [field for field in fields if field not in members]:
+        raise fields_gone(name, gone)
+    for field, item in fields.items():
+        members[field].__set__(error, item)
+    set_attributes(error, name, others)
+    return error

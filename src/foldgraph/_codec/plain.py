@@ -139,8 +139,10 @@ _SHOW: dict[Tag, Any] = {
     ),
     Tag.SUBCLASS: lambda name, content, others: content,
     Tag.REGISTERED: lambda name, data: _object(name, {"value": _leaf(data)}),
+    Tag.EXCEPTION: lambda name, args, fields, others: _object(name, {"args": args}, fields, others),
     Tag.MESSAGE: _message,
     Tag.ARRAY: _array,
     Tag.ARRAY_SCALAR: _array_scalar,
+    Tag.PANDAS: lambda kind, parts: _object(f"pandas:{kind}", parts),
 }
 _BUILDERS: dict[Tag, Builder] = {tag: spread(show) for tag, show in _SHOW.items()}

@@ -57,10 +57,12 @@ class Tag(IntEnum):
     MODEL = 52
     SUBCLASS = 53
     REGISTERED = 54
+    EXCEPTION = 55
 
     MESSAGE = 64
     ARRAY = 65
     ARRAY_SCALAR = 66
+    PANDAS = 67
 
 
 MARKS = {tag: ormsgpack.Ext(tag.value, b"") for tag in Tag}
