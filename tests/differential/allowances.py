@@ -3,6 +3,10 @@
 An allowance is asked about one difference in one turn, and says whether it explains that. It names
 its cause, the place of the difference and, where they can be known, the two values. After one that
 `parts`, the two threads are no longer alike, and the peer leaves the case.
+
+Where a cause makes the two sides run a step differently, all that comes of that step differs too.
+Such an allowance covers the rest of that one action (`_follows_from`), and none of the checkpoints
+before the step.
 """
 
 import re
@@ -73,6 +77,34 @@ def _in_task(found, *fields):
     return found.field[:1] == ("tasks",) and any(found.field[2:3] == (each,) for each in fields)
 
 
+def _in_routing(turn, found):
+    """Whether it is in what the router of an edit read, or in what that scheduled."""
+    return found.at("calls") or (_in_newest(turn, found) and _in_schedule(found))
+
+
+def _only_adds(turn, found, names):
+    """Whether it is in the schedule, where LangGraph has no more than `names` beyond ours."""
+    if not _in_schedule(found):
+        return False
+    ours, theirs = (
+        Counter(_names(found.snapshot(seen)["tasks"])) for seen in (turn.ours, turn.theirs)
+    )
+    return ours <= theirs and set(theirs - ours) <= set(names)
+
+
+def _in_progress_of_last_step(turn, found):
+    """Whether it is about how far the tasks got, in a step that both sides failed to finish."""
+    if found.at("stream", "", "values"):
+        return "__interrupt__" in f"{found.path} {found.ours} {found.theirs}"
+    if found.at("stream", ""):
+        return found.at("stream", "", ("updates", "tasks", "custom"))
+    if found.at("history"):
+        return _in_newest(turn, found) and found.field[:1] in (("tasks",), ("interrupts",))
+    return found.at(("calls", "stream")) or found.at(
+        HEADS, ("values", "next", "tasks", "interrupts")
+    )
+
+
 def _follows_from(turn, found, position):
     """Whether it can come of the two sides running the step at this checkpoint differently.
 
@@ -87,27 +119,30 @@ def _follows_from(turn, found, position):
 
 def _follows_from_start(turn, found):
     """The same for the action's first step, which runs from a fork if the action made one."""
-    history, position = turn.ours["history"], turn.start["position"]
-    if _in_start(turn, found):
-        return _follows_from(turn, found, position)
-    if len(history) > turn.first_new and history[turn.first_new]["source"] == "fork":
+    position = turn.start["position"] if turn.start else -1
+    if not _in_start(turn, found) and _begins_with_a_fork(turn, turn.ours):
         position = turn.first_new
     return _follows_from(turn, found, position)
 
 
-def _follows_from_step_of(turn, found, is_cause):
-    """The same for the first step of the action that has such a task."""
+def _begins_with_a_fork(turn, seen):
+    added = seen["history"][turn.first_new :]
+    return bool(added) and added[0]["source"] == "fork"
+
+
+def _follows_from_step_of(turn, found, names):
+    """The same for the first step of the action in which one of these nodes runs, at any depth."""
     if "saver" not in turn.case:
         return True
-    history = turn.ours["history"]
-    steps = [history[turn.start["position"]]] if turn.start else []
-    steps += history[turn.first_new :]
-    due = [
-        each["position"] for each in steps if any(is_cause(task["name"]) for task in each["tasks"])
-    ]
-    if not due or turn.action.get("goto") or turn.action.get("durability") == "exit":
-        due = [turn.start["position"] if turn.start else -1]  # the history may lack the step
-    return _follows_from(turn, found, due[0])
+    history, start = turn.ours["history"], turn.start["position"] if turn.start else -1
+    for step in history[start : start + 1] + history[turn.first_new :]:
+        has_every_step = not turn.action.get("goto") and turn.action.get("durability") != "exit"
+        if has_every_step and any(_holds(turn, name, names) for name in _names(step["tasks"])):
+            return _follows_from(turn, found, step["position"])
+    return _follows_from(turn, found, start)
+
+
+# Values.
 
 
 def _is_fold_of(turn, found, updates):
@@ -148,57 +183,79 @@ def _given(turn):
     return [update(each.action.get("writes", ()), "user", len(each.earlier)) for each in turns]
 
 
+# Causes.
+
+
 def _holds(turn, name, names):
     """Whether the node `name` is one of `names`, or has one in its subgraphs."""
     inner = [each for top in subgraphs(turn.nodes.get(name, {})) for each in all_graphs(top)]
     return name in names or any(node in names for graph in inner for node in graph["nodes"])
 
 
+def _names(tasks):
+    return [task["name"] for task in tasks]
+
+
+def _asker(question):
+    return question.removeprefix("Interrupt(").split()[0]
+
+
+def _ran(seen, name):
+    return sum(call.startswith(f"{name} read") for call in seen["calls"])
+
+
+def _has_breakpoint(graph):
+    return any(
+        "interrupt_before" in each or "interrupt_after" in each for each in all_graphs(graph)
+    )
+
+
+def _fails_in_a_task(turn):
+    return "During task with name" in turn.raised
+
+
+def _left_for_the_parent(turn):
+    return [name for name, _ in turn.exits if turn.node_has(name, "parent")]
+
+
 # What foldgraph does differently on purpose. Each name says what it does.
 
 
 def without_extra_fork(turn):
-    """Running from history always stores a fork. Where LangGraph stored none, this is what we saw
-    with ours taken out, so that the rest of the action can be compared.
+    """Running from history always stores a fork, which LangGraph leaves out in two cases.
+
+    In those, this gives what we saw with our fork taken out, so that the rest can be compared.
     """
-    is_unforked = turn.gives_a_command or turn.action.get("durability") == "exit"
-    fork, history = turn.first_new, turn.ours.get("history")
-    if not (
-        turn.from_history and turn.goes_on and is_unforked and history and turn.theirs["history"]
-    ):
+    if not (turn.from_history and turn.goes_on and turn.ours["history"] and turn.theirs["history"]):
         return None
-    ours, theirs = (
-        [each["source"] for each in seen["history"][fork : fork + 1]]
-        for seen in (turn.ours, turn.theirs)
+    if not (turn.gives_a_command or turn.action.get("durability") == "exit"):
+        return None
+    fork, start, history = turn.first_new, turn.start["position"], turn.ours["history"]
+    has_it_too = _begins_with_a_fork(turn, turn.theirs) and len(turn.theirs["history"]) == len(
+        history
     )
-    if ours != ["fork"] or (theirs == ["fork"] and len(history) == len(turn.theirs["history"])):
+    if has_it_too or not _begins_with_a_fork(turn, turn.ours):
         return None
-    start = turn.start["position"]
 
     def moved(snapshot):
-        position, parent = snapshot["position"], snapshot["parent"]
-        if position == fork:
-            return snapshot | {
-                name: turn.start[name] for name in ("position", "parent", "step", "source")
-            }
-        step = snapshot["step"] - turn.gives_a_command
+        if snapshot["position"] == fork:
+            return snapshot | _pick(turn.start, "position", "parent", "step", "source")
         return snapshot | {
-            "position": position - 1,
-            "parent": start if parent == fork else parent - 1,
-            "step": step,
+            "position": snapshot["position"] - 1,
+            "parent": start if snapshot["parent"] == fork else snapshot["parent"] - 1,
+            "step": snapshot["step"] - 1 if turn.gives_a_command else snapshot["step"],
         }
 
     aligned = history[:fork] + [moved(each) for each in history[fork + 1 :]]
     if turn.gives_a_command:
-        aligned[start] = aligned[start] | {
-            name: history[fork][name] for name in ("tasks", "interrupts")
-        }
-    keeps_its_head = len(aligned) == fork and not turn.at_head
-    heads = {
-        name: turn.earlier[-1].ours[name] if keeps_its_head else moved(turn.ours[name])
-        for name in HEADS
-    }
-    return turn.ours | heads | {"history": aligned}
+        aligned[start] = aligned[start] | _pick(history[fork], "tasks", "interrupts")
+    if len(aligned) == fork and not turn.at_head:  # without the fork, the head has not moved
+        return turn.ours | _pick(turn.earlier[-1].ours, *HEADS) | {"history": aligned}
+    return turn.ours | {name: moved(turn.ours[name]) for name in HEADS} | {"history": aligned}
+
+
+def _pick(values, *keys):
+    return {key: values[key] for key in keys}
 
 
 @allowance(parts=True)
@@ -239,7 +296,7 @@ def running_from_an_old_checkpoint_rewinds_what_subgraphs_remember(turn, found):
     remembering = nodes_under(turn.case["graph"], checkpointer=True) & turn.callers
     if not (turn.from_history and not turn.at_head and remembering):
         return False
-    return _follows_from_step_of(turn, found, lambda name: _holds(turn, name, remembering))
+    return _follows_from_step_of(turn, found, remembering)
 
 
 @allowance(parts=True)
@@ -250,66 +307,47 @@ def a_subgraph_that_remembers_starts_each_call_afresh(turn, found):
     names &= nodes_under(turn.case["graph"], checkpointer=True)
     joins = [(s, target) for graph in graphs for s, target in graph["edges"] if isinstance(s, list)]
     names |= {target for _, target in joins if _ran(turn.theirs, target) > _ran(turn.ours, target)}
-    return bool(names) and _follows_from_step_of(
-        turn, found, lambda name: _holds(turn, name, names)
-    )
-
-
-def _ran(seen, name):
-    return sum(call.startswith(f"{name} read") for call in seen["calls"])
+    return bool(names) and _follows_from_step_of(turn, found, names)
 
 
 @allowance(parts=True)
 def a_parent_command_waits_for_the_question_of_a_sibling(turn, found):
     """LangGraph drops the question, and goes on."""
-    asking = [_asker(each) for head in heads(turn.ours) for each in head["interrupts"]]
-    graphs = [
-        each
-        for each in all_graphs(turn.case["graph"])
-        if any(_holds(turn, name, asking) for name in each["nodes"])
-    ]
-    leavers = [
-        name for name in _left_for_the_parent(turn) if any(name in each["nodes"] for each in graphs)
-    ]
-    return bool(leavers) and _follows_from_step_of(
-        turn, found, lambda name: _holds(turn, name, leavers)
-    )
+    asking = {_asker(each) for head in heads(turn.ours) for each in head["interrupts"]}
+    leavers = set()
+    for graph in all_graphs(turn.case["graph"]):
+        if any(_holds(turn, name, asking) for name in graph["nodes"]):
+            leavers |= graph["nodes"].keys() & set(_left_for_the_parent(turn))
+    return bool(leavers) and _follows_from_step_of(turn, found, leavers)
 
 
 @allowance(parts=True)
 def all_parent_commands_of_a_step_arrive(turn, found):
     steps = Counter(step for name, step in turn.exits if turn.node_has(name, "parent"))
     leavers = [name for name, step in turn.exits if steps[step] > 1]
-    return bool(leavers) and _follows_from_step_of(
-        turn, found, lambda name: _holds(turn, name, leavers)
-    )
+    return bool(leavers) and _follows_from_step_of(turn, found, leavers)
 
 
 @allowance(parts=True)
 def an_edit_as_start_takes_keys_outside_the_input_schema(turn, found):
-    graph = turn.case["graph"]
-    outside = set(turn.action.get("writes", ())) - set(graph.get("input", graph["keys"]))
+    top, *inner = all_graphs(turn.case["graph"])
     if turn.is_inside:
-        outside = {
-            key
-            for each in all_graphs(graph)
-            for key in each["keys"]
-            if key not in each.get("input", [key])
-        }
-    elif turn.action.get("as_node", START) != START or any(
-        task["name"] != START for task in turn.ran_last
-    ):
+        graphs = inner
+    elif turn.action.get("as_node", START) == START and set(_names(turn.ran_last)) <= {START}:
+        graphs = [top]
+    else:
         return False
+    outside = {
+        key for each in graphs for key in each["keys"] if key not in each.get("input", [key])
+    }
+    if not turn.is_inside:
+        outside &= set(turn.action.get("writes", ()))
     if not (turn.does("edit") and outside):
         return False
-    is_routed = any(call.startswith(f"the router of {START}") for call in turn.theirs["calls"])
-    if _in_newest(turn, found) or (_in_start(turn, found) and _in_task(found, "result")):
-        return (
-            _in_values(found, outside)
-            or found.path[-1] in outside
-            or (is_routed and _in_schedule(found))
-        )
-    return is_routed and found.at("calls")
+    if _in_start(turn, found) and _in_task(found, "result"):
+        return found.path[-1] in outside
+    is_routed = f"the router of {START}" in turn.callers and _in_routing(turn, found)
+    return is_routed or (_in_newest(turn, found) and _in_values(found, outside))
 
 
 @allowance(parts=True)
@@ -350,34 +388,32 @@ def an_edit_keeps_the_update_of_an_earlier_command(turn, found):
     return turn.does("edit") and (is_affected or (is_routed and _in_routing(turn, found)))
 
 
-def _in_routing(turn, found):
-    """Whether it is in what the router of an edit read, or in what that scheduled."""
-    return found.at("calls") or (_in_newest(turn, found) and _in_schedule(found))
-
-
 @allowance(parts=True)
 def subgraphs_do_not_conflict_on_what_they_hand_back(turn, found):
     """LangGraph stops at the conflict, so all that it did until then we must have done too."""
-    key = re.match(r"At key '(\w+)': Can receive only one", turn.raised)
-    children = [node["graph"] for node in turn.nodes.values() if "graph" in node]
-    if not (key and any(key[1] in child.get("output", child["keys"]) for child in children)):
+    if not (conflict := re.match(r"At key '(\w+)': Can receive only one", turn.raised)):
         return False
-    if found.at(("calls", "stream")):
+    children = {name: node["graph"] for name, node in turn.nodes.items() if "graph" in node}
+    rivals = [
+        name
+        for name, child in children.items()
+        if conflict[1] in child.get("output", child["keys"])
+    ]
+    if rivals and found.at(("calls", "stream")):
         return found.theirs is ABSENT or found.at("stream", ..., "tasks")
-    return _follows_from_step_of(turn, found, lambda name: subgraphs(turn.nodes.get(name, {})))
+    return bool(rivals) and _follows_from_step_of(turn, found, rivals)
 
 
 @allowance()
 def history_shows_the_result_of_a_handler(turn, found):
     task = found.task(turn.theirs)
-    handled = task and task["failed"] and turn.nodes[task["name"]].get("handler")
-    if not isinstance(handled, list):
+    if not (task and task["failed"] and turn.node_has(task["name"], "handler")):
         return False
     if _in_task(found, "result"):
-        return set(found.task(turn.ours)["result"] or ()) - {"untracked"} == set(handled) - {
-            "untracked"
-        }
-    return _in_task(found, "failed")
+        written = update(turn.nodes[task["name"]]["handler"], "handler", 0)
+        shown = found.task(turn.ours)["result"] or {}
+        return shown | {"untracked": None} == written | {"untracked": None}
+    return _in_task(found, "failed") and found.task(turn.ours)["result"] is not None
 
 
 @allowance()
@@ -421,11 +457,10 @@ def an_update_to_a_finished_thread_gets_a_checkpoint(turn, found):
 @allowance(parts=True)
 def an_edit_as_a_pending_node_keeps_its_finished_siblings(turn, found):
     name = turn.action.get("as_node")
-    pending = (
-        turn.earlier[-1].ours["state"]["tasks"] if turn.start else []
-    )  # with handlers' results
+    # Only we show the results of handlers.
+    pending = turn.earlier[-1].ours["state"]["tasks"] if turn.start else []
     siblings = [task for task in pending if task["name"] != name and task["result"] is not None]
-    if not (turn.at_head and siblings and name in [task["name"] for task in turn.pending]):
+    if not (turn.at_head and siblings and name in _names(turn.pending)):
         return False
     updates = [task["result"] for task in siblings] + _given(turn)
     is_kept = _in_values(found, [key for task in siblings for key in task["result"]])
@@ -517,11 +552,10 @@ def history_credits_an_edit_to_some_pending_tasks(turn, found):
 def a_task_that_leaves_or_meets_a_breakpoint_never_ends_in_the_stream(turn, found):
     if not (found.at("stream", ..., "tasks") and found.theirs is ABSENT and len(found.path) == 3):
         return False
-    _, *inner = all_graphs(turn.case["graph"])
-    stops = [g for g in inner if "interrupt_before" in g or "interrupt_after" in g]
-    names = [name for graph in stops for name in graph["nodes"]] + _left_for_the_parent(turn)
+    name = found.ours["name"]
+    stops = any(map(_has_breakpoint, subgraphs(turn.nodes.get(name, {}))))
     is_empty = not any(found.ours[part] for part in ("error", "result", "interrupts"))
-    return is_empty and _holds(turn, found.ours["name"], names)
+    return is_empty and (stops or _holds(turn, name, _left_for_the_parent(turn)))
 
 
 @allowance()
@@ -540,11 +574,9 @@ def tasks_start_in_another_order_after_an_edit(turn, found):
 
 @allowance()
 def an_answered_node_that_fails_streams_an_update(turn, found):
-    updates = [
-        {name: None} for name in turn.nodes if turn.goes_on and (turn.node_has(name, "asks"))
-    ]
-    if not (turn.theirs["error"] or turn.action.get("failing")):
+    if not (turn.goes_on and (turn.theirs["error"] or turn.action.get("failing"))):
         return False
+    updates = [{name: None} for name in turn.callers if turn.node_has(name, "asks")]
     return found.at("stream", ..., "updates") and found.ours is ABSENT and found.theirs in updates
 
 
@@ -588,10 +620,6 @@ def an_unfinished_step_omits_the_tasks_of_a_command(turn, found):
     return _in_values(found, [key for task in tasks for key in task["result"] or ()])
 
 
-def _names(tasks):
-    return [task["name"] for task in tasks]
-
-
 @allowance()
 def a_command_on_an_empty_thread_is_shown_as_its_input(turn, found):
     is_first = turn.does("command") and turn.start is None
@@ -616,10 +644,10 @@ def a_command_on_an_empty_thread_streams_only_input_keys(turn, found):
 @allowance(parts=True)
 def a_command_on_an_empty_thread_is_applied_twice(turn, found):
     """The oracle's Overwrite mends that for the other kinds of key."""
-    doubled = any(
-        kind_of(key) in ("joined", "archive", *TRANSIENT) for key in turn.action.get("writes", ())
-    )
-    return turn.does("command") and turn.start is None and doubled
+    kinds = {kind_of(key) for key in turn.action.get("writes", ())}
+    is_doubled = bool(kinds & {"joined", "archive", *TRANSIENT})
+    is_first = turn.does("command") and turn.start is None
+    return is_first and is_doubled and _follows_from_start(turn, found)
 
 
 @allowance(parts=True)
@@ -640,7 +668,7 @@ def a_commanded_send_is_mistaken_for_a_pending_one(turn, found):
 @allowance(parts=True)
 def a_goto_to_a_deferred_node_is_not_run_in_its_step(turn, found):
     deferred = any(turn.node_has(name, "defer") for name in turn.action.get("goto", ()))
-    return deferred and (turn.start is None or _follows_from_start(turn, found))
+    return deferred and _follows_from_start(turn, found)
 
 
 @allowance(parts=True)
@@ -677,22 +705,12 @@ def an_answered_node_skips_the_subgraph_that_met_a_breakpoint(turn, found):
     return stops and _follows_from_start(turn, found)
 
 
-def _has_breakpoint(graph):
-    return any(
-        "interrupt_before" in each or "interrupt_after" in each for each in all_graphs(graph)
-    )
-
-
 @allowance(parts=True)
 def exit_durability_loses_the_progress_of_a_subgraph_at_its_limit(turn, found):
     last = turn.earlier[-1] if turn.goes_on else None
     if not (last and last.action.get("durability") == "exit" and _fails_in_a_task(last)):
         return False
     return last.theirs["error"] == "GraphRecursionError" and _follows_from_start(turn, found)
-
-
-def _asker(question):
-    return question.removeprefix("Interrupt(").split()[0]
 
 
 @allowance(parts=True)
@@ -711,14 +729,9 @@ def continuing_skips_a_subgraph_that_remembers(turn, found):
 def untracked_input_is_stored(turn, found):
     if not (turn.from_history and turn.goes_on and turn.start["source"] == "input"):
         return False
-    return "untracked" in (turn.pending[0]["result"] or ()) or (
-        any(
-            "untracked" in each.action.get("writes", ())
-            for each in turn.earlier
-            if each.first_new == turn.start["position"]
-        )
-        and _follows_from_start(turn, found)
-    )
+    inputs = [each.action for each in turn.earlier if each.first_new == turn.start["position"]]
+    is_given = any("untracked" in action.get("writes", ()) for action in inputs)
+    return is_given and _follows_from_start(turn, found)
 
 
 @allowance()
@@ -760,10 +773,6 @@ def rival_writes_spoil_the_next_run(turn, found):
     return is_spoiled and _follows_from_start(turn, found)
 
 
-def _fails_in_a_task(turn):
-    return "During task with name" in turn.raised
-
-
 @allowance(parts=True)
 def exit_durability_may_lose_the_checkpoint_of_an_ended_subgraph(turn, found):
     if not (turn.action.get("durability") == "exit" and found.at("nested", "tasks", ..., "state")):
@@ -781,16 +790,6 @@ def a_pause_under_exit_durability_stores_later_topic_items_and_joins(turn, found
         target for sources, target in turn.case["graph"]["edges"] if isinstance(sources, list)
     ]
     return found.kind == "archive" or _only_adds(turn, found, joined)
-
-
-def _only_adds(turn, found, names):
-    """Whether it is in the schedule, where LangGraph has no more than `names` beyond ours."""
-    if not _in_schedule(found):
-        return False
-    ours, theirs = (
-        Counter(_names(found.snapshot(seen)["tasks"])) for seen in (turn.ours, turn.theirs)
-    )
-    return ours <= theirs and set(theirs - ours) <= set(names)
 
 
 @allowance(parts=True)
@@ -870,7 +869,7 @@ def two_tasks_cut_one_step_short(turn, found):
         and turn.ours["error"] == turn.theirs["error"] == "PlannedFailure"
     ):
         return _in_progress_of_last_step(turn, found)
-    return _follows_from_step_of(turn, found, lambda name: _holds(turn, name, names))
+    return _follows_from_step_of(turn, found, names)
 
 
 @allowance(parts=True, is_race=True)
@@ -881,41 +880,20 @@ def a_subgraph_fails_while_its_siblings_run(turn, found):
     return _in_progress_of_last_step(turn, found)
 
 
-def _in_progress_of_last_step(turn, found):
-    """Whether it is about how far the tasks got, in a step that both sides failed to finish."""
-    if found.at("stream", ""):
-        return (
-            found.at("stream", "", ("updates", "tasks", "custom"))
-            or found.at("stream", "", "values", "__interrupt__")
-            or (len(found.path) == 3 and "__interrupt__" in (found.ours or found.theirs))
-        )
-    if found.at("history"):
-        return _in_newest(turn, found) and found.field[:1] in (("tasks",), ("interrupts",))
-    return found.at(("calls", "stream")) or (
-        found.at(HEADS) and found.path[1:2] in [("values",), ("next",), ("tasks",), ("interrupts",)]
-    )
-
-
 # Known faults of foldgraph. Each goes when its fault is mended.
 
 
 @allowance(parts=True, is_race=True)
 def known_fault_a_pydantic_input_schema_refuses_one_item_for_a_topic(turn, found):
-    graphs = [each for each in all_graphs(turn.case["graph"]) if each.get("schema") == "pydantic"]
-    topics = [
-        key
-        for graph in graphs
-        for key in graph.get("input", ())
-        if kind_of(key) in ("topic", "archive")
-    ]
-    return bool(topics) and turn.ours["error"] == "ValidationError"
+    """The twin has the fault too, but races it like any failure that nothing waits for."""
+    models = [each for each in all_graphs(turn.case["graph"]) if each.get("schema") == "pydantic"]
+    kinds = {kind_of(key) for graph in models for key in graph.get("input", ())}
+    if not (kinds & {"topic", "archive"} and turn.ours["error"] == "ValidationError"):
+        return False
+    return "saver" not in turn.case or _follows_from_start(turn, found)
 
 
-def _left_for_the_parent(turn):
-    return [name for name, _ in turn.exits if turn.node_has(name, "parent")]
-
-
-# Warnings.
+# Which warnings a case can deserve. Any other is a false alarm.
 
 
 def false_alarms(turn, warnings):

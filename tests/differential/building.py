@@ -24,7 +24,10 @@ class Library:
         return self.module(module)
 
     def module(self, path):
-        return importlib.import_module(f"{self.name}.{path}")
+        return _imported(f"{self.name}.{path}")
+
+
+_imported = cache(importlib.import_module)
 
 
 class PlannedFailure(Exception):

@@ -52,6 +52,8 @@ class Comparison:
 
     def unexplained(self, turn):
         """Take in a turn, and give its first difference that no allowance explains."""
+        if isinstance(turn.ours.get("state"), str):
+            return Difference(("state",), turn.ours["state"], "a thread must stay readable")
         parts = False
         if self.peer == "langgraph" and (aligned := without_extra_fork(turn)):
             turn, parts = replace(turn, ours=aligned), True

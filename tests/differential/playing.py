@@ -192,6 +192,8 @@ def _without_a_loop(coroutine):
 
 
 def plain(value):
+    if value is None or isinstance(value, str | int):
+        return value
     match type(value).__name__, value:
         case "Interrupt", _:
             return f"Interrupt({value.value})"

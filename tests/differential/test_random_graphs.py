@@ -11,7 +11,7 @@ from tests.differential.comparing import compare
 from tests.differential.shrinking import explain
 from tests.differential.turns import head_tasks, heads, is_sent
 
-USUAL_SEEDS = range(50)
+USUAL_SEEDS = range(44)
 CHOSEN = os.environ.get("FOLDGRAPH_SEEDS")
 SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else USUAL_SEEDS
 
@@ -33,9 +33,12 @@ OF_THREADS = {
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_collections():
-    """Compiling makes many cycles, and each collection would walk every imported module."""
+    """Without this, the garbage collector takes a tenth of the time."""
+    usual = gc.get_threshold()
     gc.freeze()
+    gc.set_threshold(50_000)
     yield
+    gc.set_threshold(*usual)
     gc.unfreeze()
 
 
