@@ -16,6 +16,7 @@ from library import open_library, terms
 
 from foldgraph.graph import END, START, StateGraph
 from foldgraph.reducers import append_unique
+from foldgraph.types import Overwrite
 
 MAX_ROUNDS = 3
 PASSAGES_AT_FIRST = 2
@@ -52,6 +53,11 @@ class Progress(TypedDict):
     query: list[str]
     evidence: list[int]
     rounds: int
+
+
+def forget(state: Question) -> dict[str, Overwrite]:
+    """On a thread, a key with a reducer still holds what the last question left in it."""
+    return {"evidence": Overwrite([]), "rounds": Overwrite(0)}
 
 
 def plan(state: State) -> dict[str, list[str]]:
@@ -100,9 +106,10 @@ def write(state: State) -> Answer:
 
 
 builder = StateGraph(State, input_schema=Question, output_schema=Answer)
-for node in (plan, search_words, search_phrases, merge, write):
+for node in (forget, plan, search_words, search_phrases, merge, write):
     builder.add_node(node)
-builder.add_edge(START, "plan")
+builder.add_edge(START, "forget")
+builder.add_edge("forget", "plan")
 builder.add_conditional_edges("plan", search_or_write, ["search_words", "search_phrases", "write"])
 builder.add_edge(["search_words", "search_phrases"], "merge")
 builder.add_edge("merge", "plan")

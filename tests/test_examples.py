@@ -48,6 +48,12 @@ def test_research_cites_the_line_that_it_quotes():
     assert result["answer"].startswith(" ".join(topics["lambda"].split("\n")[line - 1].split()))
 
 
+def test_research_answers_a_threads_second_question_afresh():
+    second, thread = {"question": "What does nonlocal do?"}, ["--db", "t.db", "--thread", "t"]
+    run("research", {"question": "What is a lambda?"}, *thread)
+    assert run("research", second, *thread) == run("research", second)
+
+
 def test_research_refines_within_its_bound_and_owns_up():
     Path("notes").mkdir()
     animals = ["otter", "heron", "badger", "stoat", "newt", "vole"]
