@@ -17,8 +17,8 @@ def test_each_graph_is_an_assistant(client):
     assert client.assistants.get(steps["assistant_id"]) == client.assistants.get("steps") == steps
     assert client.assistants.search(name="FAIL", select=["name"]) == [{"name": "failing"}]
     assert client.runs.wait(None, steps["assistant_id"], input={})["log"]
-    with refused(404, "POST /assistants"):
-        client.assistants.create("steps")
+    with refused(409, "cannot be changed"):
+        client.assistants.delete("steps")
 
 
 def test_shapes_and_schemas(client):

@@ -66,7 +66,7 @@ def test_cancelling_an_ended_run_changes_nothing(client, thread):
     join(client, run)
     client.runs.cancel(thread, run["run_id"], wait=True)
     assert status_of(client, run) == "success"
-    with refused(422, "action", "rollback"):
+    with refused(409, "rolled back"):
         client.runs.cancel(thread, run["run_id"], action="rollback")
 
 

@@ -73,7 +73,3 @@ def test_a_failed_run_of_the_wrong_graph_leaves_the_thread_to_its_own(project):
     client.runs.join(thread, run["run_id"])
     assert client.runs.get(thread, run["run_id"])["status"] == "error"
     assert client.threads.get(thread)["metadata"]["graph_id"] == "asking"
-
-
-def test_a_factory_is_told_that_it_sees_no_config(project):
-    assert "app.py:other is called once" in project.log

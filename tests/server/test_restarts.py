@@ -160,13 +160,13 @@ def test_sigterm_stops_at_the_end_of_the_step(embedded, server, gate):
     eventually(lambda: "Stopping" in server.log)
     assert server.http.get("/ok").status_code == 200
     gate.open()
-    *updates, last = stream
-    assert [name for part in updates for name in part.data] == ["first", "block"]
-    assert (last.event, last.data["error"]) == ("error", "ServerShutdown")
     assert server.process.wait(PATIENCE) == 0
     assert "Traceback" not in server.log
 
     client = server.start().client
+    # The stream was dropped without an error event, so the client rejoins it by itself.
+    updates = [name for part in stream if part.event != "metadata" for name in part.data]
+    assert updates == ["first", "block", "last"]
     assert join(client, queued)["log"] == ["first", "block", "last", *STEPS]
     assert join(client, inner)["log"] == STEPS
     assert status_of(client, run) == "success"

@@ -170,11 +170,8 @@ def test_the_async_client(server):
     ("options", "word"),
     [
         ({"webhook": "/hook"}, "webhook"),
-        ({"after_seconds": 5}, "after_seconds"),
         ({"strict_resume": True}, "strict_resume"),
-        ({"multitask_strategy": "rollback"}, "rollback"),
-        ({"stream_mode": "events"}, "events"),
-        ({"stream_mode": "messages"}, "messages"),
+        ({"stream_mode": "everything"}, "everything"),
         ({"on_completion": "delete"}, "on_completion"),
         ({"interrupt_before": ["nowhere"]}, "nowhere"),
         ({"input": {"log": []}, "command": {"resume": 1}}, "not both"),
@@ -204,5 +201,5 @@ def test_unknown_things_are_named(client, thread):
         client.runs.create(thread, "stepz", input={})
     with refused(404, "nothing"):
         client.runs.get(thread, "nothing")
-    with refused(404, "/runs/crons"):
-        client.crons.create("steps", schedule="* * * * *")
+    with refused(404, "nothing"):
+        client.crons.delete("nothing")

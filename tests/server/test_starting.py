@@ -48,14 +48,12 @@ def test_a_langgraph_project(tmp_path):
     project = {"graphs": {"agent": "./app.py:graph"}, "env": ".env", "dependencies": ["."]}
     (tmp_path / "app.py").write_text(LANGGRAPH_APP)
     (tmp_path / ".env").write_text("WORD=hé\r\nFOLDGRAPH_TOKEN=sesame\r\n", encoding="utf-8-sig")
-    (tmp_path / "langgraph.json").write_text(json.dumps(project | {"auth": {"path": "a.py:b"}}))
-    assert '"auth"' in complaint(tmp_path)
     (tmp_path / "langgraph.json").write_text(json.dumps(project))
     assert "`foldgraph exec -m`" in complaint(tmp_path)
 
-    (tmp_path / "langgraph.json").write_text(json.dumps(project | {"http": {"app": "a.py:b"}}))
+    (tmp_path / "langgraph.json").write_text(json.dumps(project | {"ui": {"agent": "ui.tsx"}}))
     with Served(tmp_path, command=[FOLDGRAPH, "exec", "-m", "foldgraph", "serve"]) as server:
-        assert '"http" in langgraph.json is not supported' in server.log
+        assert '"ui" in langgraph.json is not supported' in server.log
         with refused(401):
             server.client.assistants.search()
         client, key = server.client, {"headers": {"x-api-key": "sesame"}}
@@ -81,6 +79,8 @@ def test_what_cannot_start_says_why_in_one_line(tmp_path, options, word):
 
 
 def test_a_second_server_that_would_execute_the_same_runs_is_refused(mode, tmp_path):
+    if mode == "postgres":
+        pytest.skip("there a second server waits for its turn")
     with MODES[mode](tmp_path, TARGETS[:1]) as options, Served(tmp_path, TARGETS[0], *options):
         assert "Another server or worker" in complaint(tmp_path, TARGETS[0], *options[:2])
 
@@ -208,4 +208,4 @@ def test_mistakes_in_making_an_app(tmp_path):
     with pytest.raises(ValueError, match="queued_runs"):
         ServerLimits(queued_runs=0)
     with pytest.raises(TypeError, match="'agent' is neither"):
-        ask_in_process(Server({"agent": print}, db=tmp_path / "a.db"), "GET", "/ok")
+        ask_in_process(Server({"agent": 42}, db=tmp_path / "a.db"), "GET", "/ok")

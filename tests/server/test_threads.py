@@ -108,19 +108,6 @@ def test_a_thread_starts_with_given_steps(client):
         client.threads.get("half made")
 
 
-def test_unsupported_options_are_named(client, thread):
-    for word, call in {
-        "ttl": lambda: client.threads.create(ttl=5),
-        "include": lambda: client.threads.get(thread, include=["ttl"]),
-        "extract": lambda: client.threads.search(extract={"a": "values.log"}),
-        "select": lambda: client.threads.get_state(thread, select=["values"]),
-        "state_updated_at": lambda: client.threads.search(sort_by="state_updated_at"),
-    }.items():
-        with refused(422, word):
-            call()
-    with refused(404, "/stream"):
-        list(client.threads.join_stream(thread))
-    with refused(404, "/copy"):
-        client.threads.copy(thread)
+def test_a_thread_without_a_graph_cannot_be_edited(client, thread):
     with refused(409, "graph_id"):
         client.threads.update_state(thread, {"log": []})

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from foldgraph._cli.logs import LogFormat, LogLevel, start_logging
 from foldgraph._cli.output import describe_error, fail, say
-from foldgraph._cli.target import PROJECT_FILE, Targets, _project, load_targets
+from foldgraph._cli.project import project_options
+from foldgraph._cli.target import Targets, load_targets
 
 if TYPE_CHECKING:
     from foldgraph.server import Server
 
 commands = typer.Typer()
-
-_UNUSED_SETTINGS = ("checkpointer", "http", "store", "ui", "webhooks")
 
 
 def _limit(meaning: str) -> Any:
@@ -30,7 +30,9 @@ def serve(
     db: Annotated[
         str, typer.Option(envvar="FOLDGRAPH_DB", help="A SQLite file or a PostgreSQL URL.")
     ] = "foldgraph.db",
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs a token or auth.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 2024,
     token: Annotated[
         str | None, typer.Option(envvar="FOLDGRAPH_TOKEN", help="What clients must send.")
@@ -41,12 +43,21 @@ def serve(
     cors: Annotated[
         list[str] | None, typer.Option(metavar="ORIGIN", help="A site whose pages may call it.")
     ] = None,
+    webhook_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST[:PORT]", help="Where webhooks may be sent.")
+    ] = None,
+    hide_errors: Annotated[
+        bool, typer.Option("--hide-errors", help="Tell clients only the type of a node's error.")
+    ] = False,
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "warning",
     temporal: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Hand the runs to Temporal workers.")
     ] = None,
     namespace: Annotated[str | None, typer.Option(help="Temporal's namespace.")] = None,
     task_queue: Annotated[str | None, typer.Option(help="Temporal's task queue.")] = None,
     body_bytes: Annotated[int | None, _limit("The size of a request's body.")] = None,
+    body_values: Annotated[int | None, _limit("The values in its JSON.")] = None,
     queued_runs: Annotated[int | None, _limit("Runs that are waiting or running.")] = None,
     concurrent_runs: Annotated[int | None, _limit("Runs that it executes at once.")] = None,
     event_seconds: Annotated[int | None, _limit("How long an ended run's stream is kept.")] = None,
@@ -61,12 +72,12 @@ def serve(
         fail("--namespace and --task-queue are Temporal's, so they need --temporal HOST:PORT.")
     if temporal is not None and concurrent_runs:
         fail("--concurrent-runs has no effect with --temporal: the workers execute the runs.")
-    if not targets or any(":" not in text for text in targets):
-        _check_project_file()
+    start_logging(log_format, log_level)
     graphs = load_targets(targets)
+    options = project_options(targets, webhook_host or ())
     token = os.environ.get("FOLDGRAPH_TOKEN") if token is None else token  # from the env file
-    if not (token or is_loopback(host)):
-        fail(f"--host {host} lets other machines in, so it needs --token or FOLDGRAPH_TOKEN.")
+    if not (token or options.get("auth") or is_loopback(host)):
+        fail(f'--host {host} lets other machines in, so it needs --token or "auth".')
     runner = None
     if temporal is not None:
         from foldgraph._cli.worker import temporal_runner
@@ -74,6 +85,7 @@ def serve(
         runner = temporal_runner(temporal, namespace, task_queue, db)
     limits = {
         "body_bytes": body_bytes,
+        "body_values": body_values,
         "queued_runs": queued_runs,
         "concurrent_runs": concurrent_runs,
         "event_seconds": event_seconds,
@@ -87,23 +99,14 @@ def serve(
             cors_origins=cors or (),
             limits=ServerLimits(**{name: value for name, value in limits.items() if value}),
             runner=runner,
+            hide_errors=hide_errors,
+            **options,
         )
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         fail(error)
     listener = _listen(host, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     _run(server, listener, f"Serving {', '.join(graphs)} at {url}")
-
-
-def _check_project_file() -> None:
-    project = _project() if PROJECT_FILE.exists() else {}
-    if project.get("auth"):
-        fail(
-            f'"auth" in {PROJECT_FILE} is not supported, and without it anyone could read every '
-            "thread. Remove it and use --token, or mount the server behind your own checks."
-        )
-    for name in filter(project.get, _UNUSED_SETTINGS):
-        say(f'warning: "{name}" in {PROJECT_FILE} is not supported, and has no effect.', err=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -144,6 +147,13 @@ def _run(server: Server, listener: socket.socket, greeting: str) -> None:
     # Uvicorn raises the signal again once it has stopped, but a drain is a clean exit.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: None)
-    logging.basicConfig(format="%(levelname)s %(message)s")
-    options = uvicorn.Config(server, log_level="warning", timeout_graceful_shutdown=5)
-    asyncio.run(Draining(options).serve([listener]))
+    # At a shutdown, streams are left unfinished on purpose.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: "without completing response" not in str(record.msg)
+    )
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    wants_requests = logging.getLogger().isEnabledFor(logging.INFO)
+    options = uvicorn.Config(
+        server, log_config=None, access_log=wants_requests, timeout_graceful_shutdown=5
+    )
+    Draining(options).run([listener])

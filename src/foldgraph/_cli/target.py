@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import atexit
 import contextlib
 import importlib
 import importlib.util
-import inspect
 import json
 import os
 import sys
@@ -16,10 +17,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldgraph._cli.output import describe_error, fail, say
+from foldgraph._cli.output import describe_error, fail
 from foldgraph._wording import did_you_mean, listed
 
 if TYPE_CHECKING:
+    from foldgraph._runs.factories import Factory
     from foldgraph.pregel import Pregel
 
 Target = Annotated[
@@ -35,24 +37,27 @@ Targets = Annotated[
 ]
 
 PROJECT_FILE = Path("langgraph.json")
-_FOR_ALL_RUNS: Mapping[str, Any] = {}
-"""Stands for the config when a graph is made once, and then given runs with any config."""
-
 _FORMS = "Give file.py:name, module:name, or a graph's name in langgraph.json."
 
 
-def load_targets(texts: list[str] | None) -> dict[str, Pregel[Any, Any, Any, Any]]:
-    """Graphs by id: the given ones, or all of the project file's. An id is a graph's name there,
-    or else its attribute's.
+def load_targets(texts: list[str] | None) -> dict[str, Any]:
+    """Graphs, or functions that make them, by id: the given ones, or all of the project file's.
+
+    An id is a graph's name in that file, or else its attribute's.
     """
+    from foldgraph._runs.factories import is_factory
+
     if not texts and not PROJECT_FILE.exists():
         fail(f"no graph was named, and this folder has no {PROJECT_FILE}. {_FORMS}")
     graphs = {}
-    for text in texts or _project()["graphs"]:
+    for text in texts or read_project()["graphs"]:
         name = text.rpartition(":")[2]
         if name in graphs:
             fail(f"two graphs are called {name!r}. Rename one, or name them in {PROJECT_FILE}.")
-        graphs[name] = load_target(text, _FOR_ALL_RUNS)
+        text, found = _find(text)
+        if is_factory(found):
+            _factory(found, text)  # checked now, and called by the server
+        graphs[name] = found if is_factory(found) else _compiled(found, text, "is")
     return graphs
 
 
@@ -61,15 +66,29 @@ def load_target(text: str, config: Mapping[str, Any] | None = None) -> Pregel[An
 
     A factory may ask for `config`. What the module prints as it loads goes to standard error.
     """
-    if ":" not in text and not text.endswith(".py"):
-        text = _from_project_file(text)
+    from foldgraph._runs.factories import is_factory
+
+    text, found = _find(text)
+    if is_factory(found):
+        return _compiled(_call(_factory(found, text), text, config), text, "returned")
+    return _compiled(found, text, "is")
+
+
+def load_object(text: str) -> Any:
+    """What `file.py:name` or `module:name` names."""
     where, name = text.rsplit(":", 1) if ":" in text else (text, "")
     if not where:
         fail(f"{text!r} names no file or module. {_FORMS}")
     is_file = where.endswith(".py") or "/" in where or os.sep in where
     with contextlib.redirect_stdout(sys.stderr):
         module = _import_file(Path(where)) if is_file else _import_module(where)
-        return _compiled(_look_up(module, where, name), text, config)
+        return _look_up(module, where, name)
+
+
+def _find(text: str) -> tuple[str, Any]:
+    if ":" not in text and not text.endswith(".py"):
+        text = _from_project_file(text)
+    return text, load_object(text)
 
 
 @contextlib.contextmanager
@@ -84,7 +103,8 @@ def _users_code(doing: str) -> Iterator[None]:
         fail(f"{doing} raised {describe_error(error)}")
 
 
-def _project() -> Any:
+def read_project() -> Any:
+    """The project file, which must list some graphs."""
     try:
         project = json.loads(PROJECT_FILE.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
@@ -99,7 +119,7 @@ def _from_project_file(name: str) -> str:
     """The target that the project file gives a graph's name, with its environment set up."""
     if not PROJECT_FILE.exists():
         fail(f"{name!r} is not a target, and this folder has no {PROJECT_FILE}. {_FORMS}")
-    project = _project()
+    project = read_project()
     graphs = project["graphs"]
     if name not in graphs:
         hint = did_you_mean(name, graphs)
@@ -153,8 +173,9 @@ def _import_file(given: Path) -> ModuleType:
         fail(f"{str(given)!r} is not a .py file. {_FORMS}")
     path = given.resolve()
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, parts = root.parent, [root.name, *parts]
+    levels = _levels_of_relative_imports(path)  # these need packages, even without __init__.py
+    while ((root / "__init__.py").is_file() or levels > 0) and root.name.isidentifier():
+        root, parts, levels = root.parent, [root.name, *parts], levels - 1
     sys.path.insert(0, str(root))
     sys.path += [str(path.parent), os.getcwd()]
     importlib.invalidate_caches()
@@ -168,6 +189,14 @@ def _import_file(given: Path) -> ModuleType:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _levels_of_relative_imports(path: Path) -> int:
+    try:
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+    except (OSError, SyntaxError, ValueError):
+        return 0  # importing it will say what is wrong
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
 
 
 def _file_of(module: str) -> Path | None:
@@ -204,17 +233,12 @@ def _no_such_name(module: ModuleType, where: str, name: str) -> str:
     return f"{where} has no {name!r}{did_you_mean(name, graphs or vars(module))} {choice}"
 
 
-def _compiled(
-    found: Any, text: str, config: Mapping[str, Any] | None
-) -> Pregel[Any, Any, Any, Any]:
+def _compiled(found: Any, text: str, verb: str) -> Pregel[Any, Any, Any, Any]:
     from foldgraph.graph import StateGraph
     from foldgraph.pregel import Pregel
 
-    verb = "is"
-    if callable(found) and not isinstance(found, Pregel | type):
-        found, verb = _call_factory(found, text, config), "returned"
     if isinstance(found, StateGraph):
-        with _users_code(f"compiling {text}"):
+        with contextlib.redirect_stdout(sys.stderr), _users_code(f"compiling {text}"):
             found = found.compile()
     if type(found).__module__.startswith("langgraph."):
         fail(
@@ -227,23 +251,28 @@ def _compiled(
     return found
 
 
-def _call_factory(factory: Any, text: str, config: Mapping[str, Any] | None) -> Any:
-    with _users_code(f"inspecting {text}"):
-        needed = [
-            parameter.name
-            for parameter in inspect.signature(factory).parameters.values()
-            if parameter.default is parameter.empty
-            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        ]
-    if needed not in ([], ["config"]):
-        fail(f"{text} needs {listed(needed)}. Name a graph, or a function without arguments.")
-    if needed and config is _FOR_ALL_RUNS:
-        told = f"{text} is called once, so it never sees a run's config. Read that in the nodes."
-        say(f"warning: {told}", color="yellow", err=True)
-    with _users_code(f"calling {text}"):
-        made = factory(config=config or {"configurable": {}}) if needed else factory()
-        if inspect.iscoroutine(made):
-            import asyncio
+def _factory(function: Any, text: str) -> Factory:
+    from foldgraph._runs.factories import Factory
 
-            return asyncio.run(made)
-        return made
+    try:
+        return Factory(text, function)
+    except TypeError as error:
+        fail(error)
+
+
+def _call(factory: Factory, text: str, config: Mapping[str, Any] | None) -> Any:
+    """What a factory makes for a command. A context manager stays open until the command ends."""
+    import asyncio
+
+    from foldgraph._runs.factories import Occasion
+    from foldgraph.store.memory import InMemoryStore
+
+    occasion = (
+        Occasion("threads.create_run", dict(config)) if config else Occasion("assistants.read")
+    )
+    store = InMemoryStore() if factory.wants_runtime else None
+    runner, opened = asyncio.Runner(), contextlib.AsyncExitStack()
+    atexit.register(runner.close)
+    atexit.register(lambda: runner.run(opened.aclose()))
+    with contextlib.redirect_stdout(sys.stderr), _users_code(f"calling {text}"):
+        return runner.run(opened.enter_async_context(factory.open(occasion, store)))

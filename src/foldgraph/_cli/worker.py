@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from foldgraph._cli.logs import LogFormat, LogLevel, start_logging
 from foldgraph._cli.output import describe_error, fail, say
+from foldgraph._cli.project import project_options
 from foldgraph._cli.target import Targets, load_targets
 
 if TYPE_CHECKING:
@@ -35,6 +37,11 @@ def worker(
     event_seconds: Annotated[
         int, typer.Option(min=1, help="How long an ended run's stream is kept.")
     ] = 3600,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics.")
+    ] = None,
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "warning",
 ) -> None:
     """Execute the runs that `serve --temporal` accepts."""
     import asyncio
@@ -42,8 +49,11 @@ def worker(
     _check(db)
     from foldgraph.temporal import run_worker
 
+    start_logging(log_format, log_level)
     graphs = load_targets(targets)
-    logging.basicConfig(format="%(levelname)s %(message)s")
+    options = project_options(targets, only=("auth", "store"))
+    if metrics is not None:
+        _serve_metrics(metrics)
     logging.getLogger("foldgraph.temporal").setLevel(logging.INFO)
     work = run_worker(
         graphs,
@@ -53,6 +63,7 @@ def worker(
         task_queue=task_queue,
         concurrent_runs=concurrent_runs,
         event_seconds=event_seconds,
+        **options,
     )
     try:
         asyncio.run(_until_signalled(work))
@@ -68,6 +79,16 @@ def temporal_runner(
     from foldgraph.temporal import TemporalRunner
 
     return TemporalRunner(address, namespace=namespace, task_queue=task_queue)
+
+
+def _serve_metrics(address: str) -> None:
+    from prometheus_client import start_http_server
+
+    host, _, port = address.rpartition(":")
+    try:
+        start_http_server(int(port), host.strip("[]") or "127.0.0.1")
+    except (OSError, ValueError, OverflowError) as error:
+        fail(f"cannot serve metrics at {address!r}: {error}. Give --metrics HOST:PORT.")
 
 
 def _check(db: str) -> None:

@@ -1,4 +1,5 @@
-"""Stored runs: accepting them, executing them, and carrying their events to any reader.
+"""Stored runs: keeping them, executing them, and carrying their events to any reader.
 
-The server and the Temporal workers share all of this. They differ only in their `Runner`.
+Servers and Temporal workers share all of this, and differ only in their `Runner`. Nothing here
+knows who is asking: that is for `_service`, the layer above.
 """

@@ -7,7 +7,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from foldgraph._runs.hub import Hub
+from foldgraph._runs.hub import Hub, Runner
 
 _log = logging.getLogger("foldgraph.server")
 
@@ -38,6 +38,21 @@ async def repeating(
         await asyncio.wait([task])
 
 
-def expiring(hub: Hub, seconds: float) -> contextlib.AbstractAsyncContextManager[None]:
-    """During the block, drop what runs left behind once it is `seconds` old."""
-    return repeating(min(60, seconds), "expire events", lambda: hub.call(hub.expire, seconds))
+@contextlib.asynccontextmanager
+async def upkeep(hub: Hub, runner: Runner, event_seconds: float) -> AsyncIterator[None]:
+    """During the block, start the runs whose time has come, and drop what has expired."""
+
+    async def release() -> None:
+        for run in await hub.call(hub.runs.release_due):
+            await runner.submit(run)
+
+    async with (
+        repeating(0.5, "look for scheduled runs", release),
+        repeating(min(60, event_seconds), "expire", lambda: hub.call(hub.expire, event_seconds)),
+    ):
+        yield
+
+
+def following_others(hub: Hub) -> contextlib.AbstractAsyncContextManager[None]:
+    """During the block, readers here learn of the events that other processes store."""
+    return repeating(0.05, "look for events", hub.events.look_for_other_processes)

@@ -1,29 +1,42 @@
-"""One attempt at a stored run. Trying again after any crash is safe."""
+"""One attempt at a stored run. Trying again after any crash is safe.
+
+An attempt begins by claiming the run, which fences all earlier ones. It then looks at what they
+left in the thread, to decide between giving the graph the run's input and letting it continue. It
+ends in one transaction that stores its last events, and the status of the run and of the thread.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import logging
+import time
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 from foldgraph._engine.configs import REVISION_KEY
-from foldgraph._runs.hub import Hub, assistant_id
+from foldgraph._runs import telemetry
+from foldgraph._runs.current import CurrentRun, running
+from foldgraph._runs.factories import Graph, Occasion
+from foldgraph._runs.graphs import assistant_id
+from foldgraph._runs.hub import Hub
+from foldgraph._runs.journal import Journal
 from foldgraph._runs.outages import LostDatabaseError
-from foldgraph._runs.records import RunRecord
-from foldgraph._runs.request import RunRequest, event_name
-from foldgraph._runs.resuming import reached_breakpoint, took_input
-from foldgraph._runs.states import result_of, thread_status
-from foldgraph._runs.wire import to_json
+from foldgraph._runs.recording import Recording
+from foldgraph._runs.references import Written
+from foldgraph._runs.request import RunRequest
+from foldgraph._runs.run_rows import EMPTY, Ending, RunRecord
+from foldgraph._runs.sealing import Secrets, secret_fields, split
+from foldgraph._runs.settings import run_config, run_context
+from foldgraph._runs.users import User
+from foldgraph.constants import START
 from foldgraph.errors import GraphDrained, ThreadConflictError
 from foldgraph.runtime import RunControl, ServerInfo
-
-RESULT = "result"
-"""The event that holds a run's last state, for `wait` and `join`. Streams leave it out."""
+from foldgraph.types import StateSnapshot
 
 MOST_LOST_ATTEMPTS = 5
 
-_EMPTY = -1
 _log = logging.getLogger("foldgraph.server")
 
 
@@ -31,140 +44,233 @@ class RunAbandoned(Exception):
     """A run's attempts keep being cut off at the same step."""
 
 
+def thread_status(snapshot: StateSnapshot) -> str:
+    """The status of a thread that no run is working on."""
+    return "interrupted" if snapshot.next else "idle"
+
+
+async def execute(hub: Hub, run_id: str, control: RunControl) -> None:
+    """Take a run to its end, unless `control` drains it or a later attempt takes it.
+
+    An error of the graph's own fails the run; a lost database raises. Cancelling this ends a run
+    that is marked as cancelled, and leaves any other to the next attempt.
+    """
+    if begun := await hub.call(hub.runs.begin, run_id):
+        run, revision = begun
+        with hub.events.journal(run) as journal, telemetry.within(run.trace):
+            await _Attempt(hub, journal, revision, control).make()
+
+
 class _OwnControl(RunControl):
     """Follows the process's control. A node that drains this one stops no run but its own."""
 
     def __init__(self, process: RunControl) -> None:
         super().__init__()
-        self._process = process
+        self.process = process
 
     @property
     def drain_reason(self) -> str | None:
-        return super().drain_reason or self._process.drain_reason
+        return super().drain_reason or self.process.drain_reason
 
     @property
     def drain_requested(self) -> bool:
         return self.drain_reason is not None
 
 
-async def execute(hub: Hub, thread_id: str, run_id: str, control: RunControl) -> None:
-    """Take a run to its end, unless `control` drains it or a later attempt takes it.
+class _Attempt:
+    def __init__(
+        self, hub: Hub, journal: Journal, revision: int | None, control: RunControl
+    ) -> None:
+        self._hub, self._journal, self._run = hub, journal, journal.run
+        self._revision = revision
+        self._control = _OwnControl(control)
+        self._secrets = Secrets()
+        self._began = time.monotonic()
 
-    An error of the graph's own fails the run; a lost database raises. Cancelling this ends a run
-    that is marked as cancelled, and leaves any other to the next attempt.
-    """
-    run, revision = await hub.call(_begin, hub, thread_id, run_id)
-    if run is None:
-        return
-    try:
-        status = "interrupted" if run.cancelled else await _outcome(hub, run, control, revision)
-        await _end(hub, run, status)
-    except asyncio.CancelledError:
-        if (await hub.call(hub.records.run, thread_id, run_id)).cancelled:
-            await _end(hub, run, "interrupted")
-        raise
-    except (LostDatabaseError, KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:
-        run.error = {"error": type(error).__name__, "message": _message(error)}
-        await _publish(hub, run, "error", run.error)
-        if await _end(hub, run, "error"):
-            _log.error("Run %s of thread %r failed", run.id, thread_id, exc_info=error)
-
-
-def _begin(hub: Hub, thread_id: str, run_id: str) -> tuple[RunRecord | None, int | None]:
-    try:
-        revision = hub.revision(thread_id)
-    except LostDatabaseError:
-        raise
-    except Exception:
-        revision = None  # The graph will meet the same error, and that fails the run.
-    return hub.records.begin(run_id, _EMPTY if revision is None else revision), revision
-
-
-async def _outcome(hub: Hub, run: RunRecord, control: RunControl, revision: int | None) -> str:
-    """Run the graph, and give the status that the run is left in."""
-    if run.lost >= MOST_LOST_ATTEMPTS:
-        raise RunAbandoned(
-            f"{run.lost} attempts in a row were cut off at the same step. A node may be killing or "
-            "freezing its process, as by running out of memory, or the database keeps failing. "
-            "See the log; once that is mended, a run without input goes on from this step."
-        )
-    await _publish(hub, run, "metadata", {"run_id": run.id, "attempt": run.attempt})
-    while True:
+    async def make(self) -> None:
         try:
-            await _stream(hub, run, _OwnControl(control), revision)
-            return "success"
-        except GraphDrained:
-            return "pending" if control.drain_requested else "interrupted"
+            await self._end(await self._outcome())
+        except asyncio.CancelledError:
+            run = await self._hub.call(self._hub.runs.find, self._run.id)
+            if run and run.cancelled:
+                await self._end(await self._cancelled())
+            raise
+        except (LostDatabaseError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            await self._fail(error)
+
+    async def _outcome(self) -> Ending:
+        hub, run = self._hub, self._run
+        if run.cancelled:
+            return await self._cancelled()
+        if run.lost >= MOST_LOST_ATTEMPTS:
+            raise RunAbandoned(
+                f"{run.lost} attempts in a row were cut off at the same step. A node may be "
+                "killing or freezing its process, as by running out of memory, or the database "
+                "keeps failing. See the log; once that is mended, a run without input goes on "
+                "from this step."
+            )
+        self._journal.add("metadata", Written.whole({"run_id": run.id, "attempt": run.attempt}))
+        self._secrets = hub.vault.open(run.secrets)
+        user = User(self._secrets.user) if self._secrets.user else None
+        settings = self._secrets.restored(run.request.stored())
+        assistant = run.assistant or assistant_id(run.graph)
+        ids = {"thread_id": run.thread, "run_id": run.id, "graph_id": run.graph}
+        ids |= {"assistant_id": assistant, **(user.configurable() if user else {})}
+
+        schema = await hub.graphs.context_schema(run.graph, user)
+        await self._seal_declared_secrets(settings, schema)
+        config, context = run_config(settings, schema, ids), run_context(settings, schema)
+        with running(CurrentRun(hub, run.thread, run.id, user, self._secrets)):
+            occasion = Occasion("threads.create_run", config, user, context)
+            async with hub.graphs.open(run.graph, occasion) as graph:
+                if (actual := graph.context_schema) is not schema:
+                    await self._seal_declared_secrets(settings, actual)
+                    config = run_config(settings, actual, ids)
+                    context = run_context(settings, actual)
+                ours = {"__foldgraph_server": ServerInfo(assistant, run.graph, user)}
+                return await self._go(graph, _configured(config, ours), context)
+
+    async def _seal_declared_secrets(self, settings: dict[str, Any], schema: Any) -> None:
+        """Whoever stored the run may not have had its graph, and so knew secrets only by name."""
+        public, secrets = split(settings, secret_fields(schema), self._secrets.user)
+        if len(secrets.entries) > len(self._secrets.entries):
+            self._secrets, hub = secrets, self._hub
+            request = RunRequest.model_validate(public)
+            await hub.call(hub.runs.reseal, self._run.id, request, hub.vault.seal(secrets))
+
+    async def _go(self, graph: Graph, config: dict[str, Any], context: Any) -> Ending:
+        run, request = self._run, self._run.request
+        head = {"configurable": {"thread_id": run.thread}}
+        given, place = request.given(), request.checkpoint.configurable(run.thread)
+        recording, status, is_over = Recording(self._journal, graph), "success", False
+        if run.first_revision != (EMPTY if self._revision is None else self._revision):
+            left = await graph.aget_state(head, subgraphs=True)
+            if _took_input(run, left):
+                given, place = None, {}
+                is_over = await self._hub.call(self._reached_breakpoint, graph, left, request)
+        if not is_over:
+            config = _configured(config, place | {REVISION_KEY: self._revision})
+            options = request.options() | {"control": self._control, "context": context}
+            options["subgraphs"] |= run.outlines_subgraphs
+            try:
+                await _stream(graph, given, config, options, list(run.recorded), recording.chunk)
+            except GraphDrained:
+                if self._control.process.drain_requested:
+                    # The thread's status shows if the run is cancelled before it goes on.
+                    return Ending("pending", "interrupted")
+                status = "interrupted"
+        snapshot = await graph.aget_state(head)
+        recording.result(snapshot)
+        return Ending(status, thread_status(snapshot))
+
+    def _reached_breakpoint(
+        self, graph: Graph, at: StateSnapshot, request: RunRequest | None = None
+    ) -> bool:
+        """Whether an earlier attempt got to a breakpoint, which continuing would step over.
+
+        A breakpoint at another run's checkpoint is the one that this run was asked to pass.
+        """
+        metadata: Any = at.metadata or {}
+        if metadata.get("run_id") == self._run.id and metadata["source"] == "loop":
+            ns = at.config["configurable"]["checkpoint_ns"]
+            entry = self._hub.archive.load(self._run.thread, ns).entry
+            ran = [name for name in (entry.checkpoint.actors if entry else ()) if name != START]
+            before = (request and request.interrupt_before) or graph.interrupt_before_nodes
+            after = (request and request.interrupt_after) or graph.interrupt_after_nodes
+            for names, nodes in ((before, at.next), (after, ran)):
+                if any(names == "*" or name in names for name in nodes):
+                    return True
+        return any(
+            self._reached_breakpoint(subgraph, task.state)
+            for task in at.tasks
+            if isinstance(task.state, StateSnapshot)
+            for _, subgraph in graph.get_subgraphs(namespace=task.name)
+        )
+
+    async def _cancelled(self) -> Ending:
+        """A factory is not called just to say where a cancelled run stopped."""
+        graph = self._hub.graphs.fixed(self._run.graph)
+        if graph is None:
+            return Ending("interrupted", "interrupted")
+        snapshot = await graph.aget_state({"configurable": {"thread_id": self._run.thread}})
+        Recording(self._journal, graph).result(snapshot)
+        return Ending("interrupted", thread_status(snapshot))
+
+    async def _fail(self, error: BaseException) -> None:
+        hub, run = self._hub, self._run
+        told = {"error": type(error).__name__, "message": self._secrets.scrub(_message(error))}
+        self._journal.add("error", Written.whole(told))
+        if len(hub.graphs) > 1:
+            # The run may have named the wrong graph. An unreadable thread must not keep it open.
+            with contextlib.suppress(Exception):
+                await hub.call(hub.restore_graph, run.thread)
+        if await self._end(Ending("error", "error", told)):
+            details = self._secrets.scrub("".join(traceback.format_exception(error)).rstrip())
+            with running(CurrentRun(hub, run.thread, run.id, None, self._secrets)):
+                _log.error("Run %s of thread %r failed\n%s", run.id, run.thread, details)
+
+    async def _end(self, ending: Ending) -> bool:
+        """Whether this attempt was still the one to say so."""
+
+        def store() -> None:
+            with self._journal.storing() as write_events:
+                self._hub.runs.end(self._run, ending, write_events)
+
+        try:
+            await self._hub.call(store)
         except ThreadConflictError:
-            # An attempt that was given up for dead got one more commit in: go on from there.
-            before, revision = revision, await hub.call(hub.revision, run.thread)
-            latest = await hub.call(hub.records.run, run.thread, run.id)
-            if run.attempt == 1 or latest.attempt != run.attempt or revision == before:
-                raise
+            return False
+        if ending.status != "pending":
+            self._journal.is_last = True
+            telemetry.run_ended(self._run.graph, ending.status, time.monotonic() - self._began)
+        return True
 
 
-async def _stream(hub: Hub, run: RunRecord, control: RunControl, revision: int | None) -> None:
-    request, graph = RunRequest.model_validate(run.request), hub.graphs[hub.graph_id(run.graph)]
-    given, place = request.given(), request.checkpoint.configurable(run.thread)
-    if run.first_revision != (_EMPTY if revision is None else revision):
-        head = {"thread_id": run.thread}
-        snapshot = await graph.aget_state({"configurable": head}, subgraphs=True)
-        if took_input(run, request, snapshot):
-            given, place = None, head
-            if await hub.call(reached_breakpoint, hub, run, graph, snapshot, request):
-                return
-    assistant = assistant_id(run.graph)
-    ids = {"run_id": run.id, "graph_id": run.graph, "assistant_id": assistant, **place}
-    ids |= {REVISION_KEY: revision, "__foldgraph_server": ServerInfo(assistant, run.graph)}
-    options: Any = request.options() | {"control": control, "subgraphs": request.stream_subgraphs}
-    modes: Any = list(dict.fromkeys(map(event_name, request.stream_mode)))
-    config = request.run_config(ids)
+def _configured(config: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    return config | {"configurable": config["configurable"] | more}
+
+
+def _took_input(run: RunRecord, at: StateSnapshot) -> bool:
+    """Whether an earlier attempt, which wrote to the thread, stored the run's input there.
+
+    With `durability="exit"`, a subgraph is stored before the input is. A command makes no
+    checkpoint of its own, but is the first thing to be stored under the one that it continues.
+    """
+    if run.request.command is not None:
+        return at.created_at is not None
+    metadata: Any = at.metadata or {}
+    return bool(metadata.get("run_id") == run.id)
+
+
+async def _stream(
+    graph: Graph,
+    given: Any,
+    config: dict[str, Any],
+    options: dict[str, Any],
+    modes: list[Any],
+    on_chunk: Callable[[tuple[str, ...], str, Any], None],
+) -> None:
+    """Run the graph, and pass on each chunk at the moment that it is made."""
     if not modes:
         await graph.ainvoke(given, config, **options)
         return
-    chunks: Any = graph.astream(given, config, stream_mode=modes, **options)
-    try:
-        async for *path, mode, data in chunks:
-            if mode == "tasks" and mode not in request.stream_mode:
-                data = _brief(data)
-            await _publish(hub, run, "|".join([mode, *(path[0] if path else ())]), data)
-    finally:
-        await chunks.aclose()
-
-
-def _brief(task: dict[str, Any]) -> dict[str, Any]:
-    """A task's event without its input, which is the whole state at every step."""
-    return {"id": task["id"], "name": task["name"]} | ({"result": None} if "result" in task else {})
-
-
-async def _end(hub: Hub, run: RunRecord, status: str) -> bool:
-    """Whether this attempt was still the one to say so."""
-    of_thread = "error"
-    if status == "pending":
-        of_thread = "interrupted"  # which shows if the run is cancelled before it goes on
-    elif status == "error" and len(hub.graphs) > 1:
-        # The run may have named the wrong graph. If the thread cannot be read, it still has to end.
-        with contextlib.suppress(Exception):
-            await hub.call(hub.restore_graph, run.thread)
-    elif status != "error" and run.graph in hub.graphs:
-        snapshot = await hub.graphs[run.graph].aget_state(
-            {"configurable": {"thread_id": run.thread}}
-        )
-        await _publish(hub, run, RESULT, result_of(snapshot))
-        of_thread = thread_status(snapshot)
-    await hub.events.flush()
-    try:
-        return await hub.call(hub.records.end, run, status, of_thread)
-    finally:
-        hub.events.wake(run.id)  # a call that is cancelled has committed all the same
-
-
-async def _publish(hub: Hub, run: RunRecord, name: str, data: Any) -> None:
-    # A node's name must not break the line of a server-sent event.
-    one_line = name if name.isprintable() else name.encode("unicode_escape").decode()
-    await hub.events.add(run, one_line, to_json(data))
+    config = _configured(config, {"__foldgraph_on_chunk": on_chunk})
+    options = options | {"stream_mode": [mode for mode in modes if mode != "events"] or ["custom"]}
+    wants_events = "events" in modes
+    chunks: Any = (graph.astream_events if wants_events else graph.astream)(
+        given, config, **options
+    )
+    async with contextlib.aclosing(chunks):
+        async for chunk in chunks:
+            if wants_events:
+                on_chunk((), "events", chunk)
+                if chunk["event"] != "on_chain_stream" or chunk["parent_ids"]:
+                    continue
+                chunk = chunk["data"]["chunk"]
+            *path, mode, data = chunk
+            on_chunk(path[0] if path else (), mode, data)
 
 
 def _message(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Container
 
 from foldgraph._runs.execution import MOST_LOST_ATTEMPTS, execute
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.records import RunRecord
+from foldgraph._runs.run_rows import RunRecord
 from foldgraph.runtime import RunControl
 
 _SUSPECT_AFTER = MOST_LOST_ATTEMPTS - 2
@@ -25,21 +25,31 @@ class Executor:
 
     async def attempt(self, run: RunRecord) -> None:
         """Make one attempt at `run`. Afterwards the database says whether it needs another."""
+        # An attempt that was given up for dead may be in this very process.
+        while stale := [task for task, each in self.running.items() if each.thread == run.thread]:
+            self.cancel({self.running[task].id for task in stale})
+            await asyncio.wait(stale)
         task = asyncio.create_task(self._in_turn(run))
         self.running[task] = run
         task.add_done_callback(self.running.pop)
         try:
             await asyncio.wait([task])
         finally:
-            task.cancel()
+            if not task.cancelling():
+                task.cancel()
         if not task.cancelled():
             task.result()
 
     def cancel(self, run_ids: Container[str]) -> None:
-        """Stop the attempts at these runs, which are marked as cancelled."""
+        """Stop the attempts at these runs."""
         for task, run in self.running.items():
             if run.id in run_ids and not task.cancelling():
                 task.cancel()
+
+    async def stop_cancelled(self) -> None:
+        """Stop the attempts at runs that any process has cancelled, with one query for them all."""
+        if self.running:
+            self.cancel(await self._hub.call(self._hub.runs.cancelled))
 
     async def _in_turn(self, run: RunRecord) -> None:
         # A run that kills its process cuts off all the others there too. So those that are near
@@ -48,4 +58,4 @@ class Executor:
         suspect = was_cut_off and _SUSPECT_AFTER <= run.lost + 1 < MOST_LOST_ATTEMPTS
         async with self._one_suspect if suspect else contextlib.nullcontext():
             if not self.control.drain_requested:
-                await execute(self._hub, run.thread, run.id, self.control)
+                await execute(self._hub, run.id, self.control)

@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from foldgraph._sql import Database, Session
-from foldgraph._sql.database import NoNesting
 from foldgraph._sql.sqlite import _Sqlite
 
 
@@ -57,13 +56,12 @@ class _Grouped(Database):
         self._turn = threading.Condition(threading.Lock())
         self._queued: set[int] = set()
         self._group: _Group | None = None
-        self._no_nesting = NoNesting()
 
     @contextmanager
     def _session(self, write: bool) -> Iterator[Session]:
         group = None
         try:
-            with self._no_nesting, self._taking_turn():
+            with self._taking_turn():
                 group = self._group
                 with group.part() if group else self._leading(write) as session:
                     yield session

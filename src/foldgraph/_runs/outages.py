@@ -31,14 +31,14 @@ class Watched(Database):
             with self._database._session(write) as session:
                 yield session
         except Exception as error:
-            if not any(cls.__name__ == "OperationalError" for cls in type(error).__mro__):
-                raise
             if (getattr(error, "sqlstate", None) or "").startswith(_PAST_A_LIMIT):
                 cause = str(error).splitlines()[0]
                 raise ValueError(
                     f"This is too large for the database ({cause}). Use a shorter key or id."
                 ) from error
-            raise LostDatabaseError(str(error)) from error
+            if self._database.is_outage(error):
+                raise LostDatabaseError(str(error)) from error
+            raise
 
     def _lock_schema(self, session: Session) -> None:
         self._database._lock_schema(session)

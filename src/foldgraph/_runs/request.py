@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
-from foldgraph._runs.records import Refused
+from foldgraph._runs.refusals import Invalid
 from foldgraph._sql import check_text
 from foldgraph.types import Command, Durability, Send
+
+T = TypeVar("T")
 
 Text = Annotated[str, AfterValidator(lambda text: check_text(text, "It"))]
 Name = Annotated[Text, Field(min_length=1, max_length=512)]
 Mode = Literal[
     "values",
     "updates",
+    "messages",
     "messages-tuple",
     "custom",
     "tools",
@@ -23,6 +34,7 @@ Mode = Literal[
     "tasks-brief",
     "checkpoints",
     "debug",
+    "events",
 ]
 Modes = Annotated[list[Mode], BeforeValidator(lambda m: [m] if isinstance(m, str) else m)]
 
@@ -30,9 +42,28 @@ _INTERNAL_PREFIXES = ("__", "langgraph_")
 _INTERNAL = {"checkpoint_ns", "checkpoint_map", "run_id", "graph_id", "assistant_id"}
 
 
-def event_name(mode: str) -> str:
-    """The graph's stream mode, and the name of its events, for a client's mode."""
+def graph_mode(mode: str) -> str:
+    """The graph's stream mode, and the name of its stored events, for a client's mode."""
     return mode.partition("-")[0]
+
+
+def is_internal(key: str) -> bool:
+    """Whether only the server and the engine may set this key of `configurable`."""
+    return key in _INTERNAL or key.startswith(_INTERNAL_PREFIXES)
+
+
+def valid(validate: Callable[[Any], T], given: Any) -> T:
+    """Call a Pydantic validator, and refuse what it refuses, naming the fields."""
+    try:
+        return validate(given)
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, each['loc'])) or 'The request'}: "
+            + ("this option is not supported" if each["type"] == "extra_forbidden" else each["msg"])
+            + (f", not {each['input']!r:.60}" if each["type"] == "literal_error" else "")
+            for each in error.errors()[:5]
+        ]
+        raise Invalid("; ".join(faults)) from None
 
 
 class Body(BaseModel):
@@ -58,7 +89,7 @@ class CheckpointRef(Body):
 
     def check_thread(self, thread_id: str | None) -> None:
         if self.thread_id not in (None, thread_id):
-            raise Refused(422, "checkpoint.thread_id is not the thread in the URL.")
+            raise Invalid("checkpoint.thread_id is not the thread in the URL.")
 
     def configurable(self, thread_id: str) -> dict[str, Any]:
         self.check_thread(thread_id)
@@ -99,6 +130,12 @@ class ConfigRef(Body):
     max_concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
     run_name: str | None = None
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in filter(is_internal, self.configurable):
+            raise ValueError(f"configurable[{key!r}] is internal, and cannot be set")
+        return self
+
 
 class RunRequest(Body):
     """The body that creates a run."""
@@ -118,18 +155,17 @@ class RunRequest(Body):
     stream_mode: Modes = ["values"]
     stream_subgraphs: bool = False
     stream_resumable: bool = True  # every stream is
-    multitask_strategy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    multitask_strategy: Literal["enqueue", "reject", "interrupt", "rollback"] = "enqueue"
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] | None = None
     if_not_exists: Literal["create", "reject"] = "reject"
+    after_seconds: Annotated[float, Field(ge=0, le=10**9)] = 0
+    webhook: Annotated[Text, Field(max_length=4096)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.command is not None and self.input not in (None, {}):
             raise ValueError("give input or command, not both")
-        for key in self.config.configurable:
-            if key in _INTERNAL or key.startswith(_INTERNAL_PREFIXES):
-                raise ValueError(f"config.configurable[{key!r}] is internal, and cannot be set")
         # Left in the config, it would send every later attempt back to that checkpoint.
         in_config = self.config.configurable.pop("checkpoint_id", None)
         named = self.checkpoint_id or in_config
@@ -143,20 +179,15 @@ class RunRequest(Body):
         """The run's input."""
         return self.input if self.command is None else self.command.command()
 
-    def run_config(self, ids: Mapping[str, Any]) -> dict[str, Any]:
-        """The run's config. `ids` are the server's own entries under "configurable"."""
-        config = self.config.model_dump(exclude_none=True)
-        config["metadata"] |= self.metadata
-        config["configurable"] |= ids
-        return config
+    def graph_modes(self) -> list[str]:
+        """The stream modes to ask the graph for."""
+        return list(dict.fromkeys(map(graph_mode, self.stream_mode)))
+
+    def stored(self) -> dict[str, Any]:
+        """The request in JSON's types, less what goes without saying."""
+        return self.model_dump(exclude_defaults=True)
 
     def options(self) -> dict[str, Any]:
-        """The run's keyword arguments."""
-        names = {
-            "context",
-            "interrupt_before",
-            "interrupt_after",
-            "durability",
-            "checkpoint_during",
-        }
-        return {name: getattr(self, name) for name in names}
+        """The run's keyword arguments, other than its context."""
+        names = ("interrupt_before", "interrupt_after", "durability", "checkpoint_during")
+        return {name: getattr(self, name) for name in names} | {"subgraphs": self.stream_subgraphs}

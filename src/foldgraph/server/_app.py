@@ -4,29 +4,39 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
+import dataclasses
 import os
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 
+import httpx
+from langgraph_sdk import Auth
+from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import Router
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import Request
+from starlette.routing import Match, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from foldgraph._runs.chores import expiring
+from foldgraph._runs import ownership
+from foldgraph._runs.chores import following_others, repeating, upkeep
 from foldgraph._runs.embedded import EmbeddedRunner
-from foldgraph._runs.grouping import with_group_commit
 from foldgraph._runs.hub import Hub, Runner
-from foldgraph._runs.ownership import executing
-from foldgraph._runs.records import Refused
-from foldgraph._sql import open_database
+from foldgraph._runs.opening import open_for_runs
+from foldgraph._runs.thread_rows import Ttl
+from foldgraph._service import Rules, Service
+from foldgraph._service.outbox import Outbox
+from foldgraph._service.threads import TtlRef
+from foldgraph._service.webhooks import Webhooks
+from foldgraph.server import _loopback
+from foldgraph.server._api import answer, error_response
 from foldgraph.server._guard import Guard
-from foldgraph.server._http import Service, error_response, routable_path
+from foldgraph.server._http import Door, authenticate, check_auth
 from foldgraph.server._limits import ServerLimits
-from foldgraph.server._routes import ROUTES, needs_token
+from foldgraph.server._routes import needs_token
 
-_log = logging.getLogger("foldgraph.server")
+_EXPOSED_HEADERS = ("content-location", "location", "x-pagination-next")
+_SECONDS_FOR_A_PROBE = 1.0
 
 
 class Server:
@@ -36,15 +46,25 @@ class Server:
     starts with its first request, and its runs are not drained at shutdown.
 
     Args:
-        graphs: Builders or compiled graphs, by id. The server's database replaces their
-            checkpointers, and is the store of those that have none.
+        graphs: Builders, compiled graphs or functions that make them, by id. The server's database
+            replaces their checkpointers, and is the store of those that have none.
         db: The path of a SQLite file, or a PostgreSQL URL.
-        token: What clients must send as `x-api-key` or as a Bearer token.
-        allowed_hosts: The names that it is reached by, besides loopback. With neither these nor a
-            token, other machines are refused.
+        token: What every client must send as `x-api-key` or as a Bearer token.
+        auth: Says who each client is, and what they may do.
+        allowed_hosts: The names that it is reached by, besides loopback. Without these, a token
+            or `auth`, other machines are refused.
         cors_origins: The origins of other sites whose pages may call it.
+        cors: Further arguments of Starlette's `CORSMiddleware`, such as `allow_credentials`.
         limits: Bounds on requests and runs.
         runner: What executes the runs; by default this process does.
+        hide_errors: Whether to tell clients only the type of a node's exception.
+        webhooks: Where runs may ask to be reported to; by default nowhere.
+        store: The `index` and the `ttl` of the database's store, as a store takes them.
+        thread_ttl: That of a thread which is given none, as in `{"ttl": 60, "strategy": "delete"}`.
+        descriptions: Those of the graphs' assistants, by the graphs' ids.
+        app: A Starlette or FastAPI app. Its routes come before the server's, its middleware wraps
+            both, and its lifespan runs with the server's.
+        app_needs_auth: Whether `auth` must know the client for that app's routes too.
     """
 
     def __init__(
@@ -53,94 +73,184 @@ class Server:
         *,
         db: str | os.PathLike[str] = "foldgraph.db",
         token: str | None = None,
+        auth: Auth | None = None,
         allowed_hosts: Collection[str] = (),
         cors_origins: Collection[str] = (),
+        cors: Mapping[str, Any] | None = None,
         limits: ServerLimits | None = None,
         runner: Runner | None = None,
+        hide_errors: bool = False,
+        webhooks: Webhooks | None = None,
+        store: Mapping[str, Any] | None = None,
+        thread_ttl: Mapping[str, Any] | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        app: Starlette | None = None,
+        app_needs_auth: bool = False,
     ) -> None:
         if isinstance(allowed_hosts, str) or isinstance(cors_origins, str):
             raise TypeError("allowed_hosts and cors_origins are lists of strings")
-        self._graphs, self._db = dict(graphs), db
+        if auth is not None:
+            check_auth(auth)
+        self._graphs, self._db, self._store, self._runner = dict(graphs), db, store, runner
         self._limits = limits or ServerLimits()
-        self._runner = runner or EmbeddedRunner(self._limits.concurrent_runs)
-        self._guard = Guard(token, allowed_hosts, cors_origins)
-        self._service: Service | None = None
+        ttl = TtlRef.model_validate(thread_ttl) if thread_ttl else None
+        self._rules = Rules(
+            queued_runs=self._limits.queued_runs,
+            auth=auth,
+            hide_errors=hide_errors,
+            webhooks=webhooks,
+            thread_ttl=Ttl(ttl.ttl, ttl.strategy) if ttl else None,
+            descriptions=descriptions or {},
+        )
+        self._app, self._app_needs_auth = app, app_needs_auth
+        if app is not None:
+            if not isinstance(app, Starlette):
+                raise TypeError(f"app must be a Starlette or FastAPI app, not {app!r:.80}")
+            app.router.default = self._answer
+        cors = _cors_options(cors_origins, cors or {})
+        self._guard = Guard(token, allowed_hosts, cors, auth is not None)
+        self._http: ASGIApp = CORSMiddleware(self._admit, **cors) if cors else self._admit
+        self._lifespans = Router(lifespan=self.lifespan)
+        self._running: _Running | None = None
         self._starting = asyncio.Lock()
-        self._router = Router(ROUTES, redirect_slashes=False, lifespan=self.lifespan)
-        self._http: ASGIApp = self._serve
-        if cors_origins:
-            self._http = CORSMiddleware(
-                self._serve,
-                allow_origins=list(cors_origins),
-                allow_methods=["*"],
-                allow_headers=["*"],
-                expose_headers=["content-location", "location", "x-pagination-next"],
-            )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Handle one ASGI connection."""
-        await (self._http if scope["type"] == "http" else self._router)(scope, receive, send)
+        await (self._http if scope["type"] == "http" else self._lifespans)(scope, receive, send)
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Open the database and continue its unfinished runs; on exit, drain and close."""
-        await self._started()
+        running = await self._started()
         try:
             yield
         finally:
-            async with self._opened:
-                await self.drain()
-                self._service = None
+            async with running.opened:
+                await running.drain()
+                self._running = None
 
     async def drain(self) -> None:
-        """Let each run reach the end of its step, and end the streams. The next start goes on."""
-        if self._service and not self._service.hub.events.closed:
-            await self._runner.stop()
-            self._service.hub.events.close()
+        """Let each run reach the end of its step, and drop the streams for clients to rejoin."""
+        if self._running:
+            await self._running.drain()
 
-    async def _started(self) -> Service:
+    async def _started(self) -> _Running:
         async with self._starting:
-            if self._service is None:
+            if self._running is None:
                 async with contextlib.AsyncExitStack() as stack:
-                    hub = await self._open(stack)
-                    self._opened = stack.pop_all()
-                self._service = Service(hub, self._runner, self._limits)
-            return self._service
+                    self._running = await self._open(stack)
+            return self._running
 
-    async def _open(self, stack: contextlib.AsyncExitStack) -> Hub:
-        database = await asyncio.to_thread(open_database, self._db)
+    async def _open(self, stack: contextlib.AsyncExitStack) -> _Running:
+        database = await asyncio.to_thread(open_for_runs, self._db)
         stack.push_async_callback(asyncio.to_thread, database.close)
-        if isinstance(self._runner, EmbeddedRunner):
-            await asyncio.to_thread(stack.enter_context, executing(self._db, alone=True))
-        hub = await asyncio.to_thread(Hub, self._graphs, with_group_commit(database))
-        await self._runner.start(hub)
-        await stack.enter_async_context(expiring(hub, self._limits.event_seconds))
-        return hub
+        if (runner := self._runner) is None:
+            right = await asyncio.to_thread(ownership.claim, self._db, alone=True)
+            stack.push_async_callback(asyncio.to_thread, right.close)
+            runner = EmbeddedRunner(self._limits.concurrent_runs, right)
+        hub = await asyncio.to_thread(Hub, self._graphs, database, self._store)
+        service, state = Service(hub, runner, self._rules), None
+        stack.enter_context(_loopback.offered(service, self._limits))
+        if self._app is not None:  # before any run begins, as a node may need what it opens
+            state = await stack.enter_async_context(self._app.router.lifespan_context(self._app))
+        await runner.start(hub)
+        chores: list[contextlib.AbstractAsyncContextManager[None]] = [
+            upkeep(hub, runner, self._limits.event_seconds),
+            repeating(1, "look for crons", service.crons.fire_due),
+        ]
+        if database.dialect == "postgres":
+            chores.append(following_others(hub))
+        if self._rules.webhooks:
+            client = await stack.enter_async_context(httpx.AsyncClient(trust_env=False))
+            outbox = Outbox(service, self._rules.webhooks, client)
+            stack.push_async_callback(outbox.close)
+            chores.append(repeating(0.25, "look for webhooks", outbox.send_due))
+        for chore in chores:
+            await stack.enter_async_context(chore)
+        return _Running(service, runner, self._limits, state or {}, stack.pop_all())
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        has_begun = False
-
-        async def sending(message: Message) -> None:
-            nonlocal has_begun
-            if message["type"] == "http.response.start":
-                has_begun = True
-                message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
-            await send(message)
-
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             headers = Headers(scope=scope)
             self._guard.check_place(headers)
             self._guard.check_peer(scope.get("client"))
-            if needs_token(scope["path"].removeprefix(scope.get("root_path", ""))):
+            routes = self._app.routes if self._app else ()
+            is_the_apps = any(route.matches(scope)[0] is not Match.NONE for route in routes)
+            if is_the_apps or needs_token(scope["path"].removeprefix(scope.get("root_path", ""))):
                 self._guard.check_token(headers)
-            service = self._service or await self._started()
-            # With "app" in the scope, the router raises its 404s, so that they too are JSON.
-            ours = {"app": self, "foldgraph": service, "path": routable_path(scope)}
-            await self._router({**scope, **ours}, receive, sending)
+            running = self._running or await self._started()
+            door = running.door
+            if is_the_apps:
+                auth = self._rules.auth if self._app_needs_auth else None
+                principal = await authenticate(auth, Request(scope, receive))
+                door = dataclasses.replace(door, principal=principal)
+                scope = {**scope, "user": principal.user} if principal.user else scope
         except Exception as error:
-            response = error_response(error, scope)
-            if response.status_code >= 500 and not isinstance(error, Refused):
-                _log.error("%s %r failed", scope["method"], scope["path"], exc_info=error)
-            if has_begun:
-                raise
-            await response(scope, receive, sending)
+            await error_response(error, scope)(scope, receive, send)
+            return
+        if self._app is None:
+            await answer(door, scope, receive, send)
+            return
+        token = _loopback.CURRENT_DOOR.set(door)
+        try:
+            await self._app(
+                {**scope, "state": scope.get("state", {}) | running.state}, receive, send
+            )
+        finally:
+            _loopback.CURRENT_DOOR.reset(token)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """What the app's own routes leave."""
+        await answer((self._running or await self._started()).door, scope, receive, send)
+
+
+class _Running:
+    """A server between its start and its end. `state` is what its app's lifespan gave."""
+
+    def __init__(
+        self,
+        service: Service,
+        runner: Runner,
+        limits: ServerLimits,
+        state: Mapping[str, Any],
+        opened: contextlib.AsyncExitStack,
+    ) -> None:
+        self.door = Door(service, limits, is_ready=self._is_ready)
+        self.state, self.opened = dict(state), opened
+        self._hub, self._runner = service.hub, runner
+        self._draining: asyncio.Task[None] | None = None
+        self._probe: asyncio.Task[bool] | None = None
+
+    async def drain(self) -> None:
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        await asyncio.shield(self._draining)
+
+    async def _drain(self) -> None:
+        await self._runner.stop()
+        self._hub.events.close()
+
+    async def _is_ready(self) -> bool:
+        """A database that does not answer keeps one probe waiting, and no caller for long."""
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._database_answers())
+        done, _ = await asyncio.wait([self._probe], timeout=_SECONDS_FOR_A_PROBE)
+        return self._draining is None and any(probe.result() for probe in done)
+
+    async def _database_answers(self) -> bool:
+        try:
+            await self._hub.call(self._hub.threads.revision, "")
+        except Exception:
+            return False
+        return True
+
+
+def _cors_options(origins: Collection[str], more: Mapping[str, Any]) -> dict[str, Any]:
+    if not (origins or more):
+        return {}
+    return {
+        "allow_methods": ["*"],
+        "allow_headers": ["*"],
+        **more,
+        "allow_origins": [*origins, *more.get("allow_origins", ())],
+        "expose_headers": [*_EXPOSED_HEADERS, *more.get("expose_headers", ())],
+    }

@@ -1,80 +1,96 @@
-"""Reading requests and writing responses."""
+"""Between HTTP and the service: who is asking, what they sent, and what they are told."""
 
 from __future__ import annotations
 
 import asyncio
-import json
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import partial
+from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from langgraph_sdk import Auth
+from pydantic import BaseModel, TypeAdapter
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope
 
-from foldgraph._runs.hub import Hub, Runner
+from foldgraph._runs import refusals
 from foldgraph._runs.outages import LostDatabaseError
-from foldgraph._runs.records import Refused, ThreadRecord
-from foldgraph._runs.request import Name
+from foldgraph._runs.request import Name, valid
+from foldgraph._runs.users import User
 from foldgraph._runs.wire import to_json
+from foldgraph._service import OPERATOR, Principal, Service
 from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClassError
+from foldgraph.server._bodies import read_json
 from foldgraph.server._limits import ServerLimits
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
 
 _PATH = TypeAdapter(dict[str, Name])
+_STATUSES: dict[type[Exception], int] = {
+    refusals.Forbidden: 403,
+    refusals.NotFound: 404,
+    refusals.Conflict: 409,
+    ThreadConflictError: 409,
+    CorruptDataError: 409,
+    UnknownClassError: 409,
+    refusals.Gone: 410,
+    refusals.Invalid: 422,
+    refusals.Overloaded: 429,
+    refusals.ShuttingDown: 503,
+}
+_AUTHENTICATE_MAY_TAKE: dict[str, Callable[[Request], Any]] = {
+    "request": lambda request: request,
+    "scope": lambda request: request.scope,
+    "path": lambda request: request.url.path,
+    "method": lambda request: request.method,
+    "path_params": lambda request: {k: unquote(v) for k, v in request.path_params.items()},
+    "query_params": lambda request: dict(request.query_params),
+    "headers": lambda request: dict(request.headers.raw),
+    "authorization": lambda request: request.headers.get("authorization"),
+}
 
 
-@dataclass
-class Service:
-    """What a running server consists of."""
+@dataclass(frozen=True)
+class Door:
+    """A way into a service. It is in each request's scope, under "foldgraph".
 
-    hub: Hub
-    runner: Runner
+    Attributes:
+        principal: Whom the request is for, if that is known without asking the app's `auth`.
+        is_ready: Says whether the server should be sent requests.
+    """
+
+    service: Service
     limits: ServerLimits
+    principal: Principal | None = None
+    is_ready: Callable[[], Awaitable[bool]] | None = None
 
 
 class Call:
-    """One request, with the service that it is for."""
+    """One request."""
 
-    def __init__(self, request: Request) -> None:
-        service: Service = request.scope["foldgraph"]
-        self.request = request
-        self.hub, self.runner, self.limits = service.hub, service.runner, service.limits
+    def __init__(self, request: Request, principal: Principal) -> None:
+        self.request, self.principal = request, principal
+        self.door: Door = request.scope["foldgraph"]
+        self.service: Service = self.door.service
         path = {name: unquote(value) for name, value in request.path_params.items()}
-        self.path = _valid(_PATH.validate_python, path)
+        self.path = valid(_PATH.validate_python, path)
 
-    async def thread(self) -> ThreadRecord:
-        """The thread of the URL's `{thread}`."""
-        return await self.hub.call(self.hub.thread, self.path["thread"])
+    def about(self, name: str) -> tuple[Principal, str]:
+        """The first two arguments of most of the service's methods: who asks, and of what."""
+        return self.principal, self.path[name]
+
+    async def json(self) -> Any:
+        return await read_json(self.request, self.door.limits)
 
     async def body(self, model: type[Model]) -> Model:
-        """The JSON body, within the limits."""
-        most = self.limits.body_bytes
-        too_large = Refused(413, f"The request's body is over the limit of {most:,} bytes.")
-        if int(self.request.headers.get("content-length") or 0) > most:
-            raise too_large
-        data = bytearray()
-        async for chunk in self.request.stream():
-            data += chunk
-            if len(data) > most:
-                raise too_large
-        too_deep = Refused(422, f"The request's JSON nests over {self.limits.nesting} levels deep.")
-        try:
-            parsed = json.loads(data or b"{}")
-        except RecursionError:
-            raise too_deep from None
-        except ValueError as error:
-            raise Refused(400, f"The request's body is not JSON: {error}") from None
-        if _is_deeper(parsed, self.limits.nesting):
-            raise too_deep
-        return _valid(model.model_validate, parsed)
+        return valid(model.model_validate, await self.json())
 
     def query(self, model: type[Model]) -> Model:
         """The query string. Where the model has a list, a parameter may repeat, or be one."""
@@ -86,7 +102,7 @@ class Call:
                 given[name] = [item.strip('[]" ') for each in values for item in each.split(",")]
             elif values:
                 given[name] = values[-1]
-        return _valid(model.model_validate, given)
+        return valid(model.model_validate, given)
 
 
 Handler = Callable[[Call], Awaitable[Any]]
@@ -95,18 +111,53 @@ Handler = Callable[[Call], Awaitable[Any]]
 class Routes(list[Route]):
     """Routes whose handlers take a `Call`, and return a response, JSON data, or `None` for 204."""
 
-    def on(self, method: str, *paths: str) -> Callable[[Handler], Handler]:
+    def on(self, method: str, *paths: str, for_users: bool = True) -> Callable[[Handler], Handler]:
+        """A route that is not `for_users` holds nothing of anyone's, and skips the app's `auth`."""
+
         def register(handler: Handler) -> Handler:
-            async def endpoint(request: Request) -> Response:
-                result = await handler(Call(request))
+            async def respond(request: Request) -> Response:
+                door: Door = request.scope["foldgraph"]
+                auth = door.service.rules.auth if for_users else None
+                principal = door.principal or await authenticate(auth, request)
+                result = await handler(Call(request, principal))
                 if result is None:
                     return Response(status_code=204)
                 return result if isinstance(result, Response) else json_response(result)
 
-            self.extend(Route(path, endpoint, methods=[method]) for path in paths)
+            # Each path has an endpoint of its own, by which its requests are counted.
+            self.extend(Route(path, partial(respond), methods=[method]) for path in paths)
             return handler
 
         return register
+
+
+def check_auth(auth: Auth) -> None:
+    """Raise for an `Auth` that could never let anyone in."""
+    if not isinstance(auth, Auth):
+        raise TypeError(f"auth must be a langgraph_sdk.Auth, not a {type(auth).__name__}.")
+    if auth._authenticate_handler is None:
+        raise ValueError("The Auth has no @auth.authenticate handler to say who is asking.")
+    for name, parameter in inspect.signature(auth._authenticate_handler).parameters.items():
+        if name not in _AUTHENTICATE_MAY_TAKE and parameter.default is parameter.empty:
+            raise TypeError(
+                f"The authenticate handler takes {name!r}. "
+                f"It may take {', '.join(_AUTHENTICATE_MAY_TAKE)}."
+            )
+
+
+async def authenticate(auth: Auth | None, request: Request) -> Principal:
+    """Ask the app's handler who is behind a request."""
+    if auth is None or (handler := auth._authenticate_handler) is None:
+        return OPERATOR
+    wanted = inspect.signature(handler).parameters.keys() & _AUTHENTICATE_MAY_TAKE.keys()
+    try:
+        found = handler(**{name: _AUTHENTICATE_MAY_TAKE[name](request) for name in wanted})
+        user = await found if inspect.isawaitable(found) else found
+    except AssertionError as error:
+        raise HTTPException(401, str(error) or None) from None
+    if not user or not (known := User.of(user)).is_authenticated:
+        raise HTTPException(401)
+    return Principal(known, auth)
 
 
 def routable_path(scope: Scope) -> str:
@@ -125,21 +176,21 @@ def json_response(
     return Response(to_json(data), status, headers, "application/json")
 
 
-def error_response(error: Exception, scope: Scope) -> Response:
-    """What a client is told of an error. Of an unexpected one that is only its type."""
-    if isinstance(error, Refused):
-        status, detail = error.status, str(error)
-    elif isinstance(error, HTTPException):
-        status, detail = error.status_code, f"{scope['method']} {scope['path']} is not supported."
-    elif isinstance(error, ThreadConflictError | CorruptDataError | UnknownClassError):
-        status, detail = 409, str(error)
-    elif isinstance(error, ClientDisconnect):
-        status, detail = 400, "The client left."
-    elif isinstance(error, LostDatabaseError):
-        status, detail = 503, "The database cannot be reached. Try again."
-    else:
-        status, detail = 500, f"The server met a {type(error).__name__}. Its log has the details."
-    return json_response({"detail": detail}, status)
+def refusal_response(error: Exception, scope: Scope) -> Response | None:
+    """What a client is told of an error; `None` for one that nobody expected."""
+    if isinstance(error, HTTPException | Auth.exceptions.HTTPException):
+        status, detail = error.status_code, error.detail
+        if status in (404, 405) and detail == HTTPStatus(status).phrase:
+            detail = f"{scope['method']} {scope['path']} is not supported."
+        return json_response({"detail": detail}, status, error.headers)
+    if isinstance(error, ClientDisconnect):
+        return json_response({"detail": "The client left."}, 400)
+    if isinstance(error, LostDatabaseError):
+        return json_response({"detail": "The database cannot be reached. Try again."}, 503)
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return json_response({"detail": str(error)}, status)
+    return None
 
 
 async def unless_client_leaves(receive: Receive, work: Awaitable[T]) -> T:
@@ -159,33 +210,3 @@ async def unless_client_leaves(receive: Receive, work: Awaitable[T]) -> T:
     if working.cancelled():
         raise ClientDisconnect
     return working.result()
-
-
-def timestamp(seconds: float) -> str:
-    """A time as the clients expect it."""
-    return datetime.fromtimestamp(seconds, UTC).isoformat()
-
-
-def _valid(validate: Callable[[Any], T], given: Any) -> T:
-    try:
-        return validate(given)
-    except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, each['loc'])) or 'The request'}: "
-            + ("this option is not supported" if each["type"] == "extra_forbidden" else each["msg"])
-            + (f", not {each['input']!r:.60}" if each["type"] == "literal_error" else "")
-            for each in error.errors()[:5]
-        ]
-        raise Refused(422, "; ".join(faults)) from None
-
-
-def _is_deeper(value: Any, levels: int) -> bool:
-    level = [value]
-    for _ in range(levels):
-        level = [
-            item
-            for each in level
-            if isinstance(each, dict | list)
-            for item in (each.values() if isinstance(each, dict) else each)
-        ]
-    return any(isinstance(each, dict | list) for each in level)

@@ -9,6 +9,7 @@ class ServerLimits:
 
     Args:
         body_bytes: The size of a request's body.
+        body_values: How many values its JSON has, counting each list and object as one more.
         nesting: The depth of its JSON.
         queued_runs: Runs that are waiting or running, over all threads.
         concurrent_runs: Runs that this process executes at once; the others wait.
@@ -16,6 +17,7 @@ class ServerLimits:
     """
 
     body_bytes: int = 16 << 20
+    body_values: int = 1_000_000
     nesting: int = 64
     queued_runs: int = 10_000
     concurrent_runs: int = 256

@@ -52,16 +52,11 @@ class Attempts:
         finally:
             outcome.cancel()
 
-    async def stop_cancelled(self) -> None:
-        """Stop the attempts at runs that have been cancelled, with one query for them all."""
-        if self.executor.running:
-            self.executor.cancel(await self._hub.call(self._hub.records.cancelled_runs))
-
     async def _attempt_next(
         self, thread_id: str, refused_for: float, handle: AsyncActivityHandle
     ) -> Outcome:
         hub = self._hub
-        run = await hub.call(hub.records.next_run, thread_id)
+        run = await hub.call(hub.runs.next, thread_id)
         if run is None:
             return "idle"
         if self.executor.control.drain_requested:
@@ -76,4 +71,4 @@ class Attempts:
             # must not take the run from there. Its heartbeat raises.
             await handle.heartbeat()
         await self.executor.attempt(run)
-        return "more" if await hub.call(hub.records.next_run, thread_id) else "idle"
+        return "more" if await hub.call(hub.runs.next, thread_id) else "idle"

@@ -8,11 +8,13 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple
 
-from foldgraph._runs.execution import RESULT
+from foldgraph._runs.chores import following_others
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.records import Refused
+from foldgraph._runs.opening import open_for_runs
+from foldgraph._runs.refusals import Refused
 from foldgraph._runs.request import Body, Name, RunRequest
-from foldgraph._sql import open_database
+from foldgraph._service import OPERATOR, Rules, Service
+from foldgraph._service.runs import Cancelling
 from foldgraph.temporal._queue import require_postgres
 from foldgraph.temporal._runner import TemporalRunner
 
@@ -35,8 +37,8 @@ class _ThreadRef(Body):
 class RunClient:
     """Submits runs and waits for them. `connect` makes one."""
 
-    def __init__(self, hub: Hub, runner: TemporalRunner, queued_runs: int) -> None:
-        self._hub, self._runner, self._queued_runs = hub, runner, queued_runs
+    def __init__(self, service: Service) -> None:
+        self._hub, self._runs = service.hub, service.runs
 
     async def submit(
         self, graph: str, input: Any = None, *, thread_id: str | None = None, **options: Any
@@ -60,8 +62,10 @@ class RunClient:
                 'Command as command={"resume": ...}.'
             ) from None
         request = RunRequest.model_validate({"if_not_exists": "create", **as_sent})
+        if request.webhook is not None:
+            raise ValueError("webhook: only a server knows where they may go. Submit it there.")
         with _refusals():
-            run = await self._hub.accept(self._runner, graph, thread_id, request, self._queued_runs)
+            run = await self._runs.create(OPERATOR, thread_id, request, in_background=True)
         return Run(run.thread, run.id)
 
     async def result(self, run: Run) -> Any:
@@ -71,11 +75,11 @@ class RunClient:
         """
         hub = self._hub
         with _refusals():
-            record = await hub.call(hub.records.run, *run)
+            record = await self._runs.get(OPERATOR, *run)
             if not record.finished:
                 with contextlib.suppress(Refused):  # the record says more exactly what happened
-                    await hub.events.wait_for_end(run.run_id)
-                record = await hub.call(hub.records.run, *run)
+                    await hub.events.wait_for_end(*run)
+                record = await self._runs.get(OPERATOR, *run)
         if record.error:
             told = f"{record.error['error']}: {record.error['message']}"
             raise RunError(f"Run {run.run_id} failed with {told}")
@@ -83,15 +87,14 @@ class RunClient:
             raise RunError(f"The client was closed before run {run.run_id} ended. The run goes on.")
         if record.status != "success":
             raise RunError(f"Run {run.run_id} was cancelled.")
-        if (state := await hub.call(hub.events.last, run.run_id, RESULT)) is None:
+        if (state := await hub.call(hub.events.result, record)) is None:
             raise RunError(f"The result of run {run.run_id} has expired. Read its thread's state.")
         return json.loads(state)
 
     async def cancel(self, run: Run) -> None:
         """Stop a run. The steps that it has committed stay."""
         with _refusals():
-            await self._hub.call(self._hub.records.run, *run)
-        await self._hub.cancel(self._runner, *run)
+            await self._runs.cancel(OPERATOR, *run, Cancelling())
 
 
 @contextlib.asynccontextmanager
@@ -115,13 +118,13 @@ async def connect(
     require_postgres(db)
     runner = TemporalRunner(address, namespace=namespace, task_queue=task_queue)
     async with contextlib.AsyncExitStack() as stack:
-        database = await asyncio.to_thread(open_database, db)
+        database = await asyncio.to_thread(open_for_runs, db)
         stack.push_async_callback(asyncio.to_thread, database.close)
         hub = await asyncio.to_thread(Hub, {}, database)
         await runner.start(hub)
-        stack.push_async_callback(runner.stop)
+        await stack.enter_async_context(following_others(hub))
         try:
-            yield RunClient(hub, runner, queued_runs)
+            yield RunClient(Service(hub, runner, Rules(queued_runs=queued_runs)))
         finally:
             hub.events.close()
 

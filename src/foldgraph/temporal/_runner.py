@@ -8,10 +8,9 @@ import logging
 from temporalio.service import RPCError
 
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.records import RunRecord
+from foldgraph._runs.run_rows import RunRecord
 from foldgraph.temporal._queue import NEEDS_POSTGRES, Queue
 
-_SECONDS_BETWEEN_LOOKS_FOR_EVENTS = 0.05
 _SECONDS_FOR_A_SIGNAL = 2.0  # the SDK's own retries take 10 s, whatever its rpc_timeout
 _log = logging.getLogger("foldgraph.temporal")
 
@@ -39,12 +38,10 @@ class TemporalRunner:
         self._place = address, namespace, task_queue
 
     async def start(self, hub: Hub) -> None:
-        """Connect, and begin to follow the events that the workers write."""
+        """Connect to Temporal."""
         if hub.database.dialect != "postgres":
             raise ValueError(NEEDS_POSTGRES)
         self._queue = await Queue.connect(*self._place)
-        watch = hub.events.watch_other_processes(_SECONDS_BETWEEN_LOOKS_FOR_EVENTS)
-        self._watching = asyncio.create_task(watch)
 
     async def submit(self, run: RunRecord) -> None:
         """Tell Temporal of a stored run. If that fails, a worker finds the run in the database."""
@@ -59,6 +56,4 @@ class TemporalRunner:
         """Nothing need be sent: a run's worker watches for the mark in the database."""
 
     async def stop(self) -> None:
-        """Stop following events. The runs go on."""
-        self._watching.cancel()
-        await asyncio.wait([self._watching])
+        """Nothing need be stopped: the runs go on."""

@@ -10,14 +10,19 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Any
 
+from langgraph_sdk import Auth
 from temporalio.worker import Worker
 
-from foldgraph._runs.chores import expiring, repeating
+from foldgraph._runs import ownership, telemetry
+from foldgraph._runs.chores import following_others, repeating, upkeep
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.ownership import executing
+from foldgraph._runs.opening import open_for_runs
+from foldgraph._service import Rules, Service
 from foldgraph._sql import Database, postgres
+from foldgraph.server import ServerLimits, _loopback
 from foldgraph.temporal._attempts import SECONDS_BETWEEN_HEARTBEATS, Attempts
 from foldgraph.temporal._queue import Queue, require_postgres
+from foldgraph.temporal._runner import TemporalRunner
 from foldgraph.temporal._upkeep import Strays, free_locks
 from foldgraph.temporal._workflow import ThreadWorkflow
 
@@ -34,13 +39,15 @@ async def run_worker(
     concurrent_runs: int = 256,
     missing_graph_seconds: float = 30,
     event_seconds: float = 3600,
+    auth: Auth | None = None,
+    store: Mapping[str, Any] | None = None,
 ) -> None:
     """Execute runs on this event loop until cancelled.
 
     Cancelling it drains: each run finishes its step, and is left to the other workers.
 
     Args:
-        graphs: Builders or compiled graphs, by id, as for `Server`.
+        graphs: As for `Server`.
         db: The PostgreSQL URL that the servers have.
         address: As for `TemporalRunner`.
         namespace: As for `TemporalRunner`.
@@ -49,6 +56,8 @@ async def run_worker(
         missing_graph_seconds: How long a run whose graph this worker lacks is offered to the
             others, before it fails.
         event_seconds: How long after its end a run's stream and result are kept.
+        auth: The servers', by which to judge what a node asks of `get_client()`.
+        store: As for `Server`.
     """
     require_postgres(db)
     if concurrent_runs < 1 or event_seconds <= 0:
@@ -58,25 +67,35 @@ async def run_worker(
 
         async def opened(size: int) -> Database:
             named = {"application_name": f"foldgraph worker {queue.name}"}
-            database = await asyncio.to_thread(postgres.connect, db, max_size=size, kwargs=named)
+            database = await asyncio.to_thread(open_for_runs, db, max_size=size, kwargs=named)
             stack.push_async_callback(asyncio.to_thread, database.close)
             return database
 
-        await asyncio.to_thread(stack.enter_context, executing(db, alone=False))
-        hub = await asyncio.to_thread(Hub, graphs, await opened(postgres.POOL_SIZE))
+        right = await asyncio.to_thread(ownership.claim, db, alone=False)
+        stack.push_async_callback(asyncio.to_thread, right.close)
+        hub = await asyncio.to_thread(Hub, graphs, await opened(postgres.POOL_SIZE), store)
+        runner = TemporalRunner(address, namespace=namespace, task_queue=task_queue)
+        await runner.start(hub)
+        service = Service(hub, runner, Rules(auth=auth))
+        stack.enter_context(_loopback.offered(service, ServerLimits()))
         spare = await opened(1)  # all of the pool may be waiting for a frozen worker's locks
         attempts, strays = Attempts(hub, missing_graph_seconds), Strays(hub, queue)
 
         async def revive() -> None:
             await strays.revive({run.thread for run in attempts.executor.running.values()})
 
+        async def keep_servers_from_executing() -> None:
+            telemetry.EXECUTING.set(await asyncio.to_thread(right.hold))
+
         for seconds, what, chore in (
-            (0.2, "look for cancelled runs", attempts.stop_cancelled),
+            (0.2, "look for cancelled runs", attempts.executor.stop_cancelled),
+            (1, "renew the lock", keep_servers_from_executing),
             (1, "look for held locks", lambda: spare.offload(free_locks, spare)),
             (2, "look for runs without a workflow", revive),
         ):
             await stack.enter_async_context(repeating(seconds, what, chore))
-        await stack.enter_async_context(expiring(hub, event_seconds))
+        await stack.enter_async_context(upkeep(hub, runner, event_seconds))
+        await stack.enter_async_context(following_others(hub))
         _log.info("Working on %s from task queue %r", ", ".join(hub.graphs), queue.name)
         await _work(queue, attempts, concurrent_runs)
 

@@ -75,7 +75,7 @@ test("commands, errors and unsupported options", async () => {
   const answered = await runs.wait(thread, "asking", { input: {}, command: { resume: false } });
   assert.deepEqual(answered.log, ["first", false, "last"]);
   await assert.rejects(runs.wait(null, "failing", { input: {} }), /ValueError: no luck/);
-  await assert.rejects(runs.wait(null, "steps", { afterSeconds: 1 }), /after_seconds/);
+  await assert.rejects(runs.wait(null, "steps", { webhook: "/hook" }), /webhook/);
 });
 
 test("the store", async () => {

@@ -1,12 +1,14 @@
-"""The HTTP API, a module for each kind of resource."""
+"""The HTTP API, a module for each kind of resource. The logic is in `_service`."""
 
-from foldgraph.server._routes import assistants, inspector, runs, state, store, threads
+from foldgraph.server._routes import assistants, crons, inspector, operating, runs, store, threads
 
 ROUTES = [
-    route for each in (assistants, threads, state, runs, store, inspector) for route in each.routes
+    route
+    for each in (runs, threads, assistants, crons, store, inspector, operating)
+    for route in each.routes
 ]
 
 
 def needs_token(path: str) -> bool:
-    """The health check and the inspector's own files hold nothing of anyone's."""
-    return path not in ("", "/", "/ok") and not path.startswith("/static/")
+    """The health checks and the inspector's own files hold nothing of anyone's."""
+    return path not in ("", "/", "/ok", "/ready") and not path.startswith("/static/")

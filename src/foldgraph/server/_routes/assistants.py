@@ -1,31 +1,25 @@
-"""The server itself, and its graphs: each is one assistant."""
+"""Assistants, and the shapes and schemas of their graphs."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
-from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import Field, PydanticUserError
+from pydantic import Field
 
-from foldgraph._runs.hub import Graph, assistant_id
 from foldgraph._runs.request import Body
-from foldgraph.pregel._schemas import as_json_schema
-from foldgraph.server._http import Call, Routes, json_response, timestamp
-from foldgraph.server._routes.listing import Page, contains, selected
+from foldgraph._service.assistants import (
+    AssistantChange,
+    AssistantSearch,
+    NewAssistant,
+    VersionRef,
+    VersionSearch,
+)
+from foldgraph._service.threads import Pruning
+from foldgraph.server._http import Call, Routes, json_response
 
 routes = Routes()
 
-_LOADED = timestamp(time.time())
-
-
-class _Search(Page):
-    metadata: dict[str, Any] = {}
-    graph_id: str | None = None
-    name: str = ""
-    sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
-    sort_order: Literal["asc", "desc"] = "desc"
+_ONE = "/assistants/{assistant_id}"
 
 
 class _Xray(Body):
@@ -36,100 +30,72 @@ class _Subgraphs(Body):
     recurse: bool = False
 
 
-@routes.on("GET", "/ok")
-async def ok(call: Call) -> Any:
-    return {"ok": True}
+class _Delete(Body):
+    delete_threads: bool = False
 
 
-@routes.on("GET", "/info")
-async def info(call: Call) -> Any:
-    flags = {"assistants": False, "crons": False, "langsmith": False}
-    return {"version": version("foldgraph"), "server": "foldgraph", "flags": flags}
+@routes.on("POST", "/assistants")
+async def create(call: Call) -> Any:
+    return await call.service.assistants.create(call.principal, await call.body(NewAssistant))
 
 
 @routes.on("POST", "/assistants/search")
 async def search(call: Call) -> Any:
-    wanted = await call.body(_Search)
-    found = _matching(call, wanted)
-    found.sort(key=lambda each: each[wanted.sort_by], reverse=wanted.sort_order == "desc")
-    end = wanted.offset + wanted.limit
-    page = [selected(each, wanted.select) for each in found[wanted.offset : end]]
-    return json_response(page, headers={"x-pagination-next": str(end)} if found[end:] else None)
+    wanted = await call.body(AssistantSearch)
+    page, has_more = await call.service.assistants.search(call.principal, wanted)
+    following = {"x-pagination-next": str(wanted.offset + wanted.limit)}
+    return json_response(page, headers=following if has_more else None)
 
 
 @routes.on("POST", "/assistants/count")
 async def count(call: Call) -> Any:
-    return len(_matching(call, await call.body(_Search)))
+    return await call.service.assistants.count(call.principal, await call.body(AssistantSearch))
 
 
-@routes.on("GET", "/assistants/{assistant}")
+@routes.on("GET", _ONE)
 async def get(call: Call) -> Any:
-    return _described(call.hub.graph_id(call.path["assistant"]))
+    return await call.service.assistants.get(*call.about("assistant_id"))
 
 
-@routes.on("GET", "/assistants/{assistant}/graph")
+@routes.on("PATCH", _ONE)
+async def update(call: Call) -> Any:
+    wanted = await call.body(AssistantChange)
+    return await call.service.assistants.update(*call.about("assistant_id"), wanted)
+
+
+@routes.on("DELETE", _ONE)
+async def delete(call: Call) -> None:
+    wanted = call.query(_Delete)
+    await call.service.assistants.delete(*call.about("assistant_id"))
+    if wanted.delete_threads:
+        its_threads = Pruning(metadata={"assistant_id": call.path["assistant_id"]})
+        await call.service.threads.prune(call.principal, its_threads)
+
+
+@routes.on("POST", f"{_ONE}/versions")
+async def versions(call: Call) -> Any:
+    wanted = await call.body(VersionSearch)
+    return await call.service.assistants.versions(*call.about("assistant_id"), wanted)
+
+
+@routes.on("POST", f"{_ONE}/latest")
+async def set_latest(call: Call) -> Any:
+    wanted = await call.body(VersionRef)
+    return await call.service.assistants.set_latest(*call.about("assistant_id"), wanted.version)
+
+
+@routes.on("GET", f"{_ONE}/graph")
 async def shape(call: Call) -> Any:
-    return graph_in_path(call).get_graph(xray=call.query(_Xray).xray).to_json()
+    async with call.service.assistants.graph(*call.about("assistant_id")) as graph:
+        return graph.get_graph(xray=call.query(_Xray).xray).to_json()
 
 
-@routes.on("GET", "/assistants/{assistant}/schemas")
+@routes.on("GET", f"{_ONE}/schemas")
 async def schemas(call: Call) -> Any:
-    return _schemas(call.hub.graph_id(call.path["assistant"]), graph_in_path(call))
+    return await call.service.assistants.schemas(*call.about("assistant_id"))
 
 
-@routes.on("GET", "/assistants/{assistant}/subgraphs", "/assistants/{assistant}/subgraphs/{node}")
+@routes.on("GET", f"{_ONE}/subgraphs", _ONE + "/subgraphs/{namespace}")
 async def subgraphs(call: Call) -> Any:
-    found = graph_in_path(call).get_subgraphs(
-        namespace=call.path.get("node"), recurse=call.query(_Subgraphs).recurse
-    )
-    return {path: _schemas(graph.name, graph) for path, graph in found}
-
-
-def graph_in_path(call: Call) -> Graph:
-    """The graph of the URL's `{assistant}`."""
-    return call.hub.graphs[call.hub.graph_id(call.path["assistant"])]
-
-
-def _matching(call: Call, wanted: _Search) -> list[dict[str, Any]]:
-    return [
-        each
-        for each in map(_described, call.hub.graphs)
-        if wanted.graph_id in (None, each["graph_id"])
-        and wanted.name.lower() in each["name"].lower()
-        and contains(each["metadata"], wanted.metadata)
-    ]
-
-
-def _described(graph: str) -> dict[str, Any]:
-    return {
-        "assistant_id": assistant_id(graph),
-        "graph_id": graph,
-        "name": graph,
-        "description": None,
-        "config": {},
-        "context": {},
-        "metadata": {"created_by": "system"},
-        "version": 1,
-        "created_at": _LOADED,
-        "updated_at": _LOADED,
-    }
-
-
-def _schemas(graph_id: str, graph: Graph) -> dict[str, Any]:
-    context = _or_none(graph.get_context_jsonschema)
-    return {
-        "graph_id": graph_id,
-        "input_schema": _or_none(graph.get_input_jsonschema),
-        "output_schema": _or_none(graph.get_output_jsonschema),
-        "state_schema": _or_none(lambda: as_json_schema(graph._plan.state.schema)),
-        "config_schema": context,
-        "context_schema": context,
-    }
-
-
-def _or_none(make: Callable[[], Any]) -> Any:
-    """Not every Python type has a JSON schema; the protocol's word for that is null."""
-    try:
-        return make()
-    except PydanticUserError:
-        return None
+    namespace, recurse = call.path.get("namespace"), call.query(_Subgraphs).recurse
+    return await call.service.assistants.subgraphs(*call.about("assistant_id"), namespace, recurse)

@@ -1,0 +1,151 @@
+"""Keeping the secrets of a run, an assistant or a cron apart from what clients may read back."""
+
+from __future__ import annotations
+
+import copy
+import json
+import typing
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from foldgraph._codec.ciphers import cipher_from_environment, decrypt, encrypt
+from foldgraph._secrets import is_secret, is_secret_type
+
+Path: TypeAlias = list[str | int]
+Settings: TypeAlias = dict[str, Any]
+"""An object with a "config" and a "context", such as a run's request."""
+
+_SHORTEST_RECOGNISABLE = 4
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    """What is stored beside some settings, and never shown.
+
+    Attributes:
+        entries: The values that were taken out of the settings, each with its path.
+        user: The fields of the user who asked, which often include a token.
+    """
+
+    entries: list[tuple[Path, Any]] = field(default_factory=list)
+    user: dict[str, Any] | None = None
+
+    def restored(self, settings: Settings) -> Settings:
+        """`settings` with the entries back in their places."""
+        whole = dict(settings)
+        for path, value in self.entries:
+            holder: Any = whole
+            for step in path[:-1]:
+                inner = holder.get(step, {}) if isinstance(holder, dict) else holder[step]
+                holder[step] = copy.copy(inner)
+                holder = holder[step]
+            holder[path[-1]] = value
+        return whole
+
+    def scrub(self, text: str) -> str:
+        """`text` without the secrets that it quotes, as an error's message may."""
+        of_user = [value for name, value in (self.user or {}).items() if is_secret(name, value)]
+        quoted = _texts([value for _, value in self.entries] + of_user)
+        for secret in sorted(quoted, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_RECOGNISABLE:
+                text = text.replace(secret, "[secret]")
+        return text
+
+
+def split(
+    settings: Settings, fields: Container[str] = (), user: dict[str, Any] | None = None
+) -> tuple[Settings, Secrets]:
+    """Take the secrets out of the context and `configurable`, at any depth.
+
+    `fields` are names that count as secret besides the usual ones.
+    """
+    entries: list[tuple[Path, Any]] = []
+
+    def without_secrets(value: Any, path: Path) -> Any:
+        if isinstance(value, list):
+            return [without_secrets(item, [*path, at]) for at, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        kept = {}
+        for name, item in value.items():
+            if item is not None and (name in fields or is_secret(name, item)):
+                entries.append(([*path, name], item))
+            else:
+                kept[name] = without_secrets(item, [*path, name])
+        return kept
+
+    public = dict(settings)
+    if settings.get("context"):
+        public["context"] = without_secrets(settings["context"], ["context"])
+    if configurable := (settings.get("config") or {}).get("configurable"):
+        kept = without_secrets(configurable, ["config", "configurable"])
+        public["config"] = settings["config"] | {"configurable": kept}
+    return public, Secrets(entries, user)
+
+
+@lru_cache(maxsize=256)
+def secret_fields(schema: Any) -> frozenset[str]:
+    """The fields that a context schema, or a class inside it, declares with a secret type."""
+    names: set[str] = set()
+    seen, waiting = set(), [schema]
+    while waiting:
+        if (cls := waiting.pop()) not in seen:
+            seen.add(cls)
+            for name, hint in field_types(cls).items():
+                classes = list(_classes_in(hint))
+                waiting += classes
+                if any(map(is_secret_type, classes)):
+                    names.add(name)
+    return frozenset(names)
+
+
+def field_types(cls: Any) -> dict[str, Any]:
+    """The types of a model, dataclass or TypedDict, by the names that JSON gives its fields."""
+    if fields := getattr(cls, "__pydantic_fields__", None):
+        return {
+            spelling: info.annotation
+            for name, info in fields.items()
+            for spelling in (name, info.alias or name)
+        }
+    try:
+        return typing.get_type_hints(cls) if isinstance(cls, type) else {}
+    except NameError:  # a name that is imported only for type checkers
+        return dict(getattr(cls, "__annotations__", {}))
+
+
+def _classes_in(hint: Any) -> Iterator[type]:
+    if isinstance(cls := typing.get_origin(hint) or hint, type):
+        yield cls
+    for argument in typing.get_args(hint):
+        yield from _classes_in(argument)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
+
+
+class Vault:
+    """Turns secrets into the bytes of a column, and back.
+
+    It encrypts with the key that the checkpoints have, if the environment gives one.
+    """
+
+    def __init__(self) -> None:
+        self._cipher = cipher_from_environment()
+
+    def seal(self, secrets: Secrets) -> bytes | None:
+        """`None` if there is nothing to keep."""
+        if not (secrets.entries or secrets.user):
+            return None
+        return encrypt(self._cipher, json.dumps(vars(secrets)).encode())
+
+    def open(self, sealed: bytes | None) -> Secrets:
+        if not sealed:
+            return Secrets()
+        return Secrets(**json.loads(decrypt(self._cipher, sealed, "The stored secrets")))

@@ -1,0 +1,65 @@
+"""Reading a request's JSON, at a cost that the limits bound."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from foldgraph._runs.refusals import Invalid
+from foldgraph.server._limits import ServerLimits
+
+
+async def read_json(request: Request, limits: ServerLimits) -> Any:
+    """The request's body; an empty object if it has none."""
+    most = limits.body_bytes
+    too_large = HTTPException(413, f"The request's body is over the limit of {most:,} bytes.")
+    if int(request.headers.get("content-length") or 0) > most:
+        raise too_large
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > most:
+            raise too_large
+    if _has_more_values(data, limits.body_values):
+        told = f"The request's JSON has over {limits.body_values:,} values, the limit."
+        raise HTTPException(413, told)
+    too_deep = Invalid(f"The request's JSON nests over {limits.nesting} levels deep.")
+    try:
+        parsed = json.loads(data or b"{}")
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise HTTPException(400, f"The request's body is not JSON: {error}") from None
+    if _is_deeper(parsed, limits.nesting):
+        raise too_deep
+    return parsed
+
+
+def _has_more_values(data: bytearray, most: int) -> bool:
+    """Counted without parsing: as Python's objects, `[],` takes thirty times its three bytes."""
+    if _count_values(data) <= most:
+        return False
+    # Commas and brackets inside strings do not count. A member has two strings at most.
+    unescaped = bytes(data).replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * most:
+        return True
+    return _count_values(b"".join(unescaped.split(b'"')[::2])) > most
+
+
+def _count_values(text: bytes | bytearray) -> int:
+    return sum(map(text.count, (b",", b"[", b"{")))
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    containers = [value] if isinstance(value, dict | list) else []
+    for _ in range(levels):
+        containers = [
+            item
+            for each in containers
+            for item in (each.values() if type(each) is dict else each)
+            if type(item) is dict or type(item) is list
+        ]
+    return bool(containers)
