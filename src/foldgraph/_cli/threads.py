@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from foldgraph._cli import reports
+from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status, server_threads
 from foldgraph._cli.output import fail, fold, print_json, say
 from foldgraph._cli.values import Line, counted
 
@@ -57,12 +58,23 @@ def _print(found: Any, as_json: bool, report: Callable[[], Iterable[Line]]) -> N
 
 
 @commands.command()
-def threads(db: Db, limit: Limit = None, as_json: Json = False) -> None:
+def threads(
+    db: Db,
+    limit: Limit = None,
+    status: Status = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    metadata: Metadata = None,
+    as_json: Json = False,
+) -> None:
     """List the stored threads, the most recently changed first."""
     from foldgraph import analysis
 
+    choice = Choice.of(status, older_than, newer_than, metadata)
+    if choice and limit is not None and limit < 1:
+        fail(f"--limit must be 1 or more, not {limit}.")
     with _one_line_errors():
-        found = analysis.threads(db, limit=limit)
+        found = choice.threads(db)[:limit] if choice else analysis.threads(db, limit=limit)
     _print(found, as_json, lambda: reports.threads(found))
 
 
@@ -157,6 +169,9 @@ def prune(
     delete: Annotated[
         bool, typer.Option("--delete", help="Delete the threads, and not just their history.")
     ] = False,
+    status: Status = None,
+    older_than: OlderThan = None,
+    metadata: Metadata = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Json = False,
@@ -164,43 +179,52 @@ def prune(
     """Delete old checkpoints, keeping what each thread needs to continue. Asks first."""
     from foldgraph import analysis
 
-    if delete and not chosen:
-        fail("--delete needs the ids of the threads to delete.")
+    choice = Choice.of(status, older_than, None, metadata)
+    if chosen and choice:
+        fail("give either the ids of threads, or options that choose them.")
+    if delete and not (chosen or choice):
+        fail("--delete needs the ids of the threads to delete, or options that choose them.")
     strategy: Literal["keep_latest", "delete"] = "delete" if delete else "keep_latest"
     with _one_line_errors():
-        ids = chosen or [each.id for each in analysis.threads(db)]
+        ids = chosen or [each.id for each in choice.threads(db)]
+        empty = _without_checkpoints(db, choice, chosen) if delete else []
+        ids = [each for each in ids if not (chosen and each in empty)]
         plan = analysis.prune(db, ids, strategy=strategy, dry_run=True)
     plan = [each for each in plan if each.deleted]
-    for line in reports.prune(plan):
+    for line in reports.prune(plan) if plan or not empty else ():
         say(line.text, color=line.color, bold=line.bold, err=as_json)
-    if plan and not dry_run:
+    if empty:
+        say(f"{counted(len(empty), 'thread')} without checkpoints would go too.", err=as_json)
+    if (plan or empty) and not dry_run:
         if not (yes or _confirmed()):
             fail("nothing was deleted. Answer y, or pass --yes.", 1)
         with _one_line_errors():
             ids = [each.thread for each in plan]
-            with _also_from_a_server(db, ids) if delete else contextlib.nullcontext():
+            with _also_from_a_server(db, ids + empty) if delete else contextlib.nullcontext():
                 plan = analysis.prune(db, ids, strategy=strategy)
         say(f"Deleted {counted(sum(each.deleted for each in plan), 'checkpoint')}.", err=as_json)
     if as_json:
         print_json(plan)
 
 
+def _without_checkpoints(db: str, choice: Choice, named: list[str] | None) -> list[str]:
+    """Those of the chosen threads that only a server knows of."""
+    from foldgraph import analysis
+
+    analysis.threads(db, limit=1)  # says what is wrong with the database, and creates none
+    return [each for each in choice.without_checkpoints(db) if not named or each in named]
+
+
 @contextlib.contextmanager
 def _also_from_a_server(db: str, ids: list[str]) -> Iterator[None]:
     """Around deleting threads: a server keeps their runs, with each one's input."""
-    from foldgraph._runs.records import Records
-    from foldgraph._sql import open_database
-
-    with contextlib.closing(open_database(db)) as database:
-        if not database.has_table("foldgraph_runs"):
-            yield
-            return
-        records = Records(database)
-        for busy in set(ids).intersection(records.threads_with_work()):
+    with server_threads(db) as rows:
+        for busy in filter(rows.is_busy, ids) if rows else ():
             fail(f"thread {busy!r} has an unfinished run on a server. Cancel it first.", 1)
         yield
         for each in ids:
-            records.delete_thread(each)
+            if rows:
+                rows.delete(each)
 
 
 def _confirmed() -> bool:
