@@ -153,7 +153,7 @@ class _Attempt:
         if not is_over:
             config = _configured(config, place | {REVISION_KEY: self._revision})
             options = request.options() | {"control": self._control, "context": context}
-            options["subgraphs"] |= run.outlines_subgraphs
+            options["subgraphs"] = request.stream_subgraphs or run.outlines_subgraphs
             try:
                 await _stream(graph, given, config, options, list(run.recorded), recording.chunk)
             except GraphDrained:

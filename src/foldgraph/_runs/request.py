@@ -188,6 +188,6 @@ class RunRequest(Body):
         return self.model_dump(exclude_defaults=True)
 
     def options(self) -> dict[str, Any]:
-        """The run's keyword arguments, other than its context."""
+        """The run's keyword arguments, other than its context and what it streams."""
         names = ("interrupt_before", "interrupt_after", "durability", "checkpoint_during")
-        return {name: getattr(self, name) for name in names} | {"subgraphs": self.stream_subgraphs}
+        return {name: getattr(self, name) for name in names}

@@ -37,8 +37,8 @@ class _ThreadRef(Body):
 class RunClient:
     """Submits runs and waits for them. `connect` makes one."""
 
-    def __init__(self, service: Service) -> None:
-        self._hub, self._runs = service.hub, service.runs
+    def __init__(self, hub: Hub, runner: TemporalRunner, queued_runs: int) -> None:
+        self._hub, self._runs = hub, Service(hub, runner, Rules(queued_runs=queued_runs)).runs
 
     async def submit(
         self, graph: str, input: Any = None, *, thread_id: str | None = None, **options: Any
@@ -124,7 +124,7 @@ async def connect(
         await runner.start(hub)
         await stack.enter_async_context(following_others(hub))
         try:
-            yield RunClient(Service(hub, runner, Rules(queued_runs=queued_runs)))
+            yield RunClient(hub, runner, queued_runs)
         finally:
             hub.events.close()
 
