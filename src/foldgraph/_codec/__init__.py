@@ -5,7 +5,7 @@ from foldgraph._codec.decoding import decode
 from foldgraph._codec.encoding import encode, join_lists
 from foldgraph._codec.plain import decode_plain
 from foldgraph._codec.registry import register_type
-from foldgraph._codec.seals import seal, unseal
+from foldgraph._codec.wire import seal, unseal
 
 __all__ = [
     "declare",

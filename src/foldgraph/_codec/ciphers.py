@@ -14,7 +14,7 @@ from typing import Protocol, runtime_checkable
 
 import msgpack
 
-from foldgraph._codec.seals import seal, unseal
+from foldgraph._codec.wire import seal, unseal
 from foldgraph._extras import needs_extra
 from foldgraph.errors import EncryptionKeyError
 

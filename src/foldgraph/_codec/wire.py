@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any
+from zlib import crc32
 
 import ormsgpack
 from msgpack import StackError, Unpacker, unpackb
@@ -159,3 +160,27 @@ def damaged(subject: str, cause: Exception) -> CorruptDataError:
         f"{subject} is damaged, or was written by a newer foldgraph "
         f"({type(cause).__name__}: {str(cause)[:200]}). Restore it from a backup, or upgrade."
     )
+
+
+# The checksum around stored bytes
+
+
+# Not zero: with the usual start value, a record wiped to four zero bytes would pass.
+_START = 1
+_SIZE = 4
+
+
+def seal(data: bytes, context: bytes = b"") -> bytes:
+    """`data` followed by the CRC-32 of `context` and it."""
+    return data + crc32(data, crc32(context, _START)).to_bytes(_SIZE)
+
+
+def unseal(sealed: bytes, context: bytes = b"") -> bytes:
+    """The data that was sealed, if it is intact."""
+    data = sealed[:-_SIZE]
+    if crc32(data, crc32(context, _START)).to_bytes(_SIZE) != sealed[-_SIZE:]:
+        raise CorruptDataError(
+            f"A stored record of {len(sealed)} bytes is damaged: it does not match its checksum. "
+            "Restore it from a backup."
+        )
+    return data

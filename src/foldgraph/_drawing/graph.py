@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from foldgraph._drawing.describing import edge_json, node_json
-from foldgraph._drawing.parts import Edge, Node
+from foldgraph._drawing.parts import Edge, Node, edge_json, label_lines, node_json
 from foldgraph._drawing.picture import Look, render
 
 File = str | os.PathLike[str]
@@ -146,9 +145,17 @@ class Graph:
 
     def draw_ascii(self) -> str:
         """The graph in text characters, laid out by langchain-core and grandalf."""
-        from foldgraph._drawing.ascii import ascii_art
+        names = {id: " ".join(label_lines(node.name)) for id, node in self.nodes.items()}
+        edges: Any = [edge for edge in self.edges if edge.source != edge.target]
+        try:
+            from langchain_core.runnables.graph_ascii import draw_ascii
 
-        return ascii_art(self)
+            return draw_ascii(names, edges)
+        except ImportError:
+            raise ModuleNotFoundError(
+                "draw_ascii() needs two packages: run pip install langchain-core grandalf. "
+                "draw_mermaid() gives text without them."
+            ) from None
 
     def print_ascii(self) -> None:
         """Print `draw_ascii()`."""

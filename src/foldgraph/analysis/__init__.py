@@ -5,7 +5,6 @@ the graph's code or classes: values come back as JSON-able data, in which an obj
 a `__class__` entry. An unknown thread, checkpoint or key raises `LookupError`.
 """
 
-from foldgraph.analysis._pruning import prune
 from foldgraph.analysis._reading import diff, history, show, threads
 from foldgraph.analysis._results import (
     Change,
@@ -20,7 +19,7 @@ from foldgraph.analysis._results import (
     ThreadSize,
     Write,
 )
-from foldgraph.analysis._sizes import size
+from foldgraph.analysis._sizes import prune, size
 from foldgraph.analysis._why import why
 
 __all__ = [

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from foldgraph._codec import decode_plain
 from foldgraph._storage.checkpoint import RESERVED
-from foldgraph.analysis._blame import writes_of
 from foldgraph.analysis._edits import key_edits
 from foldgraph.analysis._results import Edit, Snapshot, Step, ThreadInfo
 from foldgraph.analysis._steps import Timeline, progress
 from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread
+from foldgraph.analysis._why import writes_of
 
 
 def threads(source: Source, *, limit: int | None = None) -> list[ThreadInfo]:

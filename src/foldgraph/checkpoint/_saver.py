@@ -13,10 +13,9 @@ from foldgraph._codec.ciphers import CipherProtocol, cipher_from_environment
 from foldgraph._storage import rewriting
 from foldgraph._storage.archive import Archive, Commit, Loaded
 from foldgraph._storage.encrypted_tables import EncryptedTables
-from foldgraph._storage.listing import newest_first
 from foldgraph._storage.memory_tables import MemoryTables
 from foldgraph._storage.outcome import EDIT, Outcome
-from foldgraph._storage.patch_archive import PatchArchive
+from foldgraph._storage.patch_archive import PatchArchive, newest_first
 from foldgraph._storage.rows import Tables, ThreadSummary
 from foldgraph._storage.scheduled import scheduled
 from foldgraph.checkpoint._contract import names

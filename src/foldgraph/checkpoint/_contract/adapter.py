@@ -14,7 +14,7 @@ from foldgraph._storage.archive import Archive, Commit, Entry, Loaded
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.checkpoint._contract.from_dict import version_order
 from foldgraph.checkpoint._contract.from_tuple import describe_strays, from_tuple
-from foldgraph.checkpoint._contract.objects import theirs
+from foldgraph.checkpoint._contract.names import theirs
 from foldgraph.checkpoint._contract.to_tuple import (
     Write,
     checkpoint_dict,

@@ -13,7 +13,7 @@ from foldgraph._storage.checkpoint import EPOCH, INPUT, SENDS, Checkpoint
 from foldgraph._storage.ids import task_id
 from foldgraph._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint._contract import names
-from foldgraph.checkpoint._contract.objects import ours
+from foldgraph.checkpoint._contract.names import ours
 
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 _NOT_NODES = ("__input__", "__interrupt__")

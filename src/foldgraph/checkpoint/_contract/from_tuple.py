@@ -13,7 +13,7 @@ from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint._contract import names
 from foldgraph.checkpoint._contract.from_dict import from_dict, is_langgraphs, keep_id
-from foldgraph.checkpoint._contract.objects import ours
+from foldgraph.checkpoint._contract.names import ours
 from foldgraph.checkpoint._contract.to_tuple import Write
 from foldgraph.checkpoint.base import ERROR, INTERRUPT, RESUME, SCHEDULED, WRITES_IDX_MAP
 from foldgraph.errors import FormatVersionError

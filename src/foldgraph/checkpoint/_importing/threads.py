@@ -14,7 +14,7 @@ from foldgraph._storage.sql_tables import SqlTables, write_in
 from foldgraph.channels.base import MISSING, BaseChannel
 from foldgraph.checkpoint._contract.from_dict import delta_keys, left_out
 from foldgraph.checkpoint._contract.from_tuple import Converted, describe_strays, from_tuple
-from foldgraph.checkpoint._contract.objects import ours
+from foldgraph.checkpoint._contract.names import ours
 from foldgraph.checkpoint._importing.source import Source
 
 ChannelFinder = Callable[[str, str], BaseChannel[Any, Any, Any]]

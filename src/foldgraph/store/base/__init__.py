@@ -16,9 +16,14 @@ from foldgraph.store.base._ops import (
     SearchOp,
     validate_op_namespace,
 )
-from foldgraph.store.base._paths import get_text_at_path, tokenize_path
 from foldgraph.store.base._store import NOT_PROVIDED, BaseStore, NotProvided
-from foldgraph.store.base.embed import AEmbeddingsFunc, EmbeddingsFunc, ensure_embeddings
+from foldgraph.store.base.embed import (
+    AEmbeddingsFunc,
+    EmbeddingsFunc,
+    ensure_embeddings,
+    get_text_at_path,
+    tokenize_path,
+)
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings as Embeddings
