@@ -81,3 +81,9 @@ class Report:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.findings)) or "No mistakes found."
+
+    def _repr_html_(self) -> str:
+        from foldgraph._reports.check import check
+        from foldgraph._text import as_html
+
+        return as_html(check(self, width=120))

@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
-import linecache
-import operator
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from foldgraph._cli.output import WIDTH, console, fail, fold, print_json, safe, say, shorten
+from foldgraph._cli.output import fail, print_json, say_lines
 from foldgraph._cli.target import Target, load_target
-
-if TYPE_CHECKING:
-    from foldgraph.check import Finding, KeyUse, Report
+from foldgraph._reports import check as reports
+from foldgraph._text import console
 
 commands = typer.Typer()
-
-_TITLES: tuple[str, ...] = ("KEY", "TYPE", "REDUCER", "READ BY", "WRITTEN BY")
-_MAY_BE_CUT = (False, True, True, False, False)
-_GAP = "  "
-_MOST_NAMES = 6
 
 
 @commands.command()
@@ -46,80 +35,5 @@ def check(
     if as_json:
         print_json({"ok": passed, **dataclasses.asdict(report)})
     else:
-        _show(report)
+        say_lines(reports.check(report, console().width))
     raise typer.Exit(0 if passed else 1)
-
-
-def _show(report: Report) -> None:
-    for subgraph, keys in itertools.groupby(report.keys, lambda key: key.subgraph):
-        if subgraph:
-            say(fold(f"Subgraph {subgraph}"), bold=True)
-        _show_keys(list(keys))
-        say()
-    for verb, nodes in (("read", report.unknown_readers), ("write", report.unknown_writers)):
-        if nodes:
-            say(fold(_names(nodes), f"May {verb} other keys too: ", "  "))
-    if report.unknown_readers or report.unknown_writers:
-        say()
-    for finding in report.findings:
-        _show_finding(finding)
-    errors, advice = len(report.errors), len(report.advice)
-    counts = [f"{errors} error{'s' * (errors > 1)}"] * bool(errors)
-    counts += [f"{advice} piece{'s' * (advice > 1)} of advice"] * bool(advice)
-    color = "red" if errors else "yellow" if advice else "green"
-    say(f"Found {' and '.join(counts)}." if counts else "No mistakes found.", color=color)
-
-
-def _show_keys(keys: list[KeyUse]) -> None:
-    from rich.cells import set_cell_size
-
-    rows = [_TITLES]
-    for key in keys:
-        cells = (key.key, key.type, key.reducer, _names(key.readers), _names(key.writers))
-        rows.append(tuple(safe(cell or "-") for cell in cells))
-    widths = _widths(list(zip(*rows, strict=True)))
-    for row in rows:
-        folded = map(_cell, row, widths, _MAY_BE_CUT)
-        for line in itertools.zip_longest(*folded, fillvalue=""):
-            say(_GAP.join(map(set_cell_size, line, widths)).rstrip(), bold=row is _TITLES)
-
-
-def _widths(columns: list[tuple[str, ...]]) -> list[int]:
-    """Fit the terminal by wrapping lists and cutting types. Breaking a name is the last resort."""
-    from rich.cells import cell_len
-
-    room = max(console().width, WIDTH) - len(_GAP) * (len(columns) - 1)
-    widths = [max(map(cell_len, column)) for column in columns]
-    key, _, reducer, *nodes = (max(map(cell_len, " ".join(each).split())) for each in columns)
-    stages = [[key, *cut, *nodes] for cut in ((20, reducer), (8, reducer), (8, 8))]
-    for least in (*stages, [8] * len(columns)):
-        while sum(widths) > room and max(spare := list(map(operator.sub, widths, least))) > 0:
-            widths[spare.index(max(spare))] -= 1
-    return widths
-
-
-def _cell(text: str, width: int, cut: bool) -> list[str]:
-    from rich.text import Text
-
-    if cut:
-        return [shorten(text, width)]
-    return [line.plain.rstrip() for line in Text(text).wrap(console(), width, overflow="fold")]
-
-
-def _names(names: Sequence[str]) -> str:
-    shown = ["START" if name == "__start__" else name for name in names]
-    if len(shown) > _MOST_NAMES:
-        shown[_MOST_NAMES - 1 :] = [f"{len(shown) - _MOST_NAMES + 1} more"]
-    return ", ".join(shown)
-
-
-def _show_finding(finding: Finding) -> None:
-    here = os.getcwd() + os.sep
-    where = f"{finding.file.removeprefix(here)}:{finding.line}"
-    within = f" in subgraph {finding.subgraph}" if finding.subgraph else ""
-    color = "red" if finding.severity == "error" else "yellow"
-    say(safe(f"{where}: {finding.severity} [{finding.name}]{within}"), color=color, bold=True)
-    if source := linecache.getline(finding.file, finding.line).strip():
-        say(f"  | {shorten(source, WIDTH - 4)}")
-    say(fold(finding.message, "  "))
-    say()

@@ -60,7 +60,7 @@ class Choice:
         """
         from foldgraph import analysis
         from foldgraph._runs.labels import Filter
-        from foldgraph.checkpoint._opening import open_saver
+        from foldgraph.analysis._stored import opened
 
         found = [
             each
@@ -71,7 +71,7 @@ class Choice:
         if not self.metadata:
             return found
         wanted, served = Filter.containing(self.metadata), self._served(db)
-        with open_saver(db, create=False) as saver:
+        with opened(db) as saver:
             return [
                 each
                 for each in found
@@ -107,7 +107,11 @@ def server_threads(db: str) -> Iterator[ThreadRows | None]:
     """The threads that a server keeps in a database, if one has used it."""
     from foldgraph._runs.thread_rows import ThreadRows
     from foldgraph._sql import open_database
+    from foldgraph._storage.thread_file import is_thread_file
 
+    if is_thread_file(db):
+        yield None
+        return
     with contextlib.closing(open_database(db)) as database:
         yield ThreadRows(database) if database.stored_format("server") else None
 

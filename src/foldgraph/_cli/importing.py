@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from collections import Counter
@@ -13,6 +14,7 @@ import typer
 
 from foldgraph._cli.output import console, fail, say
 from foldgraph._cli.target import load_target
+from foldgraph._cli.threads import one_line_errors
 from foldgraph.compat._finder import uninstall
 
 if TYPE_CHECKING:
@@ -25,11 +27,19 @@ commands = typer.Typer()
 def import_(
     source: Annotated[
         str,
-        typer.Argument(metavar="DATABASE", help="LangGraph's SQLite file or PostgreSQL URL."),
+        typer.Argument(
+            metavar="SOURCE",
+            help="LangGraph's SQLite file or PostgreSQL URL, or an exported thread.",
+        ),
     ],
     into: Annotated[
         str | None,
-        typer.Option(metavar="DATABASE", help="Where to put them, if not in the same database."),
+        typer.Option(
+            "--into",
+            "--db",
+            metavar="DATABASE",
+            help="Where to put them, if not in the same database.",
+        ),
     ] = None,
     graph: Annotated[
         str | None,
@@ -37,8 +47,18 @@ def import_(
             metavar="TARGET", help="Your graph, if the state has your classes or a DeltaChannel."
         ),
     ] = None,
+    as_id: Annotated[
+        str | None, typer.Option("--as", metavar="THREAD", help="A new id for an exported thread.")
+    ] = None,
 ) -> None:
-    """Copy LangGraph's threads and store. Its tables are only read, and a rerun is safe."""
+    """Copy LangGraph's threads and store, or an exported thread. The source is only read."""
+    from foldgraph._storage.thread_file import is_thread_file
+
+    if is_thread_file(source):
+        _import_exported(source, into or os.environ.get("FOLDGRAPH_DB"), as_id, graph)
+        return
+    if as_id is not None:
+        fail("--as is for a file that `foldgraph export` wrote, and SOURCE is not one.")
     loaded = set(sys.modules)
     find_channel = _channel_finder(load_target(graph)) if graph else None
     users_modules = [module for name, module in list(sys.modules.items()) if name not in loaded]
@@ -49,6 +69,17 @@ def import_(
         fail(error)
     if failed:
         raise typer.Exit(1)
+
+
+def _import_exported(file: str, into: str | None, as_id: str | None, graph: str | None) -> None:
+    from foldgraph import analysis
+
+    if into is None:
+        fail("say which database the thread goes into, with --into DATABASE.")
+    if graph is not None:
+        fail("--graph is for LangGraph's databases. An exported thread needs none.")
+    with one_line_errors():
+        say(f"Imported thread {analysis.import_thread(file, into, thread=as_id)!r}.")
 
 
 def _import(

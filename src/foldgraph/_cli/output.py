@@ -6,69 +6,19 @@ import json
 import os
 import sys
 import traceback
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
 import typer
 
 import foldgraph
 from foldgraph._jsonable import jsonable
+from foldgraph._text import UNSAFE, WIDTH, Line, console, fold, safe, shorten
 
-if TYPE_CHECKING:
-    from rich.console import Console
+__all__ = ["WIDTH", "console", "fold", "safe", "shorten"]  # beside its own names
 
-WIDTH = 80
-
-# Control characters, lone surrogates, line separators, and the marks that reorder a line.
-_UNSAFE = [
-    *range(0x20),
-    *range(0x7F, 0xA0),
-    *range(0x2028, 0x202F),
-    *range(0x2066, 0x206A),
-    *range(0xD800, 0xE000),
-]
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
-_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 0x20}
+_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in UNSAFE if code >= 0x20}
 _MACHINERY = (os.path.dirname(foldgraph.__file__) + os.sep, "<frozen ")
-
-
-def safe(text: object) -> str:
-    """`text` on one line, with each control character spelled as its escape."""
-    return str(text).translate(_ESCAPES)
-
-
-def shorten(text: str, columns: int) -> str:
-    """`safe(text)`, cut to `columns` with "..." if it is wider."""
-    from rich.cells import cell_len, set_cell_size
-
-    start = safe(text[: 4 * columns])
-    if len(text) <= 4 * columns and cell_len(start) <= columns:
-        return start
-    return set_cell_size(start, max(columns - 3, 0)).rstrip() + "..."
-
-
-def fold(text: str, first: str = "", rest: str | None = None, width: int = WIDTH) -> str:
-    """`text` made safe and wrapped at `width` columns. Its own line breaks are kept.
-
-    `first` leads the first line and `rest` the others, by default with as many spaces.
-    """
-    from rich.cells import cell_len
-    from rich.text import Text
-
-    first = safe(first)
-    rest = " " * cell_len(first) if rest is None else rest
-    room = max(width - max(cell_len(first), cell_len(rest)), 20)
-    plain = "\n".join(map(safe, text.replace("\r\n", "\n").expandtabs(4).split("\n")))
-    lines = Text(plain).wrap(console(), room, overflow="fold")
-    return "\n".join(
-        ((rest if number else first) + line.plain).rstrip() for number, line in enumerate(lines)
-    )
-
-
-def console(*, err: bool = False) -> Console:
-    """A rich console that reads no markup in strings. Pass users' text through `safe` first."""
-    from rich.console import Console
-
-    return Console(stderr=err, markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "", *, color: str | None = None, bold: bool = False, err: bool = False) -> None:
@@ -79,6 +29,12 @@ def say(text: str = "", *, color: str | None = None, bold: bool = False, err: bo
     if (color or bold) and not os.environ.get("NO_COLOR"):
         shown = typer.style(shown, fg=color, bold=bold)
     typer.echo(shown, err=err)
+
+
+def say_lines(lines: Iterable[Line], *, err: bool = False) -> None:
+    """Print a report."""
+    for line in lines:
+        say(line.text, color=line.color, bold=line.bold, err=err)
 
 
 def fail(message: object, code: int = 2) -> NoReturn:

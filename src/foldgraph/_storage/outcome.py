@@ -15,6 +15,9 @@ EDIT: Final = "00000000-0000-0000-0000-000000000000"
 Its `writes` are the keys' folded values, unless `by` is set: LangGraph stores them unfolded.
 """
 
+LOG: Final = "ffffffff-ffff-"
+"""How the ids begin of the rows that are no task's progress, but tell what attempts did."""
+
 
 @dataclass
 class Outcome:

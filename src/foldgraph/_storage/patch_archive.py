@@ -11,7 +11,7 @@ from foldgraph._storage.archive import Archive, Commit, Entry, Loaded
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.image import blobs_of
 from foldgraph._storage.record import from_rows, from_task_row, to_row, to_task_row
-from foldgraph._storage.rows import Reader, Row, Tables
+from foldgraph._storage.rows import Reader, Row, Tables, ThreadSummary
 
 T = TypeVar("T")
 
@@ -54,6 +54,11 @@ class PatchArchive(Archive):
         if rows and not commit.busy:
             self._heads.put(thread, rows[-1], commit.checkpoints[-1][0])
         return following
+
+    def threads(self) -> list[ThreadSummary]:
+        """Every thread, by id."""
+        with self.tables.reading() as reader:
+            return reader.threads()
 
     def forget(self, thread: str) -> None:
         """Let go of what is cached of a deleted thread."""

@@ -9,15 +9,16 @@ from foldgraph.analysis._results import Edit, Snapshot, Step, ThreadInfo
 from foldgraph.analysis._steps import Timeline, progress
 from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread
 from foldgraph.analysis._why import writes_of
+from foldgraph.checkpoint._saver import own_archive
 
 
 def threads(source: Source, *, limit: int | None = None) -> list[ThreadInfo]:
     """The threads, the most recently changed first; with `limit`, only that many."""
     found = []
     with opened(source) as saver:
-        summaries = sorted(saver._threads(), key=lambda each: each.newest_id or "")
+        summaries = sorted(own_archive(saver).threads(), key=lambda each: each.newest_id or "")
         for summary in reversed(summaries[_last(limit)]):
-            _, busy, _, entry = saver._archive.load(summary.id, "")
+            _, busy, _, entry = own_archive(saver).load(summary.id, "")
             if entry is not None:
                 head = entry.checkpoint
                 after = progress(head, entry.outcomes, busy)
@@ -52,12 +53,14 @@ def snapshot_at(stored: StoredThread, at: int | str | None) -> Snapshot:
     after = progress(checkpoint, stored.outcomes(checkpoint), stored.busy)
     is_head = checkpoint.id == stored.head.id
     # A subgraph is unfinished while the outermost graph has not moved past it.
-    is_open = checkpoint.id == stored.heads[checkpoint.ns].id and checkpoint.id >= stored.head.id
+    is_newest = checkpoint.id == stored.heads[checkpoint.ns].id
+    since = timeline.position(checkpoint)
+    is_open = is_newest and since >= timeline.position(stored.head)
     within = f"{checkpoint.ns}|" if checkpoint.ns else ""
     inside = [
         head
         for head in stored.heads.values()
-        if is_open and head.id > checkpoint.id and head.ns.startswith(within)
+        if is_open and timeline.position(head) > since and head.ns.startswith(within)
     ]
     return Snapshot(
         step=timeline.step(checkpoint),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["done", "running", "paused", "failed"]
 Kind = Literal["added", "removed", "replaced", "extended", "reordered"]
-Cause = Literal["node", "input", "edit", "caller", "default", "cleared", "in-place", "unknown"]
+Cause = Literal[
+    "node", "input", "edit", "migration", "caller", "default", "cleared", "in-place", "unknown"
+]
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,42 @@ class Write:
 
 
 @dataclass(frozen=True)
+class ModelUse:
+    """One attempt's calls of one model. The `cached_tokens` are among the `input_tokens`."""
+
+    model: str
+    calls: int
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one attempt at a task took, whether it finished, paused or failed.
+
+    Attributes:
+        task: The name of the `@task`, if it is one that `node` called.
+        send: Its position, if a `Send` started it.
+        seconds: Its whole duration, with its routers and all that it called.
+        models: The calls that it made itself. Its `@task`s and stored subgraphs have their own.
+    """
+
+    node: str
+    task: str | None
+    send: int | None
+    seconds: float
+    models: list[ModelUse]
+
+
+@dataclass(frozen=True)
 class Step:
     """A checkpoint and the step that led to it.
 
     Attributes:
         number: The step's number, which forks repeat and each subgraph counts for itself.
-        source: "input", "loop", "update" or "fork".
+        source: "input", "loop", "update", "fork" or "migration".
         namespace: The `checkpoint_ns` of its config.
         subgraph: The names of the nodes that it is inside of, outermost first.
         wrote: The keys that each node of the step wrote.
@@ -68,6 +100,9 @@ class Step:
         current: Whether the thread's newest state descends from it.
         questions: What the next step asked, answered since or not.
         failures: The errors of the next step, unless a later try succeeded.
+        version: That of the graph which stored it.
+        costs: In a served or recorded run, those of the attempts since its parent. A checkpoint
+            that nothing follows also has those of its unfinished step.
     """
 
     id: str
@@ -82,6 +117,8 @@ class Step:
     current: bool
     questions: list[Question]
     failures: list[Failure]
+    version: int = 1
+    costs: list[Cost] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -136,10 +173,10 @@ class Change:
     """How one step changed a key.
 
     Attributes:
-        cause: "node"; the run's "input"; an "edit" by `update_state` or `Command(update=)`; what
-            a subgraph's "caller" passed in; or, where nothing wrote the key, its "default", a
-            channel that "cleared" it, an "in-place" edit, or "unknown" where earlier checkpoints
-            or the writers were not kept.
+        cause: "node"; the run's "input"; an "edit" by `update_state` or `Command(update=)`; a
+            "migration"; what a subgraph's "caller" passed in; or, where nothing wrote the key, its
+            "default", a channel that "cleared" it, an "in-place" edit, or "unknown" where earlier
+            checkpoints or the writers were not kept.
         writers: The nodes that wrote the key.
         writes: What they wrote, if an edit is `by` several of them.
     """
@@ -188,3 +225,35 @@ class Pruned:
     deleted: int
     kept: int
     freed_bytes: int
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The costs of one thread, node or model.
+
+    Attributes:
+        tasks: The attempts at tasks; for a model, those that called it.
+        seconds: Their durations added up; for a model, those of its calls.
+        calls: The calls of models.
+    """
+
+    name: str
+    tasks: int = 0
+    seconds: float = 0
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Costs added up in three ways, each with the most tokens first.
+
+    A node inside a subgraph, or a `@task`, is named as in "team > search".
+    """
+
+    total: Sum
+    threads: list[Sum]
+    nodes: list[Sum]
+    models: list[Sum]

@@ -10,7 +10,7 @@ from foldgraph._storage.checkpoint import RESERVED
 from foldgraph.analysis._encoded import content
 from foldgraph.analysis._results import KeySize, Pruned, ThreadSize
 from foldgraph.analysis._steps import Timeline, subgraph_path
-from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread
+from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread, refuse_export
 
 
 @dataclass
@@ -80,6 +80,7 @@ def prune(
     """
     if isinstance(threads, str):
         raise TypeError(f"prune takes a list of thread ids: pass [{threads!r}]")
+    refuse_export(source)
     with opened(source) as saver:
         found = [
             _rehearsed(StoredThread(saver, thread), strategy)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from foldgraph._codec import decode_plain
 from foldgraph._storage.checkpoint import Checkpoint
-from foldgraph._storage.outcome import EDIT
+from foldgraph._storage.outcome import EDIT, LOG
 from foldgraph._storage.scheduled import scheduled
-from foldgraph.analysis._results import Failure, Question, Status, Step, Write
+from foldgraph.analysis._results import Cost, Failure, ModelUse, Question, Status, Step, Write
 from foldgraph.analysis._stored import Address, StoredThread
 
 COMMAND = "__input__"
@@ -75,7 +76,9 @@ class Timeline:
         self.thread = thread
         self._by_namespace: dict[str, list[Checkpoint]] = {}
         self._forks: set[Address] = set()
+        self._first_children: dict[Address, Checkpoint] = {}
         for each in thread.outlines.values():
+            self._first_children.setdefault((each.ns, each.parent_id or ""), each)
             earlier = self._by_namespace.setdefault(each.ns, [])
             if earlier and thread.parent(each) not in (None, earlier[-1]):
                 self._forks.add((each.ns, each.id))
@@ -97,9 +100,33 @@ class Timeline:
             ns = ns.rpartition("|")[0]
             if subgraph_path(ns) != subgraph_path(checkpoint.ns) and ns in self._by_namespace:
                 outer = self._by_namespace[ns]
-                at = bisect(outer, checkpoint.id, key=lambda each: each.id)
+                at = bisect(outer, self.position(checkpoint), key=lambda each: each.id)
                 return outer[max(at - 1, 0) : at + 1]
         return []
+
+    def position(self, checkpoint: Checkpoint) -> str:
+        """The id by which it is ordered among other graphs'. A migration moves no graph on."""
+        while checkpoint.source == "migration" and (parent := self.thread.parent(checkpoint)):
+            checkpoint = parent
+        return checkpoint.id
+
+    def costs(self, checkpoint: Checkpoint) -> list[Cost]:
+        """What the attempts took that ended since its parent; at a head, the later ones too."""
+        parent, stored = self.thread.parent(checkpoint), []
+        if parent and self._first_children[parent.ns, parent.id].id == checkpoint.id:
+            stored += self._costs_beside(parent)
+        stored += checkpoint.extra.get("costs", ())
+        if (checkpoint.ns, checkpoint.id) not in self._first_children:
+            stored += self._costs_beside(checkpoint)
+        return [
+            Cost(node, task, send, seconds, [ModelUse(*each) for each in models])
+            for _, node, task, send, seconds, models in sorted(stored, key=lambda each: each[0])
+        ]
+
+    def _costs_beside(self, checkpoint: Checkpoint) -> list[list[Any]]:
+        outcomes = self.thread.outcomes(checkpoint)
+        logs = (decode_plain(blob) for id, blob in outcomes.items() if id.startswith(LOG))
+        return [cost for log in logs for cost in log.get("costs", ())]
 
     def is_current(self, checkpoint: Checkpoint) -> bool:
         return (checkpoint.ns, checkpoint.id) in self._current
@@ -124,4 +151,6 @@ class Timeline:
             current=self.is_current(checkpoint),
             questions=after.asked,
             failures=after.failures,
+            version=checkpoint.extra.get("version", 1),
+            costs=self.costs(checkpoint),
         )

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.record import from_rows, from_task_row, outline
 from foldgraph._storage.rows import Row, TaskRow
+from foldgraph._storage.thread_file import ThreadFile, is_thread_file, read_thread_file
 from foldgraph._wording import listed, nearest
 from foldgraph.checkpoint._opening import open_saver
-from foldgraph.checkpoint._saver import Saver
+from foldgraph.checkpoint._saver import Saver, own_archive
 from foldgraph.checkpoint._sql_saver import SqlSaver
 from foldgraph.checkpoint.memory import InMemorySaver
 
@@ -28,7 +29,9 @@ _IMAGES_KEPT = 8
 @contextmanager
 def opened(source: Source) -> Iterator[Saver]:
     """The saver that `source` is or names. Nothing is created."""
-    if isinstance(source, str | os.PathLike):
+    if _is_export(source):
+        yield _holding(read_thread_file(source))
+    elif isinstance(source, str | os.PathLike):
         with open_saver(source, create=False) as saver:
             yield saver
     elif not isinstance(source, Saver):
@@ -40,6 +43,25 @@ def opened(source: Source) -> Iterator[Saver]:
         yield InMemorySaver()  # it has no threads yet, and reading it would create its tables
     else:
         yield source
+
+
+def _is_export(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and is_thread_file(source)
+
+
+def refuse_export(source: Source) -> None:
+    """Raise if what is about to be changed is an exported file: only a copy of it would be."""
+    if _is_export(source):
+        raise ValueError(
+            f"{os.fspath(source)!r} is an exported thread, which cannot be changed. "
+            "`foldgraph import` puts it into a database."
+        )
+
+
+def _holding(content: ThreadFile) -> Saver:
+    saver = InMemorySaver()
+    own_archive(saver).tables.write(content.thread, None, *content[1:])
+    return saver
 
 
 def hint(name: str, known: Sequence[str]) -> str:
@@ -56,6 +78,37 @@ def read_thread(source: Source, thread: object) -> StoredThread:
         return StoredThread(saver, str(thread))
 
 
+def read_export(file: str | os.PathLike[str]) -> StoredThread:
+    """The thread in an exported file."""
+    content = read_thread_file(file)
+    return StoredThread(_holding(content), content.thread)
+
+
+def thread_ids(saver: Saver, chosen: Iterable[str] | None) -> list[str]:
+    """The ids that were chosen, each once, or by default those of all threads."""
+    if isinstance(chosen, str):
+        raise TypeError(f"Expected a list of thread ids: pass [{chosen!r}]")
+    if chosen is None:
+        return [each.id for each in own_archive(saver).threads() if each.newest_id]
+    return list(dict.fromkeys(map(str, chosen)))
+
+
+def unknown_thread(saver: Saver, thread: str) -> LookupError:
+    """The error for an id that no thread has."""
+    return LookupError(f"There is no thread {thread!r}{hint(thread, thread_ids(saver, None))}")
+
+
+def each_thread(source: Source, chosen: Iterable[str] | None) -> Iterator[StoredThread]:
+    """The chosen threads, or all of them, read one at a time."""
+    with opened(source) as saver:
+        for thread in thread_ids(saver, chosen):
+            try:
+                yield StoredThread(saver, thread)
+            except LookupError:
+                if chosen is not None:  # otherwise it was deleted since the list was made
+                    raise
+
+
 class StoredThread:
     """The rows are as small as the changes they hold; a state is built only when asked for.
 
@@ -68,15 +121,14 @@ class StoredThread:
         self.id = thread
         rows: list[Row] = []
         self._tasks: dict[Address, list[TaskRow]] = {}
-        with saver._archive.tables.reading() as reader:
+        with own_archive(saver).tables.reading() as reader:
             _, self.busy = reader.status(thread)
             for ns in reader.namespaces(thread):
                 rows += (page := reader.before(thread, ns, None, _EVERY_ROW))
                 for task in reader.tasks(thread, ns, page[-1].id, page[0].id):
                     self._tasks.setdefault((ns, task.checkpoint_id), []).append(task)
         if not rows:
-            known = [each.id for each in saver._threads()]
-            raise LookupError(f"There is no thread {thread!r}{hint(thread, known)}")
+            raise unknown_thread(saver, thread)
         rows.sort(key=lambda row: row.id)
         self._rows = {(row.ns, row.id): row for row in rows}
         self.outlines = {address: outline(row) for address, row in self._rows.items()}
@@ -93,12 +145,14 @@ class StoredThread:
         tasks = (task.record or b"" for each in self._tasks.values() for task in each)
         return sum(len(row.record) for row in self._rows.values()) + sum(map(len, tasks))
 
+    def as_file(self) -> ThreadFile:
+        """Its rows."""
+        tasks = [task for each in self._tasks.values() for task in each]
+        return ThreadFile(self.id, self.busy, list(self._rows.values()), tasks)
+
     def copy(self) -> Saver:
         """A saver in memory that holds this thread alone."""
-        saver = InMemorySaver()
-        tasks = [task for each in self._tasks.values() for task in each]
-        saver._archive.tables.write(self.id, None, self.busy, list(self._rows.values()), tasks)
-        return saver
+        return _holding(self.as_file())
 
     def parent(self, checkpoint: Checkpoint) -> Checkpoint | None:
         """The outline of its parent, if that is stored."""

@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from foldgraph._codec import decode_plain
+from foldgraph._reports import threads as reports
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
+from foldgraph._text import as_html
 from foldgraph.analysis._edits import Path, id_of, key_edits
 from foldgraph.analysis._encoded import content, split
 from foldgraph.analysis._results import Cause, Change, Edit, Write
@@ -39,7 +41,14 @@ def why(source: Source, thread: str, key: str, *, item: str | int | None = None)
             changes.append(change)
     if key not in (known := known - RESERVED):
         raise LookupError(f"Thread {stored.id!r} has no key {key!r}{hint(key, sorted(known))}")
-    return changes if item is None else _about(changes, stored, key, item)
+    return _Changes(changes if item is None else _about(changes, stored, key, item))
+
+
+class _Changes(list[Change]):
+    """A list that a notebook shows as the command does."""
+
+    def _repr_html_(self) -> str:
+        return as_html(reports.why(self, full=False))
 
 
 def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | None:
@@ -51,7 +60,8 @@ def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | No
         return None
     writers = list(dict.fromkeys(node for _, node, keys in checkpoint.writers if key in keys))
     cause = _cause(checkpoint, parent, writers, old, new)
-    if checkpoint.ns and (parent is None or parent.parent_id is None) and cause != "unknown":
+    is_first = parent is None or parent.parent_id is None
+    if checkpoint.ns and is_first and cause not in ("unknown", "migration"):
         # A subgraph starts from what it is passed. Only what its caller lacks is news.
         caller = timeline.caller(checkpoint)
         passed = thread.full(caller).image.get(key) if caller else None
@@ -91,6 +101,8 @@ def _cause(
     old: bytes | None,
     new: bytes | None,
 ) -> Cause:
+    if checkpoint.source == "migration":
+        return "migration"
     ran = {node for _, node, _ in checkpoint.writers}
     whole_run = [None, START] in (
         list(each[:2]) for each in checkpoint.writers

@@ -207,9 +207,7 @@ class Saver(BaseCheckpointSaver[Any]):
         return int(str(current or 0).partition(".")[0]) + 1
 
     def _threads(self) -> builtins.list[ThreadSummary]:
-        """Every thread, by id."""
-        with self._archive.tables.reading() as reader:
-            return reader.threads()
+        return self._archive.threads()
 
     def _change(
         self,
@@ -277,6 +275,11 @@ def _until_it_wins(change: Callable[[], None]) -> None:
 _SYNC = ("get_tuple", "put", "put_writes")
 _ASYNC = ("aget_tuple", "aput", "aput_writes")
 _USED_BY_RUNS = {name: getattr(Saver, name) for name in (*_SYNC, *_ASYNC, "list", "alist")}
+
+
+def own_archive(saver: Saver) -> PatchArchive:
+    """What one of our savers has stored, past any method that a subclass overrides."""
+    return saver._archive
 
 
 def archive_of(saver: Any) -> Archive:

@@ -7,12 +7,12 @@ from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from foldgraph._cli.output import WIDTH, fold, safe, shorten
-from foldgraph._cli.values import Line, compact, counted, edits_lines, folded, value_lines
+from foldgraph._reports.values import compact, edits_lines, folded, value_lines
+from foldgraph._text import WIDTH, Line, counted, fold, safe, shorten
 from foldgraph.constants import START
 
 if TYPE_CHECKING:
-    from foldgraph import analysis as a
+    from foldgraph.analysis import _results as a
 
 _WRITERS = {START: "input", "__input__": "Command(update=)"}
 _STATUS_COLORS = {"paused": "yellow", "failed": "red", "running": "cyan"}
@@ -22,6 +22,7 @@ _UNWRITTEN = {
     "unknown": "no writer known: earlier steps were pruned or imported",
 }
 _WIDEST_NAME = 36
+_MOST_SUMS = 15
 
 
 def threads(found: Sequence[a.ThreadInfo]) -> Iterator[Line]:
@@ -55,6 +56,8 @@ def history(steps: Sequence[a.Step]) -> Iterator[Line]:
         for text in told:
             yield Line(_column(lead, text), None if step.current else "bright_black")
             lead = " " * len(lead)
+        for cost in step.costs:
+            yield Line(_column(lead, f"  {_cost(cost)}"), "bright_black")
         for question in step.questions:
             if innermost[question.id].namespace == step.namespace:
                 text = f"{_within(step)}{question.node} asked {compact(question.value)}"
@@ -69,6 +72,8 @@ def _happenings(step: a.Step, by_id: dict[str, a.Step]) -> list[str]:
     if step.forked or step.source == "fork":
         parent = by_id.get(step.parent_id or "")
         told.append(f"fork from step {parent.number}" if parent else "fork")
+    if step.source == "migration":
+        told.append(f"migration to version {step.version}")
     if step.source == "input":
         told.append("called" if step.subgraph else "new run")
     for node, keys in step.wrote.items():
@@ -77,6 +82,45 @@ def _happenings(step: a.Step, by_id: dict[str, a.Step]) -> list[str]:
     if step.source == "update" and not step.wrote:
         told.append("update_state")
     return told or ["writers not recorded"]
+
+
+def _cost(cost: a.Cost) -> str:
+    who = _author([cost.node], cost.send) + (f" > {cost.task}" if cost.task else "")
+    tokens = [
+        f"{use.model} {use.input_tokens:,} in, {use.output_tokens:,} out" for use in cost.models
+    ]
+    return "; ".join([f"{who} took {_duration(cost.seconds)}", *tokens])
+
+
+def usage(found: a.Usage, full: bool) -> Iterator[Line]:
+    """A table for each of the three ways to add up, and the total."""
+    if not found.threads:
+        yield Line("No costs are stored. Served runs keep them, and so does compile(record=True).")
+        return
+    tables = {"THREAD": found.threads, "NODE": found.nodes, "MODEL": found.models}
+    shown = {title: sums if full else sums[:_MOST_SUMS] for title, sums in tables.items() if sums}
+    names = [each.name for sums in shown.values() for each in sums]
+    width = _name_width("THREAD", names, widest=24)
+
+    def row(name: str, *cells: str) -> str:
+        sizes = (6, 8, 6, 11, 10, 9)
+        return _padded(name, width) + "".join(
+            f" {c:>{n}}" for c, n in zip(cells, sizes, strict=True)
+        )
+
+    def summed(each: a.Sum) -> str:
+        counts = (each.calls, each.input_tokens, each.cached_tokens, each.output_tokens)
+        return row(
+            each.name, f"{each.tasks:,}", _duration(each.seconds), *map("{:,}".format, counts)
+        )
+
+    for title, sums in shown.items():
+        yield Line(row(title, "TASKS", "TIME", "CALLS", "TOKENS IN", "CACHED", "OUT"), bold=True)
+        yield from (Line(summed(each)) for each in sums)
+        if hidden := len(tables[title]) - len(sums):
+            yield Line(f"... {hidden:,} more; --full shows all")
+        yield Line()
+    yield Line(summed(found.total), bold=True)
 
 
 def show(thread: str, snapshot: a.Snapshot, full: bool) -> Iterator[Line]:
@@ -139,6 +183,8 @@ def _culprit(change: a.Change, by: Sequence[str], send: int | None) -> str:
         return _UNWRITTEN[change.cause]
     if change.cause == "in-place":
         return f"no writer: edited in place while {_author(by)} ran"
+    if change.cause == "migration":
+        return f"migration to version {change.step.version}"
     if change.cause == "caller":
         return "passed in by its caller"
     if change.step.source == "update":
@@ -217,14 +263,21 @@ def _bytes(count: float) -> str:
     return f"{count} B"
 
 
+def _duration(seconds: float) -> str:
+    for unit, scale in (("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= scale:
+            return f"{seconds / scale:.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
 def _cells(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(safe(text))
 
 
-def _name_width(title: str, names: Sequence[str]) -> int:
-    return max(width for width in map(_cells, [title, *names]) if width <= _WIDEST_NAME)
+def _name_width(title: str, names: Sequence[str], widest: int = _WIDEST_NAME) -> int:
+    return max(width for width in map(_cells, [title, *names]) if width <= widest)
 
 
 def _padded(name: str, width: int) -> str:

@@ -4,30 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from foldgraph._cli.output import WIDTH, fold, safe, shorten
+from foldgraph._text import WIDTH, Line, counted, fold, safe, shorten
 
 if TYPE_CHECKING:
-    from foldgraph.analysis import Edit
+    from foldgraph.analysis._results import Edit
 
 _MOST_LINES = 3
 _MOST_ITEMS = 12
 _SIGNS = {"added": "+", "extended": "+", "removed": "-", "replaced": "~", "reordered": "~"}
 _COLORS = {"+": "green", "-": "red", "~": "yellow"}
-
-
-class Line(NamedTuple):
-    """One or more lines of a report, in one style."""
-
-    text: str = ""
-    color: str | None = None
-    bold: bool = False
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 item" and "2,000 items"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def folded(lead: str, text: str, full: bool = False) -> str:
