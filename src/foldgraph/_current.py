@@ -1,19 +1,19 @@
-"""The task that the calling code runs in."""
+"""The attempt at a task that the calling code runs in."""
 
 from contextvars import ContextVar
 from typing import Any
 
-# Holds the engine's Task. It lives down here so that `interrupt()` and `get_config()` can
+# Holds the engine's Attempt. It lives down here so that `interrupt()` and `get_config()` can
 # reach it without depending on the engine.
-CURRENT_TASK: ContextVar[Any] = ContextVar("foldgraph_task", default=None)
+CURRENT_ATTEMPT: ContextVar[Any] = ContextVar("foldgraph_attempt", default=None)
 
 
-def current_task(caller: str) -> Any:
-    """The running task, or an error that names the function that needed one."""
-    task = CURRENT_TASK.get()
-    if task is None:
+def current_attempt(caller: str) -> Any:
+    """The running attempt, or an error that names the function that needed one."""
+    attempt = CURRENT_ATTEMPT.get()
+    if attempt is None:
         raise RuntimeError(
             f"{caller}() was called outside a running graph. Call it from a node; in a thread "
             "that the node starts, run it under contextvars.copy_context()."
         )
-    return task
+    return attempt

@@ -2,20 +2,25 @@
 
 import linecache
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from foldgraph._wording import Place
 
 FINDINGS = frozenset(
     {
         "dropped-interrupt",
+        "dropped-nodes",
         "endless-cycle",
         "goto-beside-edge",
         "half-filled-join",
         "hidden-key",
         "in-place-edit",
+        "lost-removal",
         "mutating-reducer",
         "never-written",
         "overwritten-list",
+        "repeated-work",
         "shared-memory",
         "state-echo",
         "stored-key-unknown",
@@ -32,6 +37,24 @@ FINDINGS = frozenset(
         "wrong-type",
     }
 )
+
+
+class Mistake(NamedTuple):
+    """A mistake that a run has met.
+
+    Attributes:
+        name: One of `FINDINGS`.
+        text: What happened and the fix. If that is costly to say, a function that says it.
+        place: The line to change. By default it is the one that called the graph.
+        repeats: Whether to report it each time, and not just once for its place.
+    """
+
+    name: str
+    text: str | Callable[[], str]
+    place: Place | None = None
+    node: str | None = None
+    key: str | None = None
+    repeats: bool = False
 
 
 _IGNORE = re.compile(r"#\s*foldgraph:\s*ignore\[([^]]*)\]")

@@ -14,6 +14,11 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _MACHINERY = (_PACKAGE, os.path.join(os.path.dirname(os.__file__), "asyncio", ""))
+_OF_PYTHON = (
+    os.path.join(os.path.dirname(os.__file__), ""),
+    os.path.join(sys.prefix, "Scripts" if os.name == "nt" else "bin", ""),
+    "<frozen ",
+)
 
 
 class Place(NamedTuple):
@@ -34,8 +39,36 @@ def user_frame() -> FrameType:
     return frame
 
 
+def calling_frames(most: int = 3) -> list[FrameType]:
+    """The frames from `user_frame` outwards, as far as the node that the engine called."""
+    frames = [user_frame()]
+    while len(frames) < most and (outer := frames[-1].f_back):
+        if outer.f_code.co_filename.startswith(_MACHINERY):
+            break
+        frames.append(outer)
+    return frames
+
+
+def is_installed(file: str) -> bool:
+    """Whether `file` belongs to Python, to an installed package or to one's command."""
+    return file.startswith(_OF_PYTHON) or "site-packages" in file or "dist-packages" in file
+
+
+def users_place() -> Place | None:
+    """The nearest line on the stack that is the user's own, if there is one."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        file = frame.f_code.co_filename
+        if not (file.startswith(_PACKAGE) or is_installed(file)):
+            return Place(file, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
 def caller_place() -> Place:
-    """The line that called into foldgraph."""
+    """The user's line that led into foldgraph, or else the library's that did."""
+    if place := users_place():
+        return place
     frame = user_frame()
     return Place(frame.f_code.co_filename, frame.f_lineno)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from foldgraph._current import current_task
+from foldgraph._current import current_attempt
 from foldgraph._extras import ambient_langchain_config
 from foldgraph.types import StreamWriter
 
@@ -16,16 +16,16 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 def get_config() -> Any:
     """The config of the running node, or of the LangChain runnable that it called."""
-    return ambient_langchain_config() or current_task("get_config").config
+    return ambient_langchain_config() or current_attempt("get_config").config
 
 
 def get_stream_writer() -> StreamWriter:
     """A function that sends a value to the "custom" stream of the running graph."""
-    writer: StreamWriter = current_task("get_stream_writer").write_custom
+    writer: StreamWriter = current_attempt("get_stream_writer").write_custom
     return writer
 
 
 def get_store() -> BaseStore:
     """The long-term memory of the running graph."""
-    store: BaseStore = current_task("get_store").run.store
+    store: BaseStore = current_attempt("get_store").store
     return store

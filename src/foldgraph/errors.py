@@ -30,7 +30,20 @@ __all__ = [
     "ThreadConflictError",
     "UnknownClassError",
     "UnstorableValueError",
+    "is_invalid_resume",
 ]
+
+_REFUSED_INTERRUPT = "_foldgraph_refused"
+"""The attribute that has the interrupt, on the error with which its schema refused an answer."""
+
+
+def is_invalid_resume(error: BaseException) -> bool:
+    """Whether `error` is that of an interrupt's `response_schema`, which refused an answer.
+
+    Code that catches errors around `interrupt()` should let such a one through: then the answer is
+    not kept, and the interrupt stays pending.
+    """
+    return hasattr(error, _REFUSED_INTERRUPT)
 
 
 class StateWarning(UserWarning):

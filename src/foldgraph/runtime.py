@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
-from foldgraph._current import current_task
+from foldgraph._current import current_attempt
 from foldgraph.types import StreamWriter
 from foldgraph.typing import ContextT
 
@@ -44,7 +44,11 @@ class RunControl:
 
 @dataclass(frozen=True, slots=True)
 class ExecutionInfo:
-    """Identifies one attempt of one task."""
+    """Identifies one attempt of one task.
+
+    `may_have_run` says that an earlier attempt at the task may have been cut off by a crash, so
+    that some of its effects may have happened already.
+    """
 
     checkpoint_id: str
     checkpoint_ns: str
@@ -53,6 +57,7 @@ class ExecutionInfo:
     run_id: str | None = None
     node_attempt: int = 1
     node_first_attempt_time: float | None = None
+    may_have_run: bool = False
 
     def patch(self, **overrides: Any) -> ExecutionInfo:
         """A copy with some fields replaced."""
@@ -115,5 +120,5 @@ class Runtime(Generic[ContextT]):
 
 def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
     """The `Runtime` of the running node. `context_schema` only informs type checkers."""
-    runtime: Runtime[ContextT] = current_task("get_runtime").runtime
+    runtime: Runtime[ContextT] = current_attempt("get_runtime").runtime
     return runtime

@@ -880,19 +880,6 @@ def a_subgraph_fails_while_its_siblings_run(turn, found):
     return _in_progress_of_last_step(turn, found)
 
 
-# Known faults of foldgraph. Each goes when its fault is mended.
-
-
-@allowance(parts=True, is_race=True)
-def known_fault_a_pydantic_input_schema_refuses_one_item_for_a_topic(turn, found):
-    """The twin has the fault too, but races it like any failure that nothing waits for."""
-    models = [each for each in all_graphs(turn.case["graph"]) if each.get("schema") == "pydantic"]
-    kinds = {kind_of(key) for graph in models for key in graph.get("input", ())}
-    if not (kinds & {"topic", "archive"} and turn.ours["error"] == "ValidationError"):
-        return False
-    return "saver" not in turn.case or _follows_from_start(turn, found)
-
-
 # Which warnings a case can deserve. Any other is a false alarm.
 
 
@@ -912,7 +899,15 @@ def _is_deserved(turn, warning):
             # A subgraph that remembers may hold a question that its caller no longer shows.
             inner = warning.node not in turn.case["graph"]["nodes"]
             return inner or (turn.does("input", "edit") and warning.node in asking)
+        case "dropped-nodes":
+            return turn.does("input") and warning.node in _head_names(turn)
+        case "repeated-work":
+            return turn.does("edit") and warning.node in _head_names(turn)
     return False
+
+
+def _head_names(turn):
+    return [task["name"] for task in head_tasks(turn.before)]
 
 
 def _joins(turn, node):

@@ -238,7 +238,7 @@ def test_a_remote_breakpoint_pauses_the_parent(remote, talk):
 def test_new_input_leaves_an_unanswered_question_behind(remote, talk):
     thread = talk(parent(far=remote("asking")))
     thread.invoke(EMPTY)
-    with pytest.warns(StateWarning, match="dropped the question"):
+    with pytest.warns(StateWarning, match="dropped the interrupt"):
         thread.invoke({"log": ["new"]})
     assert thread.answer("yes") == {"log": ["a", "new", "a", "yes", "b"]}
 

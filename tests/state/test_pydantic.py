@@ -416,3 +416,16 @@ def test_a_validator_that_converts_by_another_field_is_not_asked_again():
 
     graph = chain(Price, a=write(unit="usd"), b=write()).compile()
     assert graph.invoke({"unit": "usd", "cents": 50}) == {"unit": "usd", "cents": 5000}
+
+
+def test_an_input_model_lets_one_item_into_a_topic():
+    from foldgraph.channels import Topic
+
+    class Given(BaseModel):
+        topics: Annotated[list, Topic(str)] = []
+
+    class State(Given):
+        seen: list = []
+
+    graph = StateGraph(State, input_schema=Given).add_node("a", lambda s: {"seen": s.topics})
+    assert graph.add_edge(START, "a").compile().invoke({"topics": "one"})["seen"] == ["one"]

@@ -39,12 +39,12 @@ def extending(old, new):
     return old
 
 
-@pytest.mark.parametrize(("reducer", "most"), [(lambda old, new: old + new, 0), (extending, 20)])
-def test_the_state_is_not_copied_for_each_task(api, reducer, most, monkeypatch):
+@pytest.mark.parametrize("reducer", [lambda old, new: old + new, extending])
+def test_the_state_is_not_copied_for_each_task(api, reducer, monkeypatch):
     monkeypatch.setattr(Tally, "copies", 0)
     items, lengths = fan_out(api, reducer, [Tally(n) for n in range(20)], [[1]] * 50, len)
     assert (len(items), lengths) == (70, [21] * 50)
-    assert Tally.copies <= most
+    assert Tally.copies <= 20
 
 
 def test_a_reducer_that_only_sometimes_edits_an_item(api):

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator
 from foldgraph._check import read_rules, route_rules, step_rules, write_rules
 from foldgraph._check.reading.source import Sources
 from foldgraph._check.survey import Survey
+from foldgraph._engine.plan import Compiled
 from foldgraph._findings import FINDINGS, is_commented_out
 from foldgraph._state.schema import ROOT, Field
 from foldgraph._wording import Place, did_you_mean, type_name
 from foldgraph.channels import LastValue
 from foldgraph.check import Finding, KeyUse, Report
-from foldgraph.pregel._core import Core
 
 _RULES = (
     write_rules.unknown_keys,
@@ -32,7 +32,7 @@ _RULES = (
 )
 
 
-def check(graph: Core, ignore: Collection[str]) -> Report:
+def check(graph: Compiled, ignore: Collection[str]) -> Report:
     """Check `graph` and its subgraphs."""
     ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
     for name in sorted(ignored - FINDINGS):

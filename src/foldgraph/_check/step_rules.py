@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any
 
 from foldgraph._check.actors import Actor, sure_names
 from foldgraph._check.findings import finding
@@ -14,6 +12,8 @@ from foldgraph._check.route_rules import reachable
 from foldgraph._check.survey import Survey
 from foldgraph._check.write_rules import add_reducer
 from foldgraph._engine.schedule import Frontier, advance
+from foldgraph._engine.task import Finished, Task
+from foldgraph._state.fold import Update
 from foldgraph._wording import listed
 from foldgraph.channels import LastValue
 from foldgraph.check import Finding
@@ -90,14 +90,14 @@ def _forks(survey: Survey) -> Iterator[tuple[Actor, list[str]]]:
 
 def _steps(survey: Survey, fork: Actor, branches: list[str]) -> Iterator[dict[Actor, list[str]]]:
     """The nodes that are sure to run in each step after `fork`, each with those that lead to it."""
-    frontier, picks, ran = Frontier(), {fork: branches}, set[Actor]()
+    frontier, picks, ran = Frontier(survey.plan), {fork: branches}, set[Actor]()
     for _ in survey.nodes:
         # The engine's own scheduler knows about joins and deferred nodes.
-        tasks: list[Any] = [
-            SimpleNamespace(acting=actor.node, commanded=names, routed=())
+        finished = [
+            Finished(Task(actor.node), actor.node, Update(actor.name, ()), names)
             for actor, names in picks.items()
         ]
-        frontier = advance(survey.plan, frontier, tasks)
+        frontier = advance(frontier, finished)
         sources = defaultdict(list)
         for actor, names in picks.items():
             for name in names:

@@ -15,11 +15,10 @@ from foldgraph._check.reading.source import Sources
 from foldgraph._check.reading.trace import Read, Trace
 from foldgraph._check.reading.values import NONE, UNKNOWN, Entry, Known, Record, Value, plain
 from foldgraph._engine.callee import Callee, Function
-from foldgraph._engine.plan import Node, Plan, Router
+from foldgraph._engine.plan import Compiled, Node, Plan, Router
 from foldgraph._state.view import View
 from foldgraph._wording import Place
 from foldgraph.constants import END, START
-from foldgraph.pregel._core import Core
 
 
 class Survey:
@@ -30,7 +29,9 @@ class Survey:
         children: Each subgraph, with the node that is it or calls it.
     """
 
-    def __init__(self, graph: Core, sources: Sources, surveyed: dict[Plan, Survey | None]) -> None:
+    def __init__(
+        self, graph: Compiled, sources: Sources, surveyed: dict[Plan, Survey | None]
+    ) -> None:
         self.plan = plan = graph._plan
         self.sources = sources
         self.has_breakpoints = bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes)
@@ -63,7 +64,7 @@ class Survey:
         plan = self.plan
         if node.callee is None:
             trace, outcomes = Trace(NONE), [Outcome()]
-        elif isinstance(node.callee.target, Core):
+        elif isinstance(node.callee.target, Compiled):
             trace, outcomes = self._subgraph(node, node.callee.target)
         else:
             trace = self._trace(node.callee, node.view, node.place)
@@ -117,12 +118,12 @@ class Survey:
             ]
         return route
 
-    def _child(self, graph: Core) -> Survey | None:
+    def _child(self, graph: Compiled) -> Survey | None:
         if graph._plan not in self._surveyed:
             Survey(graph, self.sources, self._surveyed)
         return self._surveyed[graph._plan]
 
-    def _subgraph(self, node: Node, graph: Core) -> tuple[Trace, list[Outcome]]:
+    def _subgraph(self, node: Node, graph: Compiled) -> tuple[Trace, list[Outcome]]:
         """A graph as a node reads and writes the keys that the two graphs share."""
         child, trace = self._child(graph), Trace(graphs=[graph])
         if child is None or child.plan.layout.is_root:
@@ -142,7 +143,7 @@ class Survey:
                 outcome.writes[key] = Entry(UNKNOWN, node.place, key in always, key not in always)
         return trace, [outcome]
 
-    def _passed_up(self, node: Node, graph: Core, trace: Trace) -> Iterator[Outcome]:
+    def _passed_up(self, node: Node, graph: Compiled, trace: Trace) -> Iterator[Outcome]:
         """What the nodes of a graph that runs within `node` send to `Command.PARENT`."""
         child = self._child(graph)
         if child is None:

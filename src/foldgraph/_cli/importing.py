@@ -146,7 +146,10 @@ def _channel_finder(graph: Any) -> ChannelFinder:
     from foldgraph.channels import DeltaChannel
 
     def find(ns: str, key: str) -> Any:
-        field = graph._graph_at(ns)._plan.layout.fields.get(key)
+        from foldgraph._storage.ids import Namespace
+        from foldgraph.pregel._threads import graph_at
+
+        field = graph_at(graph, Namespace(ns))._plan.layout.fields.get(key)
         if field is None or not isinstance(field.channel, DeltaChannel):
             raise ValueError(
                 f"its key {key!r} was stored as a DeltaChannel, and is not one in --graph. "

@@ -16,14 +16,16 @@ from foldgraph._cli.output import fail, fold, print_json, safe, say
 from foldgraph._cli.showing import Steps, in_full, readable_warnings, show_error
 from foldgraph._cli.target import load_target
 from foldgraph._engine.drivers import finish
-from foldgraph._engine.run import Run
-from foldgraph._engine.stream import INTERRUPT, run_output
+from foldgraph._engine.loop import run_to_rest
+from foldgraph._engine.output import INTERRUPT, output_of
+from foldgraph._engine.position import Ending
 from foldgraph._state.schema import ROOT
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.checkpoint._saver import Saver
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.errors import UnstorableValueError
 from foldgraph.pregel import Pregel
+from foldgraph.pregel._launch import new_run
 from foldgraph.types import Command, Interrupt
 
 DONE, FAILED, PAUSED, STOPPED = 0, 1, 3, 130
@@ -129,24 +131,24 @@ class Session:
 
     def _until_done(self, given: Any) -> int:
         while True:
-            run = self._run_until_answer_fits(given)
-            if not (run.interrupts or self._stopped_early(run)):
-                self._show_result(run_output(run, False))
+            ending = self._run_until_answer_fits(given)
+            output = output_of(self.graph._plan, ending, self.graph._output_keys)
+            if not ending.position.frontier.tasks:
+                self._show_result(output)
                 return DONE
             if not self.may_ask:
                 break
             try:
-                given = ask(run.interrupts)
+                given = ask(ending.interrupts)
             except EOFError:
                 say(err=True)
                 break
         if self.as_json:
-            output = run_output(run, False)
             print_json({INTERRUPT: []} | (output if isinstance(output, dict) else {}))
-        self._show_pause(run.interrupts)
+        self._show_pause(ending.interrupts)
         return PAUSED
 
-    def _run_until_answer_fits(self, given: Any) -> Run:
+    def _run_until_answer_fits(self, given: Any) -> Ending:
         while True:
             try:
                 return self._run(given)
@@ -165,15 +167,16 @@ class Session:
             return ()
         return self.graph.get_state(self.config).interrupts
 
-    def _run(self, given: Any) -> Run:
+    def _run(self, given: Any) -> Ending:
         on_loop = _needs_loop(self.graph, set())
 
-        async def to_its_end() -> Run:
-            run = self.graph._new_run(self.config, {"context": self.context}, on_loop)
-            if not self.as_json:
-                run.add_stream(Steps(full=self.full))
-            await self.graph._complete(run, given)
-            return run
+        async def to_its_end() -> Ending:
+            asked, shown = (
+                {"context": self.context},
+                [] if self.as_json else [Steps(full=self.full)],
+            )
+            run = new_run(self.graph, given, self.config, asked, on_loop, listeners=shown)
+            return await run_to_rest(run)
 
         # Under --json, whatever nodes print must not get into the result.
         with contextlib.redirect_stdout(sys.stderr if self.as_json else sys.stdout):
@@ -181,13 +184,8 @@ class Session:
                 import asyncio
 
                 return asyncio.run(to_its_end())
-            ended: Run = finish(to_its_end())
+            ended: Ending = finish(to_its_end())
             return ended
-
-    @staticmethod
-    def _stopped_early(run: Run) -> bool:
-        """Whether the run is at a breakpoint."""
-        return bool(run.make_tasks())
 
     def _show_result(self, output: Any) -> None:
         if self.as_json:

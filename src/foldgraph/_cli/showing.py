@@ -8,56 +8,60 @@ import re
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-import typer
 from rich.cells import cell_len
 
 from foldgraph._cli.output import WIDTH, fold, safe, say, shorten, to_json, user_frames
-from foldgraph._engine.stream import Stream
+from foldgraph._engine.events import Chunk, TaskEnded, TasksStarting
+from foldgraph._engine.run import PREVIOUS, Listener, Run
+from foldgraph._engine.task import Finished, Result
 from foldgraph._state.schema import ROOT
-from foldgraph._wording import Place
 from foldgraph.channels import BinaryOperatorAggregate, Topic
 from foldgraph.errors import StateWarning
-from foldgraph.types import Interrupt, Overwrite
-
-if TYPE_CHECKING:
-    from foldgraph._engine.run import Run
-    from foldgraph._engine.task import Task
+from foldgraph.types import Overwrite
 
 _LINES_PER_WRITE = 2
 _MOST_FRAMES = 8
-_OUR_CALLERS = (
-    os.path.join(os.path.dirname(os.__file__), "asyncio", ""),
-    os.path.join(os.path.dirname(typer.__file__), ""),
-)
 _TASK_NOTE = re.compile(r"During task with name '(.*)' and id ")
 
 
-class Steps(Stream):
+class Steps(Listener):
     """Prints each task when it ends, subgraphs' too, and what nodes give to their `writer`."""
 
+    follows_subgraphs = True
+
     def __init__(self, *, full: bool) -> None:
-        super().__init__(["updates", "custom"], subgraphs=True)
         self.full = full
         self._printing = threading.Lock()
+        self.handlers = {
+            Chunk: self._on_chunk,
+            TasksStarting: self._on_starting,
+            TaskEnded: lambda run, event: self._show(run, event.result),
+        }
 
-    def put(self, run: Run, mode: str, data: Any, interrupts: Sequence[Interrupt] = ()) -> None:
-        """Print a custom chunk. Questions are shown once the run has paused."""
-        if mode == "custom":
+    def _on_chunk(self, run: Run, event: Chunk) -> None:
+        if event.mode == "custom":
+            text = event.data if isinstance(event.data, str) else compact(event.data)
             with self._printing:
-                say(self._folded("     | ", data if isinstance(data, str) else compact(data)))
+                say(self._folded("     | ", text))
 
-    def put_update(self, task: Task) -> None:
-        """Print a task's name and writes."""
-        run = task.run
-        path = [part.partition(":")[0] for part in run.path if not part.isdecimal()]
-        step = f"{run.root.step:>3}  "
-        title = " > ".join([*path, task.name]) + (" (stored result)" if task.replayed else "")
+    def _on_starting(self, run: Run, event: TasksStarting) -> None:
+        for result in event.finished:
+            self._show(run, result)
+
+    def _show(self, run: Run, result: Result) -> None:
+        """Print a task's name and writes. Interrupts are shown once the run has paused."""
+        if not (isinstance(result, Finished) and result.task.node.callee):
+            return
+        path = [node for node, _ in run.ns.calls()]
+        step = f"{run.root.position.step:>3}  "
+        title = " > ".join([*path, result.by.name])
+        title += " (stored result)" if result.is_replayed else ""
         lines = []
-        for key, value in task.writes:
-            if key == "__previous__":  # an entrypoint's copy of its result
+        for key, value in result.update.writes:
+            if key == PREVIOUS:  # an entrypoint's copy of its result
                 continue
             field = run.plan.layout.fields.get(key)
             merges = field and isinstance(field.channel, BinaryOperatorAggregate | Topic)
@@ -135,10 +139,7 @@ def readable_warnings() -> Iterator[None]:
         def show(message: Any, kind: Any, file: str, line: int, *more: Any) -> None:
             if not isinstance(message, StateWarning):
                 return usual(message, kind, file, line, *more)
-            text = f"warning: {message}"
-            if file.startswith(_OUR_CALLERS):  # as for the input, which no line of code gave
-                text = text.replace(f", {Place(file, line)}]", "]")
-            return say(fold(text, rest="  "), color="yellow", err=True)
+            return say(fold(f"warning: {message}", rest="  "), color="yellow", err=True)
 
         warnings.showwarning = show  # type: ignore[assignment]
         yield

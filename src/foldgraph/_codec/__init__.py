@@ -2,7 +2,7 @@
 
 from foldgraph._codec.classes import declare, declare_home
 from foldgraph._codec.decoding import decode
-from foldgraph._codec.encoding import encode, join_lists
+from foldgraph._codec.encoding import encode, entry_sizes, header_of
 from foldgraph._codec.plain import decode_plain
 from foldgraph._codec.registry import register_type
 from foldgraph._codec.wire import seal, unseal
@@ -13,7 +13,8 @@ __all__ = [
     "decode",
     "decode_plain",
     "encode",
-    "join_lists",
+    "entry_sizes",
+    "header_of",
     "register_type",
     "seal",
     "unseal",

@@ -1,10 +1,11 @@
 """Encoding a value, and saying where and why when that fails."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from itertools import pairwise
 from reprlib import repr as short_repr
 from typing import Any, NamedTuple
 
-from msgpack import Packer, Unpacker
+from msgpack import Unpacker
 
 from foldgraph._codec.lowering import lower, pack
 from foldgraph._codec.messages import LAYOUTS
@@ -28,15 +29,29 @@ def encode(value: Any, name: str = "value") -> bytes:
     return blob
 
 
-def join_lists(first: bytes, second: bytes) -> bytes:
-    """The bytes of `a + b`, from those of the plain lists `a` and `b`."""
-    count, bodies = 0, []
-    for blob in (first, second):
-        reader = Unpacker(read_size=16)
-        reader.feed(blob[:5])
-        count += reader.read_array_header()
-        bodies.append(memoryview(blob)[reader.tell() :])
-    return b"".join([Packer(buf_size=16).pack_array_header(count), *bodies])
+def header_of(container: Sized) -> bytes:
+    """How the bytes of a dict, or else of a list, begin. Its entries' bytes follow."""
+    count, is_map = len(container), type(container) is dict
+    if count < 16:
+        return ((0x80 if is_map else 0x90) + count).to_bytes()
+    if count < 1 << 16:
+        return (b"\xde" if is_map else b"\xdc") + count.to_bytes(2)
+    return (b"\xdf" if is_map else b"\xdd") + count.to_bytes(4)
+
+
+def entry_sizes(blob: bytes) -> list[int]:
+    """The size of each item of an encoded list, or of each key with its value of a dict."""
+    reader = Unpacker(read_size=len(blob), max_buffer_size=len(blob))
+    reader.feed(blob)
+    is_map = blob[0] < 0x90 or blob[0] >= 0xDE
+    count = reader.read_map_header() if is_map else reader.read_array_header()
+    ends = [reader.tell()]
+    for _ in range(count):
+        reader.skip()
+        if is_map:
+            reader.skip()
+        ends.append(reader.tell())
+    return [end - start for start, end in pairwise(ends)]
 
 
 class _Part(NamedTuple):

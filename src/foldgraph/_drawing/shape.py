@@ -12,10 +12,10 @@ from foldgraph._engine import plan as planned
 from foldgraph.constants import END, START
 
 if TYPE_CHECKING:
-    from foldgraph.pregel._core import Core
+    from foldgraph._engine.plan import Compiled
 
 
-def shape_of(compiled: Core, xray: int | bool, within: tuple[planned.Plan, ...] = ()) -> Graph:
+def shape_of(compiled: Compiled, xray: int | bool, within: tuple[planned.Plan, ...] = ()) -> Graph:
     """The graph of `compiled`, which is a subgraph of those `within`."""
     if not isinstance(xray, int) or xray < 0:
         raise ValueError(f"xray must be True, False or a number of levels, not {xray!r}")
@@ -50,7 +50,7 @@ def _is_remote(action: Any) -> bool:
     return remote is not None and isinstance(action, remote.RemoteGraph)
 
 
-def _metadata(compiled: Core, node: planned.Node) -> dict[str, Any] | None:
+def _metadata(compiled: Compiled, node: planned.Node) -> dict[str, Any] | None:
     metadata = dict(node.metadata or {})
     if node.defer:
         metadata["defer"] = True

@@ -6,17 +6,15 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from foldgraph._engine.position import Position
+from foldgraph._engine.task import Task
 from foldgraph._state.copying import same
+from foldgraph._state.fold import State, StepRejected, Update
 from foldgraph._wording import listed
 from foldgraph.errors import GraphRecursionError, LimitExceededError, UnstorableValueError
 from foldgraph.types import Limits
-
-if TYPE_CHECKING:
-    from foldgraph._engine.run import Run
-    from foldgraph._engine.task import Task
-    from foldgraph._state.fold import State
 
 WATCHED_STEPS = 120
 """A run without `Limits` is watched only this close to its recursion limit."""
@@ -31,9 +29,19 @@ class StepTimeoutError(LimitExceededError, TimeoutError):
 class Bounds:
     """Checks a run before each step, and remembers enough of it to say what went round."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.limits = run.plan.limits or _NO_LIMITS
+    def __init__(
+        self,
+        position: Position,
+        limits: Limits | None,
+        step_timeout: float | None,
+        recursion_limit: int,
+        last_step: int,
+    ) -> None:
+        self.limits = limits or _NO_LIMITS
+        self._position = position
+        self._step_timeout = step_timeout
+        self._recursion_limit = recursion_limit
+        self._last_step = last_step
         self._run_deadline = self.limits.seconds and time.monotonic() + self.limits.seconds
         self.deadline = self._run_deadline
         self._overran = False
@@ -42,16 +50,16 @@ class Bounds:
         self._values: dict[str, Any] = {}
         self._changed_in: dict[str, int] = {}
 
-    def check(self, tasks: Sequence[Task]) -> None:
-        """Raise if `tasks` may not run."""
-        run = self.run
+    def check(self, position: Position) -> None:
+        """Raise if the step that is due at `position` may not run."""
+        self._position, tasks = position, position.frontier.tasks
         self._note_changes()
-        if run.step > run.last_step:
+        if position.step > self._last_step:
             state = "though it had just finished" if not tasks else "without reaching END"
             raise GraphRecursionError(
-                f"Recursion limit of {run.recursion_limit} reached {state}.{self._story()}\n"
+                f"Recursion limit of {self._recursion_limit} reached {state}.{self._story()}\n"
                 "Give the loop a way out, or raise the limit with "
-                f'config={{"recursion_limit": {run.recursion_limit * 2}}}.'
+                f'config={{"recursion_limit": {self._recursion_limit * 2}}}.'
             )
         if not tasks:
             return
@@ -70,7 +78,7 @@ class Bounds:
 
     def start_step(self) -> None:
         """Count the step's time from now."""
-        if seconds := self.run.step_timeout:
+        if seconds := self._step_timeout:
             self.deadline = min(time.monotonic() + seconds, self._run_deadline or math.inf)
 
     def node_returned(self) -> None:
@@ -85,42 +93,42 @@ class Bounds:
         names = listed(task.node.name for task in tasks)
         if self.deadline != self._run_deadline:
             return StepTimeoutError(
-                f"Timed out: {names} took more than {self.run.step_timeout} seconds in step "
-                f"{self.run.step}. Make it do less, or raise the graph's step_timeout."
+                f"Timed out: {names} took more than {self._step_timeout} seconds in step "
+                f"{self._position.step}. Make it do less, or raise the graph's step_timeout."
             )
         return LimitExceededError(
             f"The run passed its limit of {self.limits.seconds} seconds at {names}, in step "
-            f"{self.run.step}.{self._story()}\nMake it do less, or raise Limits(seconds=)."
+            f"{self._position.step}.{self._story()}\nMake it do less, or raise Limits(seconds=)."
         )
 
-    def check_result(self, state: State, tasks: Sequence[Task]) -> None:
-        """Raise if the state that `tasks` made is too large, or too late, to commit."""
+    def check_result(self, state: State, updates: Sequence[Update]) -> None:
+        """Raise if the state that `updates` made is too large, or too late, to commit."""
         if self.limits.state_bytes:
-            self._check_size(state.stored(), tasks, self.limits.state_bytes)
+            self._check_size(state, updates, self.limits.state_bytes)
         if self._overran:
-            raise self.out_of_time(tasks)
+            raise self.out_of_time(self._position.frontier.tasks)
 
-    def _check_size(self, values: dict[str, Any], tasks: Sequence[Task], most: int) -> None:
-        sizes = Counter({key: _stored_size(value) for key, value in values.items()})
+    def _check_size(self, state: State, updates: Sequence[Update], most: int) -> None:
+        state.holding(state.unread)
+        sizes = Counter({key: _stored_size(value) for key, value in state.stored().items()})
         if sizes.total() > most:
             largest = ", ".join(f"{key!r} ({size:,} bytes)" for key, size in sizes.most_common(3))
-            for task in tasks:
-                task.rejected = True
-            raise LimitExceededError(
-                f"After {listed(task.name for task in tasks)} in step {self.run.step}, the state "
-                f"would take {sizes.total():,} bytes, over its limit of {most:,}. Its largest keys "
-                f"are {largest}.\nTrim them, with foldgraph.reducers.keep_last for one, or raise "
-                "Limits(state_bytes=)."
+            error = LimitExceededError(
+                f"After {listed(each.name for each in updates)} in step {self._position.step}, the "
+                f"state would take {sizes.total():,} bytes, over its limit of {most:,}. Its "
+                f"largest keys are {largest}.\nTrim them, with foldgraph.reducers.keep_last for "
+                "one, or raise Limits(state_bytes=)."
             )
+            raise StepRejected(error, updates)
 
     def _note_changes(self) -> None:
-        state = self.run.state
+        state = self._position.state
         for key in state.written:
             value, before = state.values.get(key), self._values.get(key, self)
             # The same object may have been edited in place; only its length is cheap to follow.
             length = len(value) if isinstance(value, list | dict | set) else None
             if before is self or before[1] != length or not same(before[0], value):
-                self._changed_in[key] = self.run.step
+                self._changed_in[key] = self._position.step
             self._values[key] = (value, length)
 
     def _story(self) -> str:
@@ -132,10 +140,10 @@ class Bounds:
             return f" Its last steps were {' -> '.join(names)}." if names else ""
         names = [" + ".join(step) for step in recent[-period:]]
         story = f" It was going round {' -> '.join([*names, names[0]])}."
-        last_round = self.run.step - period
+        last_round = self._position.step - period
         stuck = [
             f"{key!r} = {value!r:.60}"
-            for key, value in self.run.state.values.items()
+            for key, value in self._position.state.values.items()
             if self._changed_in.get(key, last_round) <= last_round
         ]
         if stuck:

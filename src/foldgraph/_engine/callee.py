@@ -7,41 +7,40 @@ import inspect
 import operator
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from foldgraph._engine.task import Task
-
-_SUPPLIES: dict[str, tuple[Callable[[Task], Any], str]] = {
+INJECTED: dict[str, tuple[Callable[[Any], Any], str]] = {
     "config": (operator.attrgetter("config"), "RunnableConfig"),
     "writer": (operator.attrgetter("write_custom"), "StreamWriter"),
-    "store": (operator.attrgetter("run.store"), "BaseStore"),
+    "store": (operator.attrgetter("store"), "BaseStore"),
     "runtime": (operator.attrgetter("runtime"), ""),
     "previous": (operator.attrgetter("runtime.previous"), ""),
     "error": (operator.attrgetter("failure"), "NodeError"),
 }
-"""For each injectable parameter: its value, and the annotation that asks for it."""
+"""For each such parameter: how to get it from an attempt, and the annotation that asks for it."""
 
 
 class Callee:
-    """Something to call with a task's input: on a plain thread, on the event loop, or either.
+    """Something to call with a task's input and its attempt: on a thread, on the loop, or either.
 
     Attributes:
         target: What the user gave.
         is_runnable: Whether it reports to LangChain's callbacks by itself.
-        delegate: Gives the callee that a result stands for, if it hands the work on.
         as_writes: How to read its result, if that is a plain value and not an update.
     """
 
-    call: Callable[[Any, Task], Any] | None = None
-    acall: Callable[[Any, Task], Awaitable[Any]] | None = None
+    call: Callable[[Any, Any], Any] | None = None
+    acall: Callable[[Any, Any], Awaitable[Any]] | None = None
     is_runnable = False
-    delegate: Callable[[Any], Callee | None] | None = None
     as_writes: Callable[[Any], Sequence[tuple[str, Any]]] | None = None
 
     def __init__(self, target: Any, name: str | None) -> None:
         self.target = target
         self.name = name
+
+    def delegate(self, returned: Any) -> Callee | None:
+        """The callee that a return value stands for, if it hands the work on."""
+        return None
 
     def graphs(self) -> Sequence[Any]:
         """The compiled graphs that it is, or is seen to call."""
@@ -82,17 +81,17 @@ def parameters(function: Any) -> list[inspect.Parameter]:
         return []
 
 
-def _injecting(function: Callable[..., Any]) -> Callable[[Any, Task], Any]:
+def _injecting(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     bound = function.keywords if isinstance(function, functools.partial) else {}
     wanted = [
-        (parameter.name, _SUPPLIES[parameter.name][0])
+        (parameter.name, INJECTED[parameter.name][0])
         for parameter in parameters(function)[1:]
         if _is_injected(parameter) and parameter.name not in bound
     ]
     function = _to_its_last_item(function)
     if not wanted:
-        return lambda given, task: function(given)
-    return lambda given, task: function(given, **{name: get(task) for name, get in wanted})
+        return lambda given, attempt: function(given)
+    return lambda given, attempt: function(given, **{name: get(attempt) for name, get in wanted})
 
 
 def _to_its_last_item(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,7 +112,7 @@ def _to_its_last_item(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_injected(parameter: inspect.Parameter) -> bool:
-    if parameter.name not in _SUPPLIES or parameter.kind not in (
+    if parameter.name not in INJECTED or parameter.kind not in (
         parameter.POSITIONAL_OR_KEYWORD,
         parameter.KEYWORD_ONLY,
     ):
@@ -122,6 +121,6 @@ def _is_injected(parameter: inspect.Parameter) -> bool:
     return (
         parameter.default is parameter.empty
         or (parameter.annotation is parameter.empty and parameter.name != "error")
-        or _SUPPLIES[parameter.name][1] in annotation
+        or INJECTED[parameter.name][1] in annotation
         or (parameter.name == "writer" and "Callable" in annotation)
     )

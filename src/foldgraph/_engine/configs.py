@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
-from foldgraph._current import CURRENT_TASK
-from foldgraph._extras import ambient_langchain_config
+from foldgraph._secrets import is_secret
 
-if TYPE_CHECKING:
-    from foldgraph._engine.task import Task
+DEFAULT_RECURSION_LIMIT: Final = 10_007
 
-TASK_KEY: Final = "__foldgraph_task"
-"""Under "configurable": the task that a config was made for. A graph given it runs inside that."""
+# Entries of "configurable" that the engine puts there for a node.
+ATTEMPT_KEY: Final = "__foldgraph_task"
+"""The attempt that a config was made for. A graph that is given the config runs inside that."""
+READ_KEY: Final = "__pregel_read"
+SEND_KEY: Final = "__pregel_send"
+RUNTIME_KEY: Final = "__pregel_runtime"
+"""The node's `Runtime`. A caller may pass one too, to give the run its context and store."""
+STREAM_KEY: Final = "__pregel_stream"
+"""Takes `(namespace, mode, data)` for the reader, if that asked for the chunks of subgraphs."""
 
+# Entries of "configurable" that a server puts there for the engine.
 REVISION_KEY: Final = "__foldgraph_revision"
-"""Under "configurable": a run given this fails at once unless its thread is at that revision."""
+"""A run fails at once unless its thread is at this revision."""
+SERVER_KEY: Final = "__foldgraph_server"
+"""The `ServerInfo` that nodes get."""
+ON_WARNING_KEY: Final = "__foldgraph_on_warning"
+"""Stands for `warnings.warn`. It takes each `StateWarning`, and the checkpoint before its step."""
+ON_CHUNK_KEY: Final = "__foldgraph_on_chunk"
+"""A function `(namespace, mode, data)` that is given each chunk at once, in place of the reader."""
 
 _REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
 KEYS: Final = ("configurable", "metadata", "tags", "callbacks", *_REPLACED)
@@ -64,55 +76,26 @@ def _merge_callbacks(earlier: Any, later: Any) -> Any:
     return manager
 
 
-def resolve(
-    bound: Mapping[str, Any] | None, given: Mapping[str, Any] | None
-) -> tuple[dict[str, Any], Task | None]:
-    """The config of a new run, and the task that it runs inside, if any."""
-    caller: Task | None = CURRENT_TASK.get()
-    ambient = ambient_langchain_config()
-    if caller and (caller.done or caller.error is not None):
-        caller = ambient = None  # work that a node left running in the background
-    if not (bound or given or ambient):
-        return (caller.run.config_for_children(caller) if caller else merge()), caller
-    own = merge(bound, given)
-    if TASK_KEY in own["configurable"]:
-        caller = own["configurable"][TASK_KEY]
-    elif "thread_id" in own["configurable"]:
-        # Naming a thread starts a run of its own, which shares only callbacks and tags.
-        return merge(ambient and {**ambient, "configurable": None, "metadata": None}, own), None
-    if ambient is None and caller:
-        ambient = caller.run.config_for_children(caller)
-    return merge(ambient, own), caller
+def recursion_limit(config: Mapping[str, Any]) -> int:
+    """How many steps a run with this config may take."""
+    limit = config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+    if not isinstance(limit, int | float) or limit < 1:
+        raise ValueError(f"recursion_limit must be a number of at least 1, not {limit!r}")
+    return int(min(limit, 2**62))
 
 
-def task_config(task: Task) -> dict[str, Any]:
-    """The config that a node is given."""
-    run = task.run
-    configurable = run.config["configurable"]
-    metadata = {key: configurable[key] for key in _SHOWN_IN_METADATA if key in configurable}
-    metadata |= run.config.get("metadata", ())
-    metadata |= {
-        "langgraph_step": run.step,
-        "langgraph_node": task.name,
-        "langgraph_triggers": task.triggers,
-        "langgraph_path": task.path,
-        "langgraph_checkpoint_ns": task.ns,
-    }
-    if run.caller:
-        metadata.setdefault("checkpoint_ns", task.top.ns)
-    if task.node.metadata:
-        metadata |= task.node.metadata
-    config = {key: value for key, value in run.config.items() if key not in ("run_name", "run_id")}
-    config["metadata"] = metadata
-    config.setdefault("callbacks", None)  # nodes pass config["callbacks"] on
-    config["recursion_limit"] = run.recursion_limit  # or LangChain would fill in its own, 25
-    config["configurable"] = configurable | {
-        "checkpoint_ns": task.ns,
-        "checkpoint_id": None,
-        "checkpoint_map": {**run.parents, run.ns: run.checkpoint_id},
-        TASK_KEY: task,
-    }
-    return config
+def for_task(
+    config: Mapping[str, Any], metadata: Mapping[str, Any], configurable: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The config that a node is given: its run's `config`, with the task's own entries."""
+    of_run = config["configurable"]
+    ids = {key: of_run[key] for key in _SHOWN_IN_METADATA if key in of_run}
+    made = {key: value for key, value in config.items() if key not in ("run_name", "run_id")}
+    made["metadata"] = {**ids, **config.get("metadata", {}), **metadata}
+    made["configurable"] = {**of_run, **configurable}
+    made.setdefault("callbacks", None)  # nodes pass config["callbacks"] on
+    made["recursion_limit"] = recursion_limit(config)  # or LangChain would fill in its own, 25
+    return made
 
 
 def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,4 +107,5 @@ def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, str | int | float)
         and key not in (*_OF_THE_ENGINE, "source", "step", "parents")
         and not key.startswith(("__", "langgraph_"))
+        and not is_secret(key, value)
     }

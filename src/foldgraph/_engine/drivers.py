@@ -6,44 +6,42 @@ import time
 import types
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Generator,
-    Iterable,
-    Iterator,
-)
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from foldgraph._lazy import lazy
 
 if TYPE_CHECKING:
     import asyncio
     import queue
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor
 
     from foldgraph._storage.archive import Archive
 
 T = TypeVar("T")
-Work: TypeAlias = Callable[[Any, bool], Coroutine[Any, Any, None]]
-"""Performs a task. The flag says whether it is on the event loop, where it must not block."""
+Job = TypeVar("Job")
+Work: TypeAlias = Callable[[Job, bool], Coroutine[Any, Any, T]]
+"""Does a job. The flag says whether it is on the event loop, where it must not block."""
 
 DEFAULT_THREADS = 32
 
 _STARTS_IN_A_TURN = 256
 """A wide step starts its tasks in turns, so that the event loop serves others in between."""
 
+_READERS_TURN = object()
 
-class Task(Protocol):
-    """Anything to be performed. What gets out of its `Work` lands in `error`."""
 
+class Ended(NamedTuple):
+    """A job that ran beside others, and what its work returned or raised."""
+
+    job: Any
+    result: Any
     error: BaseException | None
 
 
-Job = TypeVar("Job", bound=Task)
+class StreamClosed(BaseException):
+    """Raised in a run whose reader has stopped reading."""
 
 
 def finish(coroutine: Any) -> Any:
@@ -67,12 +65,44 @@ def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
         finish(items.aclose())
 
 
+@types.coroutine
+def readers_turn() -> Generator[Any, None, None]:
+    """Suspend a streamed run until its reader has taken the chunks so far."""
+    yield _READERS_TURN
+
+
+@types.coroutine
+def until_readers_turn(
+    run: Coroutine[Any, Any, Any], error: BaseException | None = None
+) -> Generator[Any, Any, bool]:
+    """Await `run` up to its next `readers_turn`, and say whether it will go on after that.
+
+    With `error`, the turn that it is waiting at raises that.
+    """
+    resume: Callable[[Any], Any] = run.send if error is None else run.throw
+    message: Any = error
+    while True:
+        try:
+            waits_for = resume(message)
+        except StopIteration:
+            return False
+        if waits_for is _READERS_TURN:
+            return True
+        try:
+            resume, message = run.send, (yield waits_for)
+        except BaseException as thrown:
+            resume, message = run.throw, thrown
+
+
+def new_driver(on_loop: bool, max_concurrency: int | None = None) -> Driver:
+    """The driver for code that is, or is not, on an event loop."""
+    return (AsyncDriver if on_loop else SyncDriver)(max_concurrency)
+
+
 class Driver(ABC):
     """Runs the tasks of one run. It makes threads only when needed, and none outlives the run."""
 
     on_loop: bool
-    waiting: deque[Any]
-    running = 0
     _has_threads = False
 
     def __init__(self, max_concurrency: int | None = None) -> None:
@@ -88,19 +118,24 @@ class Driver(ABC):
     @property
     @abstractmethod
     def width(self) -> float:
-        """How many tasks may be under way at once."""
+        """How many jobs may be under way at once."""
+
+    @property
+    @abstractmethod
+    def is_running(self) -> bool:
+        """Whether what it has begun can get any further."""
 
     @abstractmethod
-    async def alone(self, work: Work, task: Task) -> None:
-        """Perform a task right here, in a copy of the caller's context."""
+    async def alone(self, work: Work[Job, T], job: Job) -> T:
+        """Do a job right here, in a copy of the caller's context."""
 
     @abstractmethod
-    def start(self, work: Work, task: Task) -> None:
-        """Begin a task beside the caller."""
+    def start(self, work: Work[Job, Any], job: Job) -> None:
+        """Begin a job beside the caller."""
 
     @abstractmethod
-    async def wait(self) -> list[Task]:
-        """Wait until a started task ends or `wake` is called, and give those that have ended."""
+    async def wait(self) -> list[Ended]:
+        """Wait until a started job ends or `wake` is called, and give those that have ended."""
 
     @abstractmethod
     def wake(self) -> None:
@@ -108,7 +143,7 @@ class Driver(ABC):
 
     @abstractmethod
     def cancel(self) -> None:
-        """Cancel the started tasks, where that is possible. They still end through `wait`."""
+        """Cancel the started jobs, where that is possible. They still end through `wait`."""
 
     @abstractmethod
     async def blocking(self, function: Callable[..., T], *args: Any) -> T:
@@ -122,49 +157,74 @@ class Driver(ABC):
     async def sleep(self, seconds: float) -> None:
         """Let time pass."""
 
-    async def side_by_side(
-        self, work: Work, tasks: Iterable[Job], on_abandon: Callable[[], None] | None = None
-    ) -> AsyncGenerator[list[Job], None]:
-        """Perform tasks concurrently. Yields those that have ended, or none after a `wake`.
-
-        Closing this early cancels what can be cancelled, and waits for all to end.
-        """
-        self.waiting = deque(tasks)
-        self.running, width = 0, self.width
-        try:
-            while self.waiting or self.running:
-                most = min(width, self.running + _STARTS_IN_A_TURN)
-                while self.waiting and self.running < most:
-                    self.start(work, self.waiting.popleft())
-                    self.running += 1
-                if self.waiting and self.running < width:
-                    await self.sleep(0)
-                    continue
-                ended: list[Any] = await self.wait()
-                self.running -= len(ended)
-                yield ended
-        finally:
-            if self.running:
-                if on_abandon:
-                    on_abandon()
-                self.cancel()
-                while self.running:
-                    self.running -= len(await self.wait())
-
-    @property
-    def has_work(self) -> bool:
-        """Whether `side_by_side` still has tasks to start or wait for."""
-        return bool(self.waiting or self.running)
-
-    def give_up(self) -> None:
-        """Start no more tasks, and cancel those that can be."""
-        self.waiting.clear()
-        self.cancel()
-
     def close(self) -> None:
         """Let the threads go. On an event loop, a node that still blocks one is not waited for."""
         if self._has_threads:
             self._threads.shutdown(wait=not self.on_loop, cancel_futures=True)
+
+
+class SideBySide(Generic[Job]):
+    """Jobs that run concurrently. Leaving the block cancels what can be, and waits for all to end.
+
+    Attributes:
+        ended_late: The jobs that ended during that wait.
+    """
+
+    def __init__(
+        self,
+        driver: Driver,
+        work: Work[Job, Any],
+        jobs: Iterable[Job],
+        on_abandon: Callable[[], None] | None = None,
+    ) -> None:
+        self.ended_late: list[Ended] = []
+        self._driver = driver
+        self._work = work
+        self._waiting = deque(jobs)
+        self._running = 0
+        self._on_abandon = on_abandon
+        self._gave_up = False
+
+    @property
+    def has_work(self) -> bool:
+        """Whether there are jobs still to start or wait for."""
+        return bool(self._waiting or self._running)
+
+    async def next_ended(self) -> list[Ended]:
+        """Wait for jobs to end. It gives none if the driver was woken first."""
+        driver, width = self._driver, self._driver.width
+        while True:
+            most = min(width, self._running + _STARTS_IN_A_TURN)
+            while self._waiting and self._running < most:
+                driver.start(self._work, self._waiting.popleft())
+                self._running += 1
+            if not self._waiting or self._running >= width:
+                return await self._wait()
+            await driver.sleep(0)
+
+    def give_up(self) -> None:
+        """Start no more jobs, and cancel those that can be. They are not reported."""
+        self._gave_up = True
+        self._waiting.clear()
+        self._driver.cancel()
+
+    async def _wait(self) -> list[Ended]:
+        ended = await self._driver.wait()
+        self._running -= len(ended)
+        if not self._gave_up:
+            return ended
+        return [each for each in ended if type(each.error).__name__ != "CancelledError"]
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        if self._running:
+            if self._on_abandon:
+                self._on_abandon()
+            self.give_up()
+            while self._running:
+                self.ended_late += await self._wait()
 
 
 class SyncDriver(Driver):
@@ -173,7 +233,7 @@ class SyncDriver(Driver):
     on_loop = False
 
     @lazy
-    def _ended(self) -> queue.SimpleQueue[Task | None]:
+    def _ended(self) -> queue.SimpleQueue[Ended | None]:
         import queue
 
         return queue.SimpleQueue()
@@ -182,23 +242,28 @@ class SyncDriver(Driver):
     def width(self) -> float:
         return self.max_concurrency or DEFAULT_THREADS
 
-    async def alone(self, work: Work, task: Task) -> None:
-        copy_context().run(finish, work(task, False))
+    @property
+    def is_running(self) -> bool:
+        return True
 
-    def start(self, work: Work, task: Task) -> None:
-        def report(future: Future[None]) -> None:
-            if task.error is None and not future.cancelled():
-                task.error = future.exception()
-            ended.put(task)
+    async def alone(self, work: Work[Job, T], job: Job) -> T:
+        result: T = copy_context().run(finish, work(job, False))
+        return result
+
+    def start(self, work: Work[Job, Any], job: Job) -> None:
+        def on_thread() -> None:
+            try:
+                ended.put(Ended(job, finish(work(job, False)), None))
+            except BaseException as error:
+                ended.put(Ended(job, None, error))
 
         ended = self._ended
-        future = self._threads.submit(copy_context().run, lambda: finish(work(task, False)))
-        future.add_done_callback(report)
+        self._threads.submit(copy_context().run, on_thread)
 
-    async def wait(self) -> list[Task]:
+    async def wait(self) -> list[Ended]:
         ended = [self._ended.get()]
         ended += [self._ended.get() for _ in range(self._ended.qsize())]
-        return [task for task in ended if task]
+        return [each for each in ended if each]
 
     def wake(self) -> None:
         self._ended.put(None)
@@ -226,8 +291,8 @@ class AsyncDriver(Driver):
 
         super().__init__(max_concurrency)
         self.loop = asyncio.get_running_loop()
-        self._running: dict[asyncio.Task[None], Task] = {}
-        self._ended: deque[Task] = deque()
+        self._running: dict[asyncio.Task[Any], Any] = {}
+        self._ended: deque[Ended] = deque()
         self._woken = False
         self._waiter: asyncio.Future[None] | None = None
 
@@ -235,22 +300,27 @@ class AsyncDriver(Driver):
     def width(self) -> float:
         return self.max_concurrency or float("inf")
 
-    async def alone(self, work: Work, task: Task) -> None:
-        await _within(copy_context(), work(task, True))
+    @property
+    def is_running(self) -> bool:
+        return self.loop.is_running()
 
-    def start(self, work: Work, task: Task) -> None:
-        started = self.loop.create_task(work(task, True))
-        self._running[started] = task
+    async def alone(self, work: Work[Job, T], job: Job) -> T:
+        return await _within(copy_context(), work(job, True))
+
+    def start(self, work: Work[Job, Any], job: Job) -> None:
+        started = self.loop.create_task(work(job, True))
+        self._running[started] = job
         started.add_done_callback(self._report)
 
-    def _report(self, started: asyncio.Task[None]) -> None:
-        task = self._running.pop(started)
-        if not started.cancelled() and started.exception() is not None:
-            task.error = started.exception()
-        self._ended.append(task)
+    def _report(self, started: asyncio.Task[Any]) -> None:
+        job = self._running.pop(started)
+        try:
+            self._ended.append(Ended(job, started.result(), None))
+        except BaseException as error:
+            self._ended.append(Ended(job, None, error))
         self._release()
 
-    async def wait(self) -> list[Task]:
+    async def wait(self) -> list[Ended]:
         if not (self._ended or self._woken):
             self._waiter = self.loop.create_future()
             await self._waiter
@@ -294,15 +364,16 @@ def _without_stop_iteration(function: Callable[..., T], *args: Any) -> T:
 
 
 @types.coroutine
-def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
+def _within(context: Context, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
     """Await `coroutine` in `context`, sparing a new asyncio task's two trips round the loop."""
-    resume: Callable[[Any], Awaitable[Any]] = coroutine.send
+    resume: Callable[[Any], Any] = coroutine.send
     message: Any = None
     while True:
         try:
             waits_for = context.run(resume, message)
-        except StopIteration:
-            return
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
         try:
             resume, message = coroutine.send, (yield waits_for)
         except BaseException as error:

@@ -1,140 +1,120 @@
-"""The chunks that the steps of a run put on its streams."""
+"""What a run tells its listeners. An event is built only if some listener has a handler for it.
+
+A handler is called with the event's source and the event. The source is the `Attempt` for the
+events that say so, and otherwise the `Run`. A `Mistake` is an event of the run too.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from foldgraph._engine.run import Run
-from foldgraph._engine.stream import INTERRUPT, pick
-from foldgraph._engine.task import Task
-from foldgraph._state.fold import Write
-from foldgraph._storage.ids import derived_id
-from foldgraph.constants import END
-from foldgraph.errors import GraphInterrupt
+from foldgraph._engine.position import Position
+from foldgraph._engine.task import Finished, Label, Paused, Result, Task
+from foldgraph._state.fold import State, Update
 from foldgraph.types import Interrupt
 
-
-def step_starting(run: Run, tasks: Sequence[Task]) -> None:
-    """Announce the tasks that will run, and repeat the results that are already known."""
-    tasks_starting(run, tasks)
-    if run.resuming:
-        for task in tasks:
-            if task.done:
-                _emit_update(task)
+if TYPE_CHECKING:
+    from foldgraph._storage.outcome import Outcome
 
 
-def tasks_starting(run: Run, tasks: Sequence[Task]) -> None:
-    """Announce tasks with their input."""
-    if "tasks" in run.modes or "debug" in run.modes:
-        own = {
-            key: value
-            for key, value in run.config.get("metadata", {}).items()
-            if not key.startswith(("langgraph_", "checkpoint_", "thread_id"))
-        }
-        for task in sorted(tasks, key=lambda task: task.send is None):
-            if task.node.callee:
-                payload = {"id": task.id, "name": task.name, "input": task.given()}
-                payload["triggers"] = task.triggers
-                if metadata := own | dict(task.node.metadata or {}):
-                    payload["metadata"] = metadata
-                _emit_debug(run, "tasks", "task", run.step, payload)
+class CheckpointReached(NamedTuple):
+    """The run stands at a checkpoint, which it has just made or loaded."""
+
+    position: Position
 
 
-def task_ended(task: Task) -> None:
-    """Tell of a task's result or error."""
-    run = task.run
-    if not task.done and task.error is None:
-        return  # it was cancelled
-    wanted = ("tasks" in run.modes or "debug" in run.modes) and task.node.callee
-    if wanted and task.failure:
-        _emit_result(task, task.id, task.node.name, task.failure.error, {})
-    if task.done:
-        _emit_update(task)
-    if wanted:
-        task_id = derived_id(f"{task.id}|handler") if task.failure else task.id
-        result = _shown_result(task) if task.done else {}
-        _emit_result(task, task_id, task.name, task.error if task.failed else None, result)
+class TasksStarting(NamedTuple):
+    """These tasks are about to run, except those that have `finished` in an earlier run."""
+
+    tasks: Sequence[Task]
+    finished: Sequence[Finished] = ()
 
 
-def _emit_result(task: Task, task_id: str, name: str, error: Any, result: Any) -> None:
-    asked = task.asked if isinstance(task.error, GraphInterrupt) and error is None else ()
-    payload = {"id": task_id, "name": name, "error": error, "result": result}
-    payload["interrupts"] = [_as_dict(question) for question in asked]
-    _emit_debug(task.run, "tasks", "task_result", task.run.step, payload)
+class NodeReturned(NamedTuple):
+    """From an attempt: its node has returned, and its routers have not been asked yet."""
+
+    given: Any
+    returned: Any
+    update: Update
 
 
-def _shown_result(task: Task) -> dict[str, Any]:
-    if task.acting.callee and task.acting.callee.as_writes:
-        return {"__return__" if task.outer else END: task.writes[0][1]}
-    return task_result(task.writes)
+class InterruptSwallowed(NamedTuple):
+    """From an attempt: its node has returned although `interrupt()` raised in it."""
+
+    interrupt: Interrupt
 
 
-def _emit_update(task: Task) -> None:
-    if task.node.callee:
-        for stream in task.run.streams:
-            if "updates" in stream.modes:
-                stream.put_update(task)
+class TaskEnded(NamedTuple):
+    """A task has its result. Its step is not committed yet."""
+
+    result: Result
 
 
-def questions_asked(run: Run, tasks: Sequence[Task]) -> None:
-    """Tell of each task's questions, after those that its subgraphs held back."""
-    if run.stream:
-        run.stream.release()
-    for task in tasks:
-        if task.asked:
-            run.shown = run.state
-            run.emit("updates", {INTERRUPT: task.asked}, task.asked)
-            for stream in run.streams:
-                if "values" in stream.modes:
-                    stream.put_values(run, run.state, task.asked)
+class Folding(NamedTuple):
+    """A step's updates are about to be folded into `state`."""
+
+    state: State
+    updates: Sequence[Update]
 
 
-def checkpoint_made(run: Run, tasks: Sequence[Task]) -> None:
-    """Tell of the checkpoint that the run is at."""
-    recorder = run.recorder
-    if recorder is None or run.modes.isdisjoint(("checkpoints", "debug")):
-        return
-    from foldgraph._engine.snapshots import checkpoint_config, in_listed_order, subgraph_config
+class Folded(NamedTuple):
+    """They have made `state`, which is not committed yet. A handler may raise `StepRejected`."""
 
-    checkpoint, listed = recorder.checkpoint, in_listed_order(tasks)
-    assert checkpoint is not None
-    payload = {
-        "config": checkpoint_config(recorder.thread.id, checkpoint, checkpoint.id),
-        "parent_config": checkpoint_config(recorder.thread.id, checkpoint, checkpoint.parent_id),
-        "values": pick(run.state, None),
-        "metadata": checkpoint.full_metadata(),
-        "next": [task.node.name for task in listed],
-        "tasks": [
-            {
-                "id": task.id,
-                "name": task.node.name,
-                **({"result": task_result(task.writes)} if task.done else {}),
-                "interrupts": tuple(_as_dict(question) for question in task.asked),
-                "state": subgraph_config(task),
-            }
-            for task in listed
-        ],
-    }
-    _emit_debug(run, "checkpoints", "checkpoint", checkpoint.step, payload)
+    state: State
+    updates: Sequence[Update]
 
 
-def task_result(writes: Sequence[Write]) -> dict[str, Any]:
-    """A task's writes by key. Several to one key stand under "$writes"."""
-    grouped: dict[str, list[Any]] = {}
-    for key, value in writes:
-        grouped.setdefault(key, []).append(value)
-    return {key: each[0] if len(each) == 1 else {"$writes": each} for key, each in grouped.items()}
+class StateShown(NamedTuple):
+    """A step that wrote a key which the caller sees has been committed."""
+
+    state: State
 
 
-def _as_dict(question: Interrupt) -> dict[str, Any]:
-    return {field.name: getattr(question, field.name) for field in dataclasses.fields(question)}
+class Interrupted(NamedTuple):
+    """The run stops with these tasks waiting for answers. With none, it has met a breakpoint."""
+
+    paused: Sequence[Paused]
+    state: State
 
 
-def _emit_debug(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
-    run.emit(mode, payload)
-    if "debug" in run.modes:
-        now = datetime.now(UTC).isoformat()
-        run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload})
+class BreakpointMet(NamedTuple):
+    """The outermost graph has paused, and has no interrupt to show for it."""
+
+
+class StepAbandoned(NamedTuple):
+    """New input or an edit is about to replace an unfinished step. A handler may raise.
+
+    Attributes:
+        tasks: Those of its tasks that are not carried over.
+        due: The nodes that are due in its place.
+        edit_as: The node that the edit acts as, or `None` for new input.
+        was_busy: Whether another run was at work on the step.
+    """
+
+    position: Position
+    tasks: Sequence[Task]
+    due: frozenset[str]
+    edit_as: str | None
+    was_busy: bool = False
+
+
+class StepRestarted(NamedTuple):
+    """An edit is about to make these tasks of an unfinished step run again from their start."""
+
+    tasks: Sequence[Task]
+    finished: Mapping[Label, Finished]
+    notes: Mapping[Label, Outcome]
+
+
+class RunFinished(NamedTuple):
+    """Nothing is due any more."""
+
+    position: Position
+
+
+class Chunk(NamedTuple):
+    """Something that a node or tool sends to the streams of one mode."""
+
+    mode: str
+    data: Any

@@ -1,176 +1,460 @@
-"""The superstep loop: run what is due, fold the writes, commit, and again."""
+"""The superstep loop: run what is due, fold the writes, commit, and again.
+
+A run goes from `Position` to `Position`. One step is:
+
+1. Each task of the frontier is performed (`tasks/execute.py`), and returns a `Result`.
+2. If all have `Finished`, their updates are folded into a new state (`_state/fold.py`).
+3. `schedule.advance` gives the next frontier from what they chose.
+4. The recorder, if there is a thread, commits the new position (`threads/record.py`).
+
+Any other result stops the run before the fold, and so does an error. Then the run *comes to rest*:
+what its step had got done is stored beside the last checkpoint, for a later run to pick up.
+`threads/start.py` says where a run begins. Streams, callbacks and warnings only listen.
+
+In an async run, sync nodes must leave the event loop. A hop to a thread costs as much as twenty
+steps, so while lone sync nodes follow one another, the loop itself runs on the worker thread.
+"""
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
-from typing import Any
+import functools
+import threading
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
 
-from foldgraph._engine import events, mistakes
+from foldgraph._engine import configs
 from foldgraph._engine.bounds import WATCHED_STEPS, Bounds
-from foldgraph._engine.opening import open_run
-from foldgraph._engine.perform import perform
-from foldgraph._engine.run import Run
+from foldgraph._engine.drivers import Driver, Ended, SideBySide, SyncDriver, finish, readers_turn
+from foldgraph._engine.events import (
+    BreakpointMet,
+    CheckpointReached,
+    Interrupted,
+    RunFinished,
+    StateShown,
+    TaskEnded,
+    TasksStarting,
+)
+from foldgraph._engine.input import Start, start_anew
+from foldgraph._engine.interrupts import refused_interrupt
+from foldgraph._engine.position import Ending, Pause, Position
+from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.schedule import advance
-from foldgraph._engine.stream import INTERRUPT
-from foldgraph._engine.task import Task
-from foldgraph._state.fold import State, Write
-from foldgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
-from foldgraph.types import Interrupt
+from foldgraph._engine.task import (
+    Drained,
+    Failed,
+    Finished,
+    Label,
+    Paused,
+    Result,
+    Task,
+    ToParent,
+    WrittenTask,
+)
+from foldgraph._engine.tasks.execute import perform, route_again
+from foldgraph._state.copying import same
+from foldgraph._state.fold import State, StepRejected
+from foldgraph.errors import GraphInterrupt, ParentCommand
+from foldgraph.types import Command
+
+Stop: TypeAlias = Literal["finished", "unfinished step"] | Pause
+"""Why no further step follows."""
 
 
-async def steps(run: Run, given: Any) -> AsyncGenerator[None, None]:
-    """Carry `run` to its end or a pause. Yields whenever its stream's reader may catch up."""
-    driver, recorder, stream = run.driver, run.recorder, run.stream
-    tasks: list[Task] = []
-    troubled: list[Task]
-    try:
-        run.given = given
-        tasks = await open_run(run, given)
-        if run.resuming and run.tracer:
-            await run.tracer.resumed(run)
-        watch_from = (
-            run.step if run.plan.limits or run.step_timeout else run.last_step - WATCHED_STEPS
-        )
-        while True:
-            if run.step >= watch_from:
-                run.bounds = run.bounds or Bounds(run)
-                run.bounds.check(tasks)
-            if not tasks:
-                break
-            if run.pause_before and not run.resuming and _any_of(tasks, run.pause_before):
-                await _pause(run, tasks, "interrupt_before")
-                return
-            if run.modes:
-                events.step_starting(run, tasks)
-                if stream and stream.chunks:
-                    yield
-                    if run.bounds:
-                        run.bounds.start_step()  # the reader's time is not the step's
-            if run.caller or run.controlled:
-                run.check_between_steps()
-            task = tasks[0]
-            if task.prepared and len(tasks) == 1 and not task.node.routers:
-                task.done, troubled = True, []
-            elif len(tasks) == 1 and not (run.live or task.done):
-                task.alone = True
-                await driver.alone(perform, task)
-                if run.modes:
-                    events.task_ended(task)
-                troubled = [] if task.done else tasks
+def run_to_rest(run: Run) -> Coroutine[Any, Any, Ending]:
+    """Carry `run` to its end or to a pause. A subgraph that pauses raises `GraphInterrupt`."""
+    work = _Loop(run).to_rest
+    for wrapper in run.listeners.wrappers:
+        work = functools.partial(wrapper.around_run, run, work)
+    return work()
+
+
+class _Loop:
+    """The steps of one run.
+
+    Attributes:
+        results: Those of the present step so far, in the order in which they came.
+        shown: The state after the last step that wrote a key which the caller sees.
+        watch_from: The step from which the run's limits need watching.
+    """
+
+    start: Start
+    has_begun = False
+    shown: State | None = None
+    watch_from = 0
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.results: dict[Label, Result] = {}
+
+    async def to_rest(self) -> Ending:
+        run = self.run
+        run.is_in_step = True
+        try:
+            try:
+                await self._begin()
+                return await self._rest(await self._steps())
+            except StepRejected as rejection:
+                error: BaseException = self._blame(rejection)
+            except BaseException as raised:
+                error = raised
+            await self._rest_after(error)
+            raise error
+        finally:
+            self._close()
+
+    async def _begin(self) -> None:
+        run = self.run
+        if run.recorder or isinstance(run.given, Command):
+            from foldgraph._engine.threads.start import start_on_thread
+
+            self.start = await start_on_thread(run)
+        else:
+            self.start = start_anew(run)
+        run.position = position = self.start.position
+        run.last_step, self.has_begun = self.start.last_step, True
+        has_limits = run.plan.limits or run.options.step_timeout
+        self.watch_from = position.step if has_limits else run.last_step - WATCHED_STEPS
+        if position.restored or isinstance(run.given, Command):
+            self._show(position.state, even_unchanged=position.restored is not None)
+        if run.recorder:
+            run.emit(CheckpointReached(position))
+        if position.restored:
+            self.results = dict(position.restored.finished)
+            if run.caller:
+                run.rewritten = set()
+            for wrapper in run.listeners.wrappers:
+                await wrapper.on_resume(run)
+
+    async def _steps(self) -> Stop:
+        run, driver, reader = self.run, self.run.driver, self.run.options.reader
+        stop = self._announce_step(())
+        while stop is None:
+            if reader and reader.chunks:
+                await self._readers_turn()
+                if run.bounds:
+                    run.bounds.start_step()  # the reader's time is not the step's
+            run.check_between_steps()
+            tasks = run.position.frontier.tasks
+            if len(tasks) > 1 or self.results or (reader and reader.is_live):
+                await self._perform_side_by_side(tasks)
+                stop = await self._conclude_step(driver)
+            elif driver.on_loop and self._belongs_on_a_thread(tasks):
+                stop = await self._steps_on_a_thread()
             else:
-                troubled = []
-                async with aclosing(_together(run, tasks, troubled)) as progress:
-                    async for _ in progress:
-                        yield
-            if troubled:
-                await _handle_trouble(run, tasks, troubled)
-                return
+                self._take(await driver.alone(perform, Attempt(run, tasks[0], True)))
+                stop = await self._conclude_step(driver)
+        return stop
 
-            state = task.folded or run.fold(tasks)
-            frontier = advance(run.plan, run.frontier, tasks)
-            if run.bounds:
-                run.bounds.check_result(state, tasks)
-            if run.changes is not None:
-                run.changes += _changes(run, state, tasks)
-            if recorder:
-                await recorder.commit("loop", state, frontier, tasks)
-            run.state, run.frontier = state, frontier
-            run.step += 1
-            run.resuming = run.takes_spare = False
-            run.show(state)
-            ran, tasks = tasks, run.make_tasks()
-            if recorder and run.modes:
-                events.checkpoint_made(run, tasks)
-            if run.pause_after and _any_of(ran, run.pause_after):
-                await _pause(run, tasks, "interrupt_after")
-                return
+    def _announce_step(self, ran: Sequence[Finished]) -> Stop | None:
+        """Say why the step that is due will not run, or else tell the listeners that it will."""
+        run, options = self.run, self.run.options
+        position = run.position
+        tasks = position.frontier.tasks
+        if options.pause_after and any(each.task.node.name in options.pause_after for each in ran):
+            return "interrupt_after"
+        if position.step >= self.watch_from:
+            self._bounds().check(position)
+        if not tasks:
+            return "finished"
+        # Continuing from a breakpoint steps over it.
+        if options.pause_before and not position.restored and self._is_at_breakpoint(tasks):
+            return "interrupt_before"
+        if TasksStarting in run.listeners.handlers:
+            run.emit(TasksStarting(tasks, self._finished(tasks)))
+        return None
+
+    async def _perform_side_by_side(self, tasks: Sequence[Task]) -> None:
+        run, reader, recorder = self.run, self.run.options.reader, self.run.recorder
+        due = (Attempt(run, t, len(tasks) == 1) for t in tasks if t.label not in self.results)
+        group = SideBySide(run.driver, perform, due, run.cancel)
+        try:
+            async with group:
+                while group.has_work:
+                    results = self._collect(await group.next_ended())
+                    if recorder and group.has_work:  # the step's own commit stores the last to end
+                        await recorder.save_results(run.driver, results)
+                    if any(map(_ends_its_siblings, results)):
+                        group.give_up()
+                    if TaskEnded in run.listeners.handlers:
+                        for result in results:
+                            run.emit(TaskEnded(result))
+                    if reader and reader.chunks and group.has_work:
+                        await self._readers_turn()
+        finally:
+            self._collect([each for each in group.ended_late if each.error is None])
+
+    def _collect(self, ended: Sequence[Ended]) -> list[Result]:
+        results = [result or Failed(attempt.task, error) for attempt, result, error in ended]  # type: ignore[arg-type]
+        self.results.update({result.task.label: result for result in results})
+        return results
+
+    def _take(self, result: Result) -> None:
+        self.results[result.task.label] = result
+        if TaskEnded in self.run.listeners.handlers:
+            self.run.emit(TaskEnded(result))
+
+    async def _conclude_step(self, driver: Driver) -> Stop | None:
+        """Commit the step if all of its tasks have finished, and move on to the next."""
+        run, recorder = self.run, self.run.recorder
+        position = run.position
+        if run.previews and not run.previews.were_right():
+            await self._route_again(driver)
+        finished = self._finished(position.frontier.tasks)
+        if len(finished) < len(position.frontier.tasks):
+            return "unfinished step"
+
+        state = finished[0].state or run.fold([each.update for each in finished])
+        frontier = advance(position.frontier, finished)
+        changes = position.changes and position.changes.after(state, finished)
+        following = Position(state, frontier, position.step + 1, changes)
+        if run.bounds:
+            run.bounds.check_result(state, [each.update for each in finished])
         if recorder:
-            await recorder.rest(())
-        if run.frontier.joins:
-            mistakes.check_joins(run)
-    except BaseException as error:
-        run.cancel()
-        if recorder:
-            # The first error is the one to tell; the thread is sound even if this write fails.
-            with suppress(Exception):
-                await recorder.rest(tasks, error)
-            with suppress(Exception):
-                await recorder.let_go()
-        raise
-    finally:
-        driver.close()
-        if recorder and recorder.owns_thread:
-            recorder.thread.close()
-        if stream and stream.held:
-            stream.release()
+            if self.start.abandons and position is self.start.position:
+                self.start.abandons.announce(run, frontier, finished)
+            if run.rewritten is not None:
+                run.rewritten.update(_really_written(position.state, finished))
+            await recorder.commit(
+                driver, following, finished, rests=self._rests(following, finished)
+            )
 
+        run.position, self.results = following, {}
+        self._show(state)
+        if recorder and CheckpointReached in run.listeners.handlers:
+            run.emit(CheckpointReached(following))
+        return self._announce_step(finished)
 
-def _any_of(tasks: Sequence[Task], names: Any) -> bool:
-    return any(task.node.name in names for task in tasks)
+    def _finished(self, tasks: Sequence[Task]) -> list[Finished]:
+        """The results of those of `tasks` that have finished, in fold order."""
+        finished = []
+        for task in tasks:
+            if type(result := self.results.get(task.label)) is Finished:
+                finished.append(result)
+        return finished
 
+    async def _route_again(self, driver: Driver) -> None:
+        """A reducer has spoilt what the step's routers were shown: see `_state/previews.py`."""
+        run = self.run
+        restored = run.position.restored.finished if run.position.restored else ()
+        for result in self._finished(run.position.frontier.tasks):
+            label = result.task.label
+            if result.by.routers and result.state is None and label not in restored:
+                self.results[label] = await route_again(run, result, driver)
+                if run.recorder:
+                    await run.recorder.save_results(driver, [self.results[label]])
 
-def _changes(run: Run, state: State, tasks: Sequence[Task]) -> list[Write]:
-    """What a step adds to `run.changes`. The input is no change."""
-    if not run.only_changed_keys:
-        return [write for task in tasks if task.node.callee for write in task.writes]
-    new = set(state.written if tasks[0].node.callee else ()) - dict(run.changes or ()).keys()
-    return [(key, None) for key in sorted(new)]
+    # Lone sync nodes in an async run
 
+    def _belongs_on_a_thread(self, tasks: Sequence[Task]) -> bool:
+        run = self.run
+        if len(tasks) != 1 or run.listeners.needs_loop:
+            return False
+        node = tasks[0].node
+        if node.callee is None and not node.routers:  # START has only a commit to wait for
+            return run.recorder is not None and not run.recorder.thread.archive.instant
+        return node.blocking
 
-async def _together(
-    run: Run, tasks: Sequence[Task], troubled: list[Task]
-) -> AsyncGenerator[None, None]:
-    """Run tasks side by side. Those that end without a result go to `troubled`, as they end."""
-    driver = run.driver
-    tasks[0].alone = len(tasks) == 1
-    due = [task for task in tasks if not task.done]
-    async with aclosing(driver.side_by_side(perform, due, run.cancel)) as progress:
-        async for ended in progress:
-            # The last to end are stored by the step's own commit.
-            if run.recorder and driver.has_work:
-                await run.recorder.save_results(ended)
-            for task in ended:
-                if task.error is not None:
-                    troubled.append(task)
-                    if task.failed:
-                        driver.give_up()
-                if run.modes:
-                    events.task_ended(task)
-            if run.stream and run.stream.chunks and driver.has_work:
-                yield
+    async def _steps_on_a_thread(self) -> Stop | None:
+        """Take steps on a worker thread, for as long as nothing needs the event loop."""
+        run, driver, reader = self.run, SyncDriver(), self.run.options.reader
+        # A thread cannot be cancelled. The worker changes the run only while it holds this lock,
+        # and looks for a cancellation first, so a cancelled run need not wait for its node.
+        concluding = threading.Lock()
 
+        async def steps() -> Stop | None:
+            while True:
+                run.check_between_steps()
+                attempt = Attempt(run, run.position.frontier.tasks[0], True)
+                result = await driver.alone(perform, attempt)
+                with concluding:
+                    if run.is_cancelled:
+                        return None
+                    self._take(result)
+                    stop = await self._conclude_step(driver)
+                needs_loop = not self._belongs_on_a_thread(run.position.frontier.tasks)
+                if stop or needs_loop or (reader and reader.chunks):
+                    return stop
 
-async def _handle_trouble(run: Run, tasks: Sequence[Task], troubled: Sequence[Task]) -> None:
-    """End a step that cannot commit: with its first error, a pause, or a parent's commands."""
-    errors = [task.error for task in troubled if task.error is not None]
-    fatal = [error for error in errors if not isinstance(error, GraphBubbleUp)]
-    fatal += [error for error in errors if isinstance(error, GraphDrained)]
-    asking = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
-    if fatal:
-        events.questions_asked(run, asking)
-        raise fatal[0]
-    if asking:
-        return await _pause(run, tasks, "pending")
-    upward = [task.error for task in tasks if isinstance(task.error, ParentCommand)]
-    if len(upward) > 1:
+        try:
+            stop: Stop | None = await run.driver.blocking(lambda: finish(steps()))
+        except BaseException:
+            run.cancel()
+            while concluding.locked():
+                with suppress(BaseException):  # being cancelled again does not hurry a commit
+                    await run.driver.sleep(0.001)
+            raise
+        return stop
+
+    # Coming to rest
+
+    async def _rest(self, stop: Stop) -> Ending:
+        run = self.run
+        if stop == "unfinished step":
+            return await self._rest_in_step()
+        if stop != "finished":
+            return await self._pause(stop)
+        if run.recorder:
+            await run.recorder.rest(run.driver, ())
+        if run.position.frontier.joins:
+            run.emit(RunFinished(run.position))
+        ending = Ending(run.position, self.shown)
+        if run.call:
+            run.ending = ending
+        return ending
+
+    async def _rest_in_step(self) -> Ending:
+        """End a step that cannot commit: with its first error, a pause, or a parent's commands."""
+        run, results, paused = self.run, self.results.values(), self._paused()
+        errors = [each.error for each in results if type(each) is Failed]
+        # Continuing after a drain would step over a breakpoint that nobody was shown.
+        if all(each.interrupts for each in paused):
+            errors += [each.error for each in results if type(each) is Drained]
+        if errors:
+            self._tell_of_interrupts(paused, run.position.state)
+            raise errors[0]
+        if paused:
+            return await self._pause("pending")
+        in_order = (self.results.get(task.label) for task in run.position.frontier.tasks)
+        upward = [each.error for each in in_order if type(each) is ToParent]
+        if len(upward) == 1:
+            raise upward[0]
         raise ParentCommand(*(command for error in upward for command in error.args))
-    raise errors[0]
+
+    async def _pause(self, cause: Pause) -> Ending:
+        """Store the step as far as it got. The outermost graph returns; a subgraph raises."""
+        run, paused = self.run, self._paused()
+        position, state = run.position, run.position.state
+        interrupts = [interrupt for each in paused for interrupt in each.interrupts]
+        if run.recorder:
+            await run.recorder.rest(run.driver, self.results.values())
+            state = run.recorder.as_stored(state) if self.results else state
+            self.shown = state if self.shown else None
+        self._tell_of_interrupts(paused, state)
+        if run.caller:
+            run.caller.unanswered = next(iter(interrupts), None)
+            raise GraphInterrupt(tuple(interrupts))
+        updates = [each.update for each in self._finished(position.frontier.tasks)]
+        if updates := [update for update in updates if update.writes]:
+            self._show(state.fold(updates, position.step, ends_step=False))
+        if not interrupts:
+            run.emit(BreakpointMet())
+        return Ending(position._replace(state=state), self.shown, cause, interrupts)
+
+    async def _rest_after(self, error: BaseException) -> None:
+        run, recorder = self.run, self.run.recorder
+        run.cancel()
+        # The first error is the one to tell; the thread is sound even if these writes fail.
+        if recorder and self.has_begun:
+            with suppress(Exception):
+                await recorder.rest(run.driver, self.results.values(), failed=True)
+        if recorder:
+            with suppress(Exception):
+                await recorder.let_go(run.driver)
+
+    def _blame(self, rejection: StepRejected) -> Exception:
+        """Turn the results that the step was rejected for into failures, so that they run again."""
+        at_fault = set(map(id, rejection.at_fault))
+        for label, result in self.results.items():
+            if type(result) is Finished and id(result.update) in at_fault:
+                self.results[label] = Failed(result.task, rejection.error, is_rejected=True)
+        return rejection.error
+
+    def _close(self) -> None:
+        run, recorder = self.run, self.run.recorder
+        run.driver.close()
+        if recorder and run.call and self.has_begun:
+            self._tell_callers(run.call.caller)
+        if recorder:
+            recorder.close()
+        if run.call:
+            run.call.caller.subgraphs.note_end(run.call.number)
+        elif recorder and self.has_begun:
+            # Configs and attempts refer to each other, so they wait for the cycle collector. A
+            # long thread's messages must not wait with them, or it would have to run often.
+            run.position = run.position._replace(
+                state=State(run.plan.layout, {}, {}, {}), restored=None
+            )
+        run.is_in_step = False
+
+    def _tell_callers(self, caller: Attempt) -> None:
+        """Leave with the tasks around a stored subgraph what they must know if they pause."""
+        run = self.run
+        assert run.call is not None
+        tasks, first = run.position.frontier.tasks, self.start.position
+        if tasks and (top := caller.top_notes):
+            top.paused_at[run.ns.text] = run.checkpoint_id
+        began_with_input = any(isinstance(task, WrittenTask) for task in first.frontier.tasks)
+        has_results = run.position.step > first.step + began_with_input or self._finished(tasks)
+        if has_results and not run.call.remembers:
+            caller.note_inner_results()
+
+    # Small things
+
+    def _paused(self) -> list[Paused]:
+        in_order = (self.results.get(task.label) for task in self.run.position.frontier.tasks)
+        return [each for each in in_order if type(each) is Paused]
+
+    def _tell_of_interrupts(self, paused: Sequence[Paused], state: State) -> None:
+        if any(each.interrupts for each in paused):
+            self.shown = state
+        self.run.emit(Interrupted(paused, state))
+
+    def _show(self, state: State, *, even_unchanged: bool = False) -> None:
+        """Let the caller and the listeners see `state`, if it changes what they see."""
+        run, options = self.run, self.run.options
+        keys = (
+            options.output_keys
+            if options.reader or options.output_keys
+            else run.plan.output.key_set
+        )
+        for key in state.written:
+            if keys is None or (key == keys if type(keys) is str else key in keys):
+                break
+        else:
+            if not even_unchanged:
+                return
+        self.shown = state
+        if StateShown in run.listeners.handlers:
+            run.emit(StateShown(state))
+
+    async def _readers_turn(self) -> None:
+        self.run.is_in_step = False
+        try:
+            await readers_turn()
+        finally:
+            self.run.is_in_step = True
+
+    def _is_at_breakpoint(self, tasks: Sequence[Task]) -> bool:
+        return any(task.node.name in self.run.options.pause_before for task in tasks)
+
+    def _rests(self, position: Position, ran: Sequence[Finished]) -> bool:
+        """Whether the run is known to come to rest at `position`."""
+        tasks, options = position.frontier.tasks, self.run.options
+        if options.pause_after and any(each.task.node.name in options.pause_after for each in ran):
+            return True
+        return not tasks or (bool(options.pause_before) and self._is_at_breakpoint(tasks))
+
+    def _bounds(self) -> Bounds:
+        run, options = self.run, self.run.options
+        if run.bounds is None:
+            limit = configs.recursion_limit(options.config)
+            run.bounds = Bounds(
+                run.position, run.plan.limits, options.step_timeout, limit, run.last_step
+            )
+        return run.bounds
 
 
-async def _pause(run: Run, tasks: Sequence[Task], cause: str) -> None:
-    """Store the step as far as it got. The outermost graph returns; a subgraph raises."""
-    paused = [task for task in tasks if isinstance(task.error, GraphInterrupt)]
-    interrupts: list[Interrupt] = [question for task in paused for question in task.asked]
-    if run.recorder:
-        await run.recorder.rest(tasks)
-        run.recorder.undo_unstored_edits()
-    run.interrupts, run.paused_by = interrupts, cause
-    events.questions_asked(run, paused)
-    if run.caller:
-        run.caller.unanswered = next(iter(interrupts), None)
-        raise GraphInterrupt(tuple(interrupts))
-    if finished := [task for task in tasks if task.done and task.writes]:
-        run.show(run.state.fold(finished, run.step, ends_step=False))
-    if not interrupts:
-        run.emit("updates", {INTERRUPT: ()})
+def _ends_its_siblings(result: Result) -> bool:
+    """A failure does. An answer that was refused does not: its siblings were answered too."""
+    return type(result) is Failed and refused_interrupt(result.error) is None
+
+
+def _really_written(before: State, finished: Sequence[Finished]) -> list[str]:
+    """The keys of a step's writes, but for those that a subgraph only handed back."""
+    return [
+        key
+        for each in finished
+        for key, value in each.update.writes
+        if not (each.update.ran_subgraph and same(value, before.holding([key]).get(key)))
+    ]

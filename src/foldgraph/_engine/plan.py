@@ -6,15 +6,24 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from foldgraph._engine.bytecode import Usage
 from foldgraph._engine.callee import Callee
 from foldgraph._state.layout import Layout
 from foldgraph._state.view import View
 from foldgraph._wording import Place
-from foldgraph.types import CachePolicy, Limits, RetryPolicy, TimeoutPolicy, TracePolicy
+from foldgraph.types import (
+    All,
+    CachePolicy,
+    Checkpointer,
+    Limits,
+    RetryPolicy,
+    StreamMode,
+    TimeoutPolicy,
+    TracePolicy,
+)
 
 if TYPE_CHECKING:
-    from foldgraph._engine.schedule import Frontier
+    from foldgraph.cache.base import BaseCache
+    from foldgraph.store.base import BaseStore
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +57,7 @@ class Join:
         return f"join:{'+'.join(self.sources)}:{self.target}"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Node:
     """A node with its outgoing edges. START is one too, and has no callee.
 
@@ -58,7 +67,7 @@ class Node:
         blocking: Whether it and its routers are all sync, and so can share one worker thread.
         guarded: Whether it has retries, an error handler or a cache.
         passes_changes: Whether, being a subgraph, it passes up only what that wrote.
-        following: The frontiers that it has led to on its own, by the target that it chose.
+        following: A memo of the frontier that it leads to alone, by the target that it chose.
     """
 
     name: str
@@ -80,20 +89,31 @@ class Node:
     blocking: bool = False
     guarded: bool = False
     passes_changes: bool = False
-    following: dict[str | None, Frontier] = field(default_factory=dict)
-    _usage: Usage | None = None
+    following: dict[str | None, Any] = field(default_factory=dict)
 
     @property
     def bound(self) -> Any:
         """The function, runnable or graph that was added."""
         return self.callee and self.callee.target
 
-    @property
-    def usage(self) -> Usage:
-        """What its code does with the state."""
-        if self._usage is None:
-            self._usage = Usage(self.bound)
-        return self._usage
+
+@dataclass(eq=False, slots=True)
+class Experience:
+    """What the runs of one graph have found out in this process.
+
+    Attributes:
+        reported: The warnings given so far, so that each place gets one.
+        finished: The nodes that have finished in a stored run.
+        stopped: The nodes that have paused or failed in one.
+        edited_keys: The keys in whose items something was edited in place.
+        editing_reducers: The keys whose reducers edit their items, or cannot be shown not to.
+    """
+
+    reported: set[Hashable] = field(default_factory=set)
+    finished: set[str] = field(default_factory=set)
+    stopped: set[str] = field(default_factory=set)
+    edited_keys: set[str] = field(default_factory=set)
+    editing_reducers: set[str] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -104,7 +124,7 @@ class Plan:
         everything: All keys, the private ones too, as the "values" stream shows them.
         ignored: The names of the warnings that are silenced.
         renamed: The present name of each key or node that threads may know by an older one.
-        reported: The warnings given so far, so that each place gets one.
+        exact_history: Whether every stored step compares the whole state with the last one.
     """
 
     name: str
@@ -121,7 +141,8 @@ class Plan:
     strict: bool = False
     ignored: frozenset[str] = frozenset()
     renamed: Mapping[str, str] = field(default_factory=dict)
-    reported: set[Hashable] = field(default_factory=set)
+    exact_history: bool = False
+    experience: Experience = field(default_factory=Experience)
 
     def node(self, name: str) -> Node | None:
         """The node, error handler or START of this name."""
@@ -133,3 +154,33 @@ class Plan:
     def gone(self, name: str) -> Node:
         """Stands for a node that a stored thread names and this graph lacks."""
         return Node(name, None, self.state, self.start.place, order=len(self.nodes) + 1)
+
+
+class Compiled:
+    """A plan and what it runs with, as the code below `Pregel` knows a compiled graph.
+
+    The public attributes may be assigned after `compile`.
+
+    Attributes:
+        step_timeout: The seconds after which a step raises `TimeoutError`. A sync node finishes
+            first.
+    """
+
+    name: str
+    checkpointer: Checkpointer = None
+    store: BaseStore | None = None
+    cache: BaseCache[Any] | None = None
+    config: Mapping[str, Any] | None = None
+    debug: bool = False
+    stream_mode: StreamMode = "updates"
+    interrupt_before_nodes: All | Sequence[str] = ()
+    interrupt_after_nodes: All | Sequence[str] = ()
+    step_timeout: float | None = None
+
+    _plan: Plan
+    _output_keys: str | Sequence[str] | None = None
+    _stream_keys: str | Sequence[str] | None = None
+
+    def _as_callee(self) -> Callee:
+        """This graph as a node of another."""
+        raise NotImplementedError

@@ -9,11 +9,12 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from foldgraph._current import CURRENT_TASK
+from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.callee import Function, name_of
-from foldgraph._engine.configs import TASK_KEY
+from foldgraph._engine.configs import ATTEMPT_KEY
 from foldgraph._engine.drivers import finish
-from foldgraph._interop.reports import Report, ambient
+from foldgraph._interop.reports import Report
+from foldgraph._interop.shortcuts import ambient
 from foldgraph.runtime import Runtime
 
 
@@ -98,13 +99,13 @@ class RunnableCallable(Runnable[Any, Any]):
 
 
 def _supplies(config: Mapping[str, Any]) -> Any:
-    """What stands for the task when parameters are filled in. Outside a graph it is empty."""
-    task = config["configurable"].get(TASK_KEY) or CURRENT_TASK.get()
-    runtime = task.runtime if task else Runtime()
+    """What stands for the attempt when parameters are filled in. Outside a graph it is empty."""
+    attempt = config["configurable"].get(ATTEMPT_KEY) or CURRENT_ATTEMPT.get()
+    runtime = attempt.runtime if attempt else Runtime()
     return SimpleNamespace(
         config=config,
         runtime=runtime,
-        run=runtime,
+        store=runtime.store,
         write_custom=runtime.stream_writer,
-        failure=task and task.failure,
+        failure=attempt and attempt.failure,
     )

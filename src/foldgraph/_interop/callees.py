@@ -9,13 +9,14 @@ from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequenc
 from langchain_core.runnables.retry import RunnableRetry
 
 from foldgraph._engine.callee import Callee, Function
+from foldgraph._engine.discovery import graphs_used_by
 from foldgraph._engine.drivers import finish
-from foldgraph._engine.task import Task
+from foldgraph._engine.plan import Compiled
+from foldgraph._engine.run import Attempt
 from foldgraph._interop.callable import RunnableCallable
 from foldgraph._interop.handlers import handlers_of, reads_chunks
+from foldgraph._interop.reports import is_heard
 from foldgraph._lazy import lazy
-from foldgraph.pregel._callees import as_callee, graphs_used_by
-from foldgraph.pregel._running import Running
 
 _PARTS = (
     *("bound", "runnable", "fallbacks", "default", "branches", "runnables", "mapper"),
@@ -26,6 +27,8 @@ _PARTS = (
 
 def runnable_callee(action: Any) -> Callee | None:
     """The callee of a Runnable or a dict of them; `None` for anything else."""
+    if isinstance(action, Compiled):
+        return action._as_callee()
     if isinstance(action, dict):
         action = RunnableParallel(action)
     if not isinstance(action, Runnable):
@@ -50,7 +53,7 @@ class _Runnable(Callee):
     @lazy
     def _graphs(self) -> list[Any]:
         return list(
-            dict.fromkeys(each for each in _parts(self.target) if isinstance(each, Running))
+            dict.fromkeys(each for each in _parts(self.target) if isinstance(each, Compiled))
         )
 
 
@@ -60,31 +63,31 @@ class _AnyRunnable(_Runnable):
     def __init__(self, runnable: Runnable[Any, Any]) -> None:
         super().__init__(runnable, runnable.get_name())
         self.steps = runnable.steps if type(runnable) is RunnableSequence else [runnable]
-        self.call = lambda given, task: finish(self._invoke(given, task, False))
+        self.call = lambda given, attempt: finish(self._invoke(given, attempt, False))
         self.acall = self._on_loop
 
-    def _pieces(self, task: Task) -> Iterator[tuple[Runnable[Any, Any], Any]]:
+    def _pieces(self, attempt: Attempt) -> Iterator[tuple[Runnable[Any, Any], Any]]:
         """What to run, each with its config."""
-        config = task.config
-        if len(self.steps) == 1 or task.acting.callee is not self:
+        config = attempt.config
+        if len(self.steps) == 1 or attempt.node.callee is not self:
             yield self.target, config
             return
         for number, step in enumerate(self.steps, 1):
-            if _is_heard(task):
+            if is_heard(attempt):
                 callbacks = config["callbacks"].copy()
                 callbacks.tags = [f"seq:step:{number}", *callbacks.inheritable_tags]
                 config = config | {"callbacks": callbacks}
             yield step, config
 
-    async def _invoke(self, value: Any, task: Task, on_loop: bool) -> Any:
-        for step, config in self._pieces(task):
+    async def _invoke(self, value: Any, attempt: Attempt, on_loop: bool) -> Any:
+        for step, config in self._pieces(attempt):
             value = await step.ainvoke(value, config) if on_loop else step.invoke(value, config)
         return value
 
-    async def _on_loop(self, given: Any, task: Task) -> Any:
-        if not (any(map(reads_chunks, handlers_of(task.config))) and self._streams_its_result):
-            return await self._invoke(given, task, True)
-        (first, config), *others = self._pieces(task)
+    async def _on_loop(self, given: Any, attempt: Attempt) -> Any:
+        if not (any(map(reads_chunks, handlers_of(attempt.config))) and self._streams_its_result):
+            return await self._invoke(given, attempt, True)
+        (first, config), *others = self._pieces(attempt)
         chunks, result = first.astream(given, config), None
         for step, config in others:
             chunks = step.atransform(chunks, config)
@@ -98,7 +101,7 @@ class _AnyRunnable(_Runnable):
     @lazy
     def _streams_its_result(self) -> bool:
         """A graph streams its updates instead, and `with_retry` does not retry a stream."""
-        return not any(isinstance(each, Running | RunnableRetry) for each in _parts(self.target))
+        return not any(isinstance(each, Compiled | RunnableRetry) for each in _parts(self.target))
 
 
 class _Functions(_Runnable, Function):
@@ -112,28 +115,24 @@ class _Functions(_Runnable, Function):
         if runnable.trace:
             self.call = plain.call and _or_reported(plain.call, runnable.invoke)
             self.acall = plain.acall and _or_reported(plain.acall, runnable.ainvoke)
-        if runnable.recurse:
-            self.delegate = _returned_runnable
+
+    def delegate(self, returned: Any) -> Callee | None:
+        hands_on = self.target.recurse and isinstance(returned, Runnable)
+        return runnable_callee(returned) if hands_on else None
 
 
-def _or_reported(plain: Callable[[Any, Task], Any], invoke: Any) -> Callable[[Any, Task], Any]:
-    def call(given: Any, task: Task) -> Any:
-        return invoke(given, task.config) if _is_heard(task) else plain(given, task)
+def _or_reported(
+    plain: Callable[[Any, Attempt], Any], invoke: Any
+) -> Callable[[Any, Attempt], Any]:
+    def call(given: Any, attempt: Attempt) -> Any:
+        return invoke(given, attempt.config) if is_heard(attempt) else plain(given, attempt)
 
     return call
 
 
-def _is_heard(task: Task) -> bool:
-    return bool(task.run.tracer and task.run.tracer.listening)
-
-
-def _returned_runnable(result: Any) -> Callee | None:
-    return as_callee(result, "A node's result") if isinstance(result, Runnable) else None
-
-
 def _parts(part: Any) -> Iterator[Any]:
     """The Runnables in `part` at any depth, and the graphs that its functions are seen to call."""
-    if isinstance(part, Running):
+    if isinstance(part, Compiled):
         yield part
     elif isinstance(part, Runnable):
         yield part

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, manager
-from langchain_core.globals import get_debug
-from langchain_core.tracers.context import _configure_hooks, _tracing_v2_is_enabled
-from langchain_core.utils.env import env_var_is_set
 
 from foldgraph._engine.configs import merge
-from foldgraph._engine.task import Task
+from foldgraph._engine.run import Attempt
+from foldgraph._interop.shortcuts import adds_handlers
 
 
 class OwnHandler(BaseCallbackHandler):
@@ -23,11 +21,11 @@ class OwnHandler(BaseCallbackHandler):
 class Pulse(OwnHandler):
     """Counts every callback event below a task as a sign of its life."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
 
     def _beat(self, *args: Any, **kwargs: Any) -> None:
-        self._task.show_life()
+        self._attempt.show_life()
 
     on_chain_start = on_chain_end = on_chain_error = _beat
     on_chat_model_start = on_llm_start = on_llm_new_token = on_llm_end = on_llm_error = _beat
@@ -61,16 +59,7 @@ def with_handlers(config: dict[str, Any], handlers: list[Any]) -> dict[str, Any]
 
 def is_anyone_listening(handlers: Sequence[Any]) -> bool:
     """Whether a chain run would reach anyone: one of `handlers`, or one that LangChain adds."""
-    for handler in handlers:
-        if not isinstance(handler, OwnHandler):
-            return True
-    for variable, _, _, switch in _configure_hooks:
-        if variable.get() is not None or (switch and env_var_is_set(switch)):
-            return True
-    # Instrumentation libraries add their handler by wrapping one of these two.
-    if manager.CallbackManager([]).handlers or hasattr(manager._configure, "__wrapped__"):
-        return True
-    return bool(get_debug() or _tracing_v2_is_enabled())
+    return any(not isinstance(handler, OwnHandler) for handler in handlers) or adds_handlers()
 
 
 def reads_chunks(handler: Any) -> bool:

@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from foldgraph._engine.run import Run
-from foldgraph._engine.stream import Stream
-from foldgraph._engine.task import Task
+from foldgraph._engine.run import Attempt, Run
 from foldgraph._interop.taps import Tap
+from foldgraph._observe.streams import Stream
 from foldgraph._state.schema import is_model
 from foldgraph.constants import TAG_HIDDEN
 from foldgraph.types import Command
@@ -33,21 +32,21 @@ class MessageTap(Tap):
         self._seen: set[str | None] = set()
         self._model_calls: dict[uuid.UUID, tuple[Run, dict[str, Any]]] = {}
 
-    def task_starting(self, task: Task, given: Any) -> None:
+    def task_starting(self, attempt: Attempt, given: Any) -> None:
         """Note which messages are not news."""
-        super().task_starting(task, given)
-        if self._shows(task.run):
+        super().task_starting(attempt, given)
+        if self._shows(attempt.run):
             self._seen.update(message.id for message in _messages_in(given) if message.id)
 
-    def task_ended(self, task: Task, result: Any) -> None:
+    def task_ended(self, attempt: Attempt, result: Any) -> None:
         """Send the new messages in a task's result."""
-        super().task_ended(task, result)
-        tags = task.config.get("tags", ())
-        if task.acting.callee and self._shows(task.run) and TAG_HIDDEN not in tags:
-            metadata = INTEGRATION | task.config["metadata"]
+        super().task_ended(attempt, result)
+        tags = attempt.config.get("tags", ())
+        if attempt.node.callee and self._shows(attempt.run) and TAG_HIDDEN not in tags:
+            metadata = INTEGRATION | attempt.config["metadata"]
             for message in _messages_in(result):
                 if message.id not in self._seen:
-                    self._send(message, task.run, metadata)
+                    self._send(message, attempt.run, metadata)
 
     def on_chat_model_start(
         self,
@@ -90,7 +89,7 @@ class MessageTap(Tap):
     def _send(self, message: BaseMessage, run: Run, metadata: dict[str, Any]) -> None:
         message.id = message.id or str(uuid.uuid4())
         self._seen.add(message.id)
-        self._stream.put(run, "messages", (message, metadata))
+        self._stream.put(run.path, "messages", (message, metadata))
 
 
 def _messages_in(value: Any) -> Iterator[BaseMessage]:

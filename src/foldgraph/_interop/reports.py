@@ -5,24 +5,35 @@ from __future__ import annotations
 import copy
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackManager, AsyncRunManager, CallbackManager
 from langchain_core.callbacks.manager import ahandle_event, handle_event
-from langchain_core.runnables.config import _set_config_context, var_child_runnable_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
-from langsmith.run_helpers import _set_tracing_context
 
+from foldgraph._engine.run import Attempt, Wrapper
 from foldgraph._interop.handlers import reads_chunks
 from foldgraph.callbacks import GraphCallbackHandler
 from foldgraph.types import TracePolicy
 
 _logger = logging.getLogger("foldgraph")
 _UNCHANGED = TracePolicy()
+
+
+class Reporter(Wrapper):
+    """A listener that reports a run to callback handlers, which async runs call on their loop."""
+
+    needs_loop = True
+
+
+def is_heard(attempt: Attempt) -> bool:
+    """Whether any callback handler of the user's is told of what `attempt` calls."""
+    listeners = attempt.run.listeners
+    return listeners.needs_loop and any(isinstance(each, Reporter) for each in listeners.wrappers)
 
 
 class Report:
@@ -104,18 +115,6 @@ class Report:
 def make_ambient(config: Any) -> None:
     """Give `config` to whatever LangChain runs from now on, in a context made for one task."""
     var_child_runnable_config.set(config)
-
-
-@contextmanager
-def ambient(config: Any) -> Iterator[None]:
-    """Give `config` to whatever LangChain and LangSmith run inside this block."""
-    token, tracing_before = _set_config_context(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
-        if tracing_before is not None:
-            _set_tracing_context(tracing_before)
 
 
 def _audiences(

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from foldgraph._engine.run import Run
-from foldgraph._engine.stream import Stream
-from foldgraph._engine.task import Task
+from foldgraph._engine.run import Attempt, Run
 from foldgraph._interop.handlers import OwnHandler
+from foldgraph._observe.streams import Stream
+from foldgraph._storage.ids import Namespace
 from foldgraph.constants import TAG_NOSTREAM
 from foldgraph.errors import GraphInterrupt
 
@@ -19,24 +19,24 @@ class Tap(OwnHandler):
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._runs_by_task_ns: dict[str, Run] = {}
+        self._runs_by_task_ns: dict[Namespace, Run] = {}
 
-    def task_starting(self, task: Task, given: Any) -> None:
+    def task_starting(self, attempt: Attempt, given: Any) -> None:
         """Note where the task's models and tools will report from."""
-        self._runs_by_task_ns[task.ns] = task.run
+        self._runs_by_task_ns[attempt.ns] = attempt.run
 
-    def task_ended(self, task: Task, result: Any) -> None:
+    def task_ended(self, attempt: Attempt, result: Any) -> None:
         """`result` is `None` if the task has none of its own."""
-        self._runs_by_task_ns.pop(task.ns, None)
+        self._runs_by_task_ns.pop(attempt.ns, None)
 
     def _shows(self, run: Run) -> bool:
-        return self._stream in run.streams
+        return self._stream in run.listeners.all
 
     def _source(self, tags: list[str] | None, metadata: Mapping[str, Any] | None) -> Run | None:
         """The run in which a model or tool was called, if the reader is to hear of the call."""
-        ns = (metadata or {}).get("langgraph_checkpoint_ns", "")
-        while ns and ns not in self._runs_by_task_ns:
-            ns = ns.rpartition("|")[0]
+        ns = Namespace((metadata or {}).get("langgraph_checkpoint_ns", ""))
+        while ns.text and ns not in self._runs_by_task_ns:
+            ns = ns.enclosing()
         run = self._runs_by_task_ns.get(ns)
         return run if run and self._shows(run) and TAG_NOSTREAM not in (tags or ()) else None
 
@@ -77,4 +77,6 @@ class ToolTap(Tap):
     def _send(self, call: tuple[Run, str] | None, event: str, **details: Any) -> None:
         if call:
             run, call_id = call
-            self._stream.put(run, "tools", {"event": event, "tool_call_id": call_id, **details})
+            self._stream.put(
+                run.path, "tools", {"event": event, "tool_call_id": call_id, **details}
+            )

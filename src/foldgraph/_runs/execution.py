@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from foldgraph._engine.configs import REVISION_KEY
+from foldgraph._engine.configs import ON_CHUNK_KEY, REVISION_KEY, SERVER_KEY
 from foldgraph._runs import telemetry
 from foldgraph._runs.current import CurrentRun, running
 from foldgraph._runs.factories import Graph, Occasion
@@ -129,7 +129,7 @@ class _Attempt:
                     await self._seal_declared_secrets(settings, actual)
                     config = run_config(settings, actual, ids)
                     context = run_context(settings, actual)
-                ours = {"__foldgraph_server": ServerInfo(assistant, run.graph, user)}
+                ours = {SERVER_KEY: ServerInfo(assistant, run.graph, user)}
                 return await self._go(graph, _configured(config, ours), context)
 
     async def _seal_declared_secrets(self, settings: dict[str, Any], schema: Any) -> None:
@@ -256,7 +256,7 @@ async def _stream(
     if not modes:
         await graph.ainvoke(given, config, **options)
         return
-    config = _configured(config, {"__foldgraph_on_chunk": on_chunk})
+    config = _configured(config, {ON_CHUNK_KEY: on_chunk})
     options = options | {"stream_mode": [mode for mode in modes if mode != "events"] or ["custom"]}
     wants_events = "events" in modes
     chunks: Any = (graph.astream_events if wants_events else graph.astream)(

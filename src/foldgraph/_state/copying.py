@@ -1,12 +1,16 @@
 """Copying and comparing values of any kind, without ever failing."""
 
 import copy
-import io
+import functools
+import operator
+import sys
+from collections.abc import Collection
 from typing import Any
 
-_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
-_BYTES_PER_ITEM = 16_384
-"""Past this, a new copy is cheaper than a look at the old one, as it shares text and bytes."""
+ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+"""The types that hold nothing and cannot be edited."""
+
+_set = object.__setattr__
 
 
 def detached(value: Any, *, objects: bool = True) -> Any:
@@ -15,61 +19,40 @@ def detached(value: Any, *, objects: bool = True) -> Any:
     Without `objects`, only plain lists, dicts and sets are copied.
     """
     try:
-        return _detached(value, {}, objects)
+        return value if type(value) in ATOMS else _detached(value, {}, objects)
     except RecursionError:
         return copy.copy(value)
 
 
 def _detached(value: Any, copies: dict[int, Any], objects: bool) -> Any:
-    kind = type(value)
-    if kind in _ATOMS:
-        return value
     if id(value) in copies:
         return copies[id(value)]
-    if kind is list:
-        items = copies[id(value)] = list[Any]()
-        items.extend(_detached(item, copies, objects) for item in value)
-        return items
-    if kind is dict:
-        entries = copies[id(value)] = dict[Any, Any]()
-        entries.update((key, _detached(item, copies, objects)) for key, item in value.items())
-        return entries
+    kind: Any = type(value)
+    if kind is dict or kind is list:
+        made = copies[id(value)] = value.copy()
+        for place, item in value.items() if kind is dict else enumerate(value):
+            if type(item) not in ATOMS:
+                made[place] = _detached(item, copies, objects)
+        return made
+    if not (objects or kind is set):
+        return value
+    if _is_ordinary_model(kind):  # Pydantic's own deep copy takes five times as long
+        made = copies[id(value)] = object.__new__(kind)
+        _set(made, "__pydantic_fields_set__", value.__pydantic_fields_set__.copy())
+        for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__"):
+            held = getattr(value, slot)
+            _set(made, slot, None if held is None else _detached(held, copies, objects))
+        return made
     try:
-        return copy.deepcopy(value) if objects or kind is set else value
+        return copy.deepcopy(value)
     except Exception:
         return value
 
 
-class Spare:
-    """A deep copy that can tell whether it has been edited. `==` may be blind to that."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = detached(value)
-        self._made = self._image()
-
-    def is_whole(self) -> bool:
-        """Whether it is known to be as it was made."""
-        return self._made is not None and self._image() == self._made
-
-    def _image(self) -> bytes | None:
-        import pickle  # only as a quick walk: the bytes are never loaded
-
-        try:
-            image = _Bounded(_BYTES_PER_ITEM * (len(self.value) + 1))
-            pickle.dump(self.value, image)
-        except Exception:
-            return None
-        return image.getvalue()
-
-
-class _Bounded(io.BytesIO):
-    def __init__(self, most: int) -> None:
-        self._most = most
-
-    def write(self, data: Any) -> int:
-        if self.tell() + len(data) > self._most:
-            raise OverflowError
-        return super().write(data)
+@functools.lru_cache(maxsize=1024)
+def _is_ordinary_model(kind: Any) -> bool:
+    base = getattr(sys.modules.get("pydantic.main"), "BaseModel", None)
+    return base in kind.__mro__ and kind.__deepcopy__ is getattr(base, "__deepcopy__", None)
 
 
 def same(one: Any, other: Any) -> bool:
@@ -78,3 +61,8 @@ def same(one: Any, other: Any) -> bool:
         return one is other or (type(one) is type(other) and bool(one == other))
     except Exception:
         return False
+
+
+def begins_with(items: Collection[Any], start: Collection[Any]) -> bool:
+    """Whether the first of `items` are the very objects of `start`."""
+    return len(items) >= len(start) and all(map(operator.is_, items, start))

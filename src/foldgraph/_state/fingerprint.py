@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
+from foldgraph._wording import is_installed
+
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 _DEEPEST = 100
 
@@ -106,5 +108,4 @@ def _is_users(cls: type) -> bool:
     """A library's objects, such as clients, change inside as they work. That is no mistake."""
     module = cls.__module__.partition(".")[0]
     file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    installed = "site-packages" in file or "dist-packages" in file
-    return module not in sys.stdlib_module_names and not installed
+    return module not in sys.stdlib_module_names and not is_installed(file)

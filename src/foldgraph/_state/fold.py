@@ -1,16 +1,17 @@
-"""The state, and the fold that makes the next state from a step's writes."""
+"""The state, and the fold that makes the next state from a step's updates."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
 
-from foldgraph._state.copying import Spare, detached, same
+from foldgraph._state.copying import same
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT
 from foldgraph._wording import listed, schema_name, type_name
 from foldgraph.channels import BaseChannel
+from foldgraph.channels._reducer import FoldAll
 from foldgraph.channels._value import RivalWrites, overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.constants import START
@@ -19,141 +20,184 @@ from foldgraph.types import Overwrite
 
 Write = tuple[str, Any]
 
+NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
-class Writer(Protocol):
-    """A task, as the fold sees it."""
 
+class Update(NamedTuple):
+    """What one task wrote.
+
+    Attributes:
+        name: The node that wrote it.
+        validated: The values among `writes` that have passed their Pydantic field already.
+        ran_subgraph: Whether the node called a graph, which hands back keys that it never wrote.
+        tools: For writes that tool calls made, the tool's name by the position of the write.
+    """
+
+    name: str
     writes: Sequence[Write]
-    validated: Mapping[str, Any]
-    ran_subgraph: bool
-    rejected: bool
-    """Set by the fold on the writers of a key that it could not take."""
+    validated: Mapping[str, Any] = NOTHING
+    ran_subgraph: bool = False
+    tools: Mapping[int, str] = NOTHING
 
-    @property
-    def name(self) -> str:
-        """The node that wrote."""
+    def wrote(self, keys: Collection[str]) -> bool:
+        """Whether it writes any of `keys`."""
+        return any(key in keys for key, _ in self.writes)
+
+
+class StepRejected(Exception):
+    """A step's updates cannot be committed. `error` is for the user, and says why.
+
+    The tasks `at_fault` run again when the thread is continued. The others' results are kept.
+    """
+
+    def __init__(self, error: Exception, at_fault: Sequence[Update]) -> None:
+        super().__init__(error)
+        self.error = error
+        self.at_fault = at_fault
+
+
+class Unread(Protocol):
+    """A stored value that has not been decoded, because nothing has read it yet."""
+
+    is_read: bool
+
+    def read(self) -> Any:
+        """The value. Every call gives the same object."""
 
 
 class State:
     """The values of the keys between two steps. A fold makes a new one.
 
-    `written` are the keys that the fold which made it wrote.
+    Attributes:
+        channels: The keys that live as channel objects. `values` has what those give to readers.
+        written: The keys that the fold which made it wrote.
+        unvalidated: The keys of a Pydantic state whose values each reader must have validated.
+        unread: The keys that are still encoded. `values` and `holding` decode them.
     """
 
-    __slots__ = ("layout", "values", "channels", "written")
+    __slots__ = ("layout", "channels", "written", "unvalidated", "unread", "_values", "_folds")
 
     def __init__(
         self,
         layout: Layout,
         values: dict[str, Any],
         channels: dict[str, BaseChannel],
+        folds: Mapping[str, FoldAll],
+        unvalidated: frozenset[str] = frozenset(),
+        unread: Mapping[str, Unread] = NOTHING,
         written: Collection[str] = (),
     ) -> None:
         self.layout = layout
-        self.values = values
         self.channels = channels
         self.written = written
+        self.unvalidated = unvalidated
+        self.unread = unread
+        self._values = values
+        self._folds = folds
 
     @classmethod
-    def restore(cls, layout: Layout, stored: Mapping[str, Any]) -> State:
+    def restore(
+        cls,
+        layout: Layout,
+        stored: Mapping[str, Any],
+        unvalidated: frozenset[str] = frozenset(),
+        unread: Mapping[str, Unread] = NOTHING,
+    ) -> State:
         """The state that `stored()` gave; keys that it lacks begin at their start."""
-        state = cls(layout, dict(stored), {})
+        values = dict(stored)
         for key, start in layout.starts.items():
-            if key not in stored:
-                state.values[key] = start()
+            if key not in stored and key not in unread:
+                values[key] = start()
+        for _, owned in layout.owners:
+            # A reducer builds on its default, so that is validated with the first write.
+            started = (owned & layout.accumulating & layout.starts.keys()) - stored.keys()
+            unvalidated |= {key for key in started if type(values[key]) is list and values[key]}
+        state = cls(layout, values, {}, layout.folds_for_a_run(), unvalidated, unread)
         for key, prototype in layout.prototypes.items():
             default = layout.fields[key].default
             contents = default() if default and key not in stored else stored.get(key, MISSING)
             state._install(key, prototype.from_checkpoint(contents))
         return state
 
+    @property
+    def values(self) -> dict[str, Any]:
+        """The value of each key that has one."""
+        return self.holding(self.unread) if self.unread else self._values
+
+    def holding(self, keys: Iterable[str]) -> dict[str, Any]:
+        """`values`, for a reader of `keys` alone: any other key may be missing from it."""
+        if self.unread:
+            for key in self.unread.keys() & keys:
+                self._values.setdefault(key, self.unread[key].read())
+        return self._values
+
     def stored(self) -> dict[str, Any]:
-        """What a checkpoint keeps of each key."""
+        """What a checkpoint keeps of each key, but for those that nothing has read."""
+        values = self._values
+        if self.unread:
+            self.holding([key for key, each in self.unread.items() if each.is_read])
         if not self.channels:
-            return self.values
-        contents = self.values | {key: each.checkpoint() for key, each in self.channels.items()}
+            return values
+        contents = values | {key: each.checkpoint() for key, each in self.channels.items()}
         return {key: value for key, value in contents.items() if value is not MISSING}
 
-    def fold(self, writers: Sequence[Writer], step: int, *, ends_step: bool = True) -> State:
-        """The state after `writers`, in that order. Only the end of a step expires values."""
+    def replacing(
+        self, values: Mapping[str, Any], channels: Mapping[str, BaseChannel] = NOTHING
+    ) -> State:
+        """A state with other values for some keys, past their reducers. `MISSING` removes one."""
+        merged = self._values | dict(values)
+        for key in [key for key, value in values.items() if value is MISSING]:
+            del merged[key]
+        # It leaves the run's own folds behind, as those expect one state to follow another.
+        return State(
+            self.layout,
+            merged,
+            {**self.channels, **channels},
+            self.layout.folds,
+            self.unvalidated,
+            self.unread,
+        )
+
+    def fold(self, updates: Sequence[Update], step: int, *, ends_step: bool = True) -> State:
+        """The state after `updates`, in that order. Only the end of a step expires values.
+
+        Raises:
+            StepRejected: A reducer, a channel or the schema refuses a write.
+        """
         layout = self.layout
         grouped: dict[str, list[Any]] = {}
-        for writer in writers:
-            for key, value in writer.writes:
+        for update in updates:
+            for key, value in update.writes:
                 if key in grouped:
                     grouped[key].append(value)
                 else:
                     grouped[key] = [value]
-        after = State(layout, self.values.copy(), self.channels and self.channels.copy(), grouped)
+        values = (self.holding(grouped) if self.unread else self._values).copy()
+        channels = self.channels and self.channels.copy()
+        after = State(layout, values, channels, self._folds, self.unvalidated, self.unread, grouped)
         for key, writes in grouped.items():
             if len(writes) == 1 and key in layout.replaced and type(writes[0]) is not Overwrite:
-                after.values[key] = writes[0]
+                values[key] = writes[0]
                 continue
             try:
                 after._take(key, writes)
             except RivalWrites as rivals:
-                after._settle(key, writers, step, rivals)
+                after._settle(key, updates, step, rivals)
             except Exception as error:
-                error.add_note(
-                    f"The {'reducer' if layout.fields[key].reducer else 'channel'} of {key!r} "
-                    f"failed on what {_blame(writers, [key])} wrote in step {step}. "
-                    "Nothing of that step was committed."
-                )
-                raise
-        if ends_step and self.channels:
-            for key in self.channels.keys() - grouped.keys():
+                kind = "reducer" if layout.fields[key].reducer else "channel"
+                subject = f"The {kind} of {key!r} failed on what"
+                raise _rejection(error, updates, [key], subject, f"in step {step}") from None
+        if ends_step and channels:
+            for key in channels.keys() - grouped.keys():
                 after._take(key, [])
         if layout.owners:
-            after._validate(self, writers, step)
+            after._validate(self, updates, step)
         return after
 
-    def preview(self, writer: Writer, step: int, spares: list[tuple[State, Any]]) -> State:
-        """The state after `writer` alone, leaving this state and its writes fit to fold again.
-
-        A reducer that may edit its value is first tried on a deep copy. That is dear, so a copy
-        that stayed whole goes into `spares`, for the step's other tasks.
-        """
-        impure, accumulating = self.layout.impure, self.layout.accumulating
-        risky = {
-            key
-            for key, value in writer.writes
-            # Folding uses an iterator up.
-            if key in impure or (key in accumulating and hasattr(value, "__next__"))
-        }
-        if not (risky or impure & self.channels.keys()):
-            return self.fold([writer], step)
-        copies: dict[str, Spare] = {}
-        with suppress(IndexError):  # popping is atomic, so no two threads hold one copy
-            owner, kept = spares.pop()
-            copies = kept if owner is self else copies
-        held = {key: self.values[key] for key in risky - self.channels.keys() if key in self.values}
-        copies |= {key: Spare(value) for key, value in held.items() if key not in copies}
-        tried = self._fold_apart(writer, step, risky, {key: copies[key].value for key in held})
-        if not (held and all(copies[key].is_whole() for key in held)):
-            return tried
-        spares.append((self, copies))
-        return self._fold_apart(writer, step, risky, held)  # `tried` shares items with `copies`
-
-    def _fold_apart(
-        self, writer: Writer, step: int, risky: Collection[str], values: Mapping[str, Any]
-    ) -> State:
-        """Fold copies of the `risky` writes into containers of their own for `values`."""
-        apart = State(self.layout, self.values.copy(), self.channels.copy())
-        for key, value in values.items():
-            apart.values[key] = value.copy() if type(value) in (list, dict, set) else value
-        for key in self.layout.impure & self.channels.keys():
-            apart.channels[key] = detached(apart.channels[key])
-        writes = writer.writes
-        writer.writes = [(key, detached(value) if key in risky else value) for key, value in writes]
-        try:
-            return apart.fold([writer], step)
-        finally:
-            writer.writes = writes
-
     def _take(self, key: str, writes: list[Any]) -> None:
-        fold = self.layout.folds.get(key)
+        fold = self._folds.get(key)
         if fold:
-            self.values[key] = fold(self.values.get(key, MISSING), writes)
+            self._values[key] = fold(self._values.get(key, MISSING), writes)
         else:
             channel = self.channels[key].copy()
             channel.update(writes)
@@ -162,31 +206,29 @@ class State:
     def _install(self, key: str, channel: BaseChannel) -> None:
         self.channels[key] = channel
         if channel.is_available():
-            self.values[key] = channel.get()
+            self._values[key] = channel.get()
         else:
-            self.values.pop(key, None)
+            self._values.pop(key, None)
 
-    def _settle(self, key: str, writers: Sequence[Writer], step: int, rivals: RivalWrites) -> None:
+    def _settle(self, key: str, updates: Sequence[Update], step: int, rivals: RivalWrites) -> None:
         """Take rival writes if all but one are subgraphs handing back the value they were given."""
-        current = self.values.get(key, MISSING)
+        current = self._values.get(key, MISSING)
         real = [
-            (writer, value)
-            for writer in writers
-            for written, value in writer.writes
+            (update, at, value)
+            for update in updates
+            for at, (written, value) in enumerate(update.writes)
             if written == key
-            and not (writer.ran_subgraph and same(value, current))
+            and not (update.ran_subgraph and same(value, current))
             and not (rivals.overwrites and overwritten(value) is MISSING)
         ]
         if len(real) < 2:
-            self._take(key, [real[0][1] if real else current])
+            self._take(key, [real[0][2] if real else current])
             return
-        for writer, _ in real:
-            writer.rejected = True
-        names = [writer.name for writer, _ in real]
-        raise InvalidUpdateError(self._conflict(key, names, step, rivals.overwrites)) from None
+        who = _rivals([(update.name, update.tools.get(at)) for update, at, _ in real])
+        error = InvalidUpdateError(self._conflict(key, who, len(real), step, rivals.overwrites))
+        raise StepRejected(error, [update for update, _, _ in real]) from None
 
-    def _conflict(self, key: str, names: list[str], step: int, overwrites: bool) -> str:
-        who = listed(names) + (" both" if len(names) == len(set(names)) == 2 else "")
+    def _conflict(self, key: str, who: str, count: int, step: int, overwrites: bool) -> str:
         if overwrites:
             return f"{who} wrote an Overwrite to {key!r} in step {step}. Only one may in a step."
         if key == ROOT:
@@ -201,41 +243,58 @@ class State:
         )
         return (
             f"{who} wrote {key!r} in step {step}, and {key!r} has no reducer.\n"
-            f"To keep {'both' if len(names) == 2 else 'all'}, declare it as Annotated[{declared}] "
+            f"To keep {'both' if count == 2 else 'all'}, declare it as Annotated[{declared}] "
             f"in {schema_name(field.schema, key)}."
         )
 
-    def _validate(self, before: State, writers: Sequence[Writer], step: int) -> None:
-        written = set(self.written)
+    def _validate(self, before: State, updates: Sequence[Update], step: int) -> None:
+        """Validate the written keys of a state that is still being made."""
+        layout, values, written = self.layout, self._values, set(self.written)
         trusted = {
             key
-            for writer in writers
-            for key, value in writer.validated.items()
-            if self.values.get(key, MISSING) is value
+            for update in updates
+            for key, value in update.validated.items()
+            if values.get(key, MISSING) is value
         }
-        for validator, owned in self.layout.owners:
-            if keys := owned & written:
-                try:
-                    changed = validator.check(self.values, keys - trusted)
-                    if validator.dependent:
-                        validator.recheck(before.values, self.values | changed, keys)
-                except Exception as error:
-                    details = error.errors() if hasattr(error, "errors") else []
-                    faulty = keys & {each["loc"][0] for each in details if each["loc"]} or keys
-                    error.add_note(
-                        f"{schema_name(validator.model)} refuses what {_blame(writers, faulty)} "
-                        f"wrote to {listed(sorted(faulty))} in step {step}. "
-                        "Nothing of that step was committed."
-                    )
-                    raise
-                self.values |= {key: changed[key] for key in changed if key in self.layout.folds}
-                written |= changed.keys()
+        for validator, owned in layout.owners:
+            keys = owned & written
+            if not keys:
+                continue
+            # A reducer of the user's may have edited the earlier value, which then proves nothing.
+            provable = (keys & before._values.keys()) - layout.impure - before.unvalidated
+            earlier = {key: before._values[key] for key in provable}
+            try:
+                changed, raw = validator.check(values, keys - trusted, earlier)
+                if validator.dependent:
+                    validator.recheck(before._values, values | changed, keys)
+            except Exception as error:
+                details = error.errors() if hasattr(error, "errors") else []
+                faulty = sorted(keys & {each["loc"][0] for each in details if each["loc"]} or keys)
+                subject = f"{schema_name(validator.model)} refuses what"
+                where = f"to {listed(faulty)} in step {step}"
+                raise _rejection(error, updates, faulty, subject, where) from None
+            values |= {key: changed[key] for key in changed if key in layout.folds}
+            written |= changed.keys()
+            if raw or self.unvalidated:
+                self.unvalidated = self.unvalidated - keys | raw
         self.written = written
 
 
-def _blame(writers: Sequence[Writer], keys: Collection[str]) -> str:
-    """Mark the writers of `keys` as rejected, and name them."""
-    culprits = [writer for writer in writers if any(key in keys for key, _ in writer.writes)]
-    for writer in culprits:
-        writer.rejected = True
-    return listed(writer.name for writer in culprits).replace(repr(START), "the input")
+def _rejection(
+    error: Exception, updates: Sequence[Update], keys: Collection[str], subject: str, where: str
+) -> StepRejected:
+    at_fault = [update for update in updates if update.wrote(keys)]
+    who = listed(update.name for update in at_fault).replace(repr(START), "the input")
+    error.add_note(f"{subject} {who} wrote {where}. Nothing of that step was committed.")
+    return StepRejected(error, at_fault)
+
+
+def _rivals(writers: Sequence[tuple[str, str | None]]) -> str:
+    """Who wrote, from the node of each write and the tool in it, if there was one."""
+    names = [tool or node for node, tool in writers]
+    both = " both" if len(names) == len(set(names)) == 2 else ""
+    if nodes := dict.fromkeys(node for node, tool in writers if tool):
+        if all(tool for _, tool in writers):
+            return f"The tool calls {listed(names)} in {listed(nodes)}{both}"
+        return f"{listed(names)} (with tool calls in {listed(nodes)}){both}"
+    return listed(names) + both

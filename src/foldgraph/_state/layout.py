@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._state.schema import ROOT, Field, is_model, schema_class
@@ -15,7 +16,7 @@ from foldgraph.channels import (
     LastValue,
     UntrackedValue,
 )
-from foldgraph.channels._reducer import is_pure
+from foldgraph.channels._reducer import FoldAll, indexed_folding, is_pure
 from foldgraph.channels._value import ValueChannel, overwritten
 from foldgraph.channels.base import MISSING
 
@@ -59,6 +60,13 @@ class Layout:
 
     The common channels are folded as plain values by the functions in `folds`. The others, and
     any subclass, are in `prototypes` and live as objects in each state.
+
+    Attributes:
+        accumulating: The keys that have a reducer.
+        replaced: The keys that simply take the last write.
+        impure: The keys whose reducer or channel is the user's own, and so may edit its arguments.
+        preparers: For a key whose reducer makes things up, such as ids, what fills them in early.
+        owners: The validator of each Pydantic schema, with the keys that it declares.
     """
 
     def __init__(self, fields: Mapping[str, Field]) -> None:
@@ -70,13 +78,14 @@ class Layout:
         self.replaced = {
             key for key, each in self.fields.items() if type(each.channel) is LastValue
         }
-        self.folds: dict[str, Callable[[Any, Sequence[Any]], Any]] = {}
+        self.folds: dict[str, FoldAll] = {}
         self.prototypes: dict[str, BaseChannel] = {}
         self.starts: dict[str, Callable[[], Any]] = {}
         self.aliases: dict[str, str] = {}
         self.preparers: dict[str, Callable[[Any], Any]] = {}
         self.impure: set[str] = set()
         self.untracked: set[str] = set()
+        self._indexed: dict[str, Callable[[], FoldAll]] = {}
         self._validators: dict[Any, Validator] = {}
         for name, field in self.fields.items():
             self._add(name, field)
@@ -105,6 +114,9 @@ class Layout:
                 self.impure.add(name)
             if prepare := getattr(field.reducer, "_prepare", None):
                 self.preparers[name] = prepare
+            if field.reducer and (make := indexed_folding(field.reducer)):
+                fold: Any = channel._fold
+                self._indexed[name] = lambda: functools.partial(fold, fold_all=make())
         else:
             self.prototypes[name] = channel
             if type(channel).__module__.partition(".")[0] != "foldgraph":
@@ -112,6 +124,12 @@ class Layout:
         if isinstance(channel, UntrackedValue):
             self.untracked.add(name)
         self.accept_aliases(field)
+
+    def folds_for_a_run(self) -> Mapping[str, FoldAll]:
+        """`folds`, of which some remember the last step, to spare a walk over a long value."""
+        if not self._indexed:
+            return self.folds
+        return self.folds | {key: make() for key, make in self._indexed.items()}
 
     def accept_aliases(self, field: Field) -> None:
         """Let writes use the field's Pydantic aliases."""

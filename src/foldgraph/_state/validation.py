@@ -1,14 +1,24 @@
-"""Pydantic schemas: each write is validated once, before it commits."""
+"""Pydantic schemas: each write is validated once, before it commits.
+
+A field validator need not be idempotent: one that splits a string cannot take its own list. So a
+value that has passed once must not go through its validators again. To validate a model while
+trusting some fields, a subclass of it wraps every field in a validator that lets those through.
+
+A key with a reducer is the hard case, because its old items come round again with each write. If
+validating its value twice would change it again, the state keeps the raw value and notes the key as
+unvalidated, and each reader gets it validated once.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -20,7 +30,7 @@ from pydantic import (
     field_validator,
 )
 
-from foldgraph._state.copying import detached, same
+from foldgraph._state.copying import begins_with, detached, same
 from foldgraph._state.schema import Viewed
 from foldgraph.channels.base import MISSING
 
@@ -28,22 +38,54 @@ from foldgraph.channels.base import MISSING
 _VALID: ContextVar[dict[str, Any]] = ContextVar("foldgraph_valid")
 
 
+_set = object.__setattr__
+
+
+class Checked(NamedTuple):
+    """What validation made of some keys.
+
+    Attributes:
+        changed: The keys that it gave another value, with that value.
+        unvalidated: The keys that stay as they are, and that each reader must have validated.
+    """
+
+    changed: dict[str, Any]
+    unvalidated: frozenset[str] = frozenset()
+
+
+class Conformed(NamedTuple):
+    """How stored values fit today's model.
+
+    Attributes:
+        changed: The values that it converts, such as "3" for a field that has become an `int`.
+        unvalidated: As in `Checked`. A value that the model refuses is among them, so that it
+            fails the node that reads it, and an edit can still replace it.
+        doubtful: The values that it refuses, but that its own validators may have made.
+    """
+
+    changed: dict[str, Any]
+    unvalidated: frozenset[str]
+    doubtful: list[str]
+
+
 class Validator:
     """Validates a model while trusting the fields that did not change.
 
-    Field validators need not be idempotent (one that splits a string can't take its own list),
-    so a value that passed once must not go through them again. There are two exceptions: those
-    that look at other fields, and those of `reduced` keys, whose old items come round again.
+    Attributes:
+        dependent: The fields with a validator that takes `info`, and so can see other fields.
     """
 
     def __init__(self, model: type[BaseModel], reduced: Collection[str] = ()) -> None:
-        hooks_of = {name: _field_hooks(model, name) for name in model.model_fields}
-        self.dependent = [name for name, hooks in hooks_of.items() if any(map(_reads_data, hooks))]
-        self._refolded = {
-            name
-            for name, field in model.model_fields.items()
-            if name in reduced
-            and (hooks_of[name] or _without_validators(field.annotation) != field.annotation)
+        fields = model.model_fields
+        hooks_of = {name: list(_field_hooks(model, name)) for name in fields}
+        self.dependent = [
+            name for name in fields if any(hook.takes_info for hook in hooks_of[name])
+        ]
+        self._hooked = {name for name in fields if hooks_of[name]}
+        self._refolded = self._hooked.intersection(reduced)
+        # What comes out of these need not be of the annotated type.
+        self._converted = {
+            name for name in fields if any(hook.mode != "before" for hook in hooks_of[name])
         }
 
         class Trusting(model):  # type: ignore[misc,valid-type]
@@ -60,30 +102,97 @@ class Validator:
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
                 # The instance gets containers of its own, as validation would give it.
-                return value.copy() if type(value) in (list, dict, set) else value
+                return _own_container(value)
 
         self.model = model
         self._trusting = Trusting
-        self._names = tuple(model.model_fields)
+        self._names = tuple(fields)
         hooks = model.__pydantic_decorators__.model_validators.values()
         self._has_hooks = bool(hooks or model.__pydantic_post_init__)
         self._has_early_hooks = any(hook.info.mode != "after" for hook in hooks)
+        self._is_plain = not (
+            self._has_hooks or model.__pydantic_custom_init__ or model.__pydantic_root_model__
+        )
+        self._allows_extra = model.model_config.get("extra") == "allow"
+        # The lists that nothing judges as a whole, so that each item needs validating only once.
+        self._itemwise = {
+            name
+            for name, field in fields.items()
+            if self._is_plain and not self.dependent and name not in self._hooked
+            if (get_origin(field.annotation) or field.annotation) is list
+            if not _constraints(field)
+        }
+        self._defaults = {
+            name: field
+            for name, field in fields.items()
+            if not (field.is_required() or field.default_factory_takes_validated_data)
+            if not (field.validate_default or model.model_config.get("validate_default"))
+        }
 
-    def build(self, values: Mapping[str, Any], trusted: Collection[str]) -> BaseModel:
-        """An instance for a node to read."""
-        raw = self._refolded and {key for key in self._refolded if not same(values.get(key), [])}
-        valid = {key: values[key] for key in values if key in trusted and key not in raw}
-        instance = self._validate(values, valid)
-        object.__setattr__(instance, "__class__", self.model)
-        object.__setattr__(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
+    def build(self, values: Mapping[str, Any], unvalidated: frozenset[str]) -> BaseModel:
+        """An instance for a node to read. Only the `unvalidated` values meet their validators."""
+        needs_pydantic = (
+            not self._is_plain
+            or not unvalidated.isdisjoint(values)
+            or not all(name in values or name in self._defaults for name in self._names)
+        )
+        if needs_pydantic:
+            valid = {key: values[key] for key in values.keys() - unvalidated}
+            instance = self._validate(values, valid)
+            _set(instance, "__class__", self.model)
+            _set(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
+            return instance
+        held = {
+            name: _own_container(values[name])
+            if name in values
+            else self._defaults[name].get_default(call_default_factory=True)
+            for name in self._names
+        }
+        instance = object.__new__(self.model)
+        _set(instance, "__dict__", held)
+        _set(instance, "__pydantic_fields_set__", Viewed(values))
+        _set(instance, "__pydantic_extra__", {} if self._allows_extra else None)
+        _set(instance, "__pydantic_private__", None)
         return instance
 
-    def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
-        """The fields that validating the `written` ones changes, with their new values."""
+    def check(
+        self, values: Mapping[str, Any], written: Collection[str], earlier: Mapping[str, Any]
+    ) -> Checked:
+        """Validate the `written` keys of `values`. `earlier` has valid values that they had."""
+        old_items = {
+            name: old
+            for name, old in earlier.items()
+            if name in written and type(old) is type(values.get(name)) is list and old
+            if begins_with(values[name], old)
+        }
+        new_items = {
+            name: values[name][len(old_items[name]) :] for name in self._itemwise & old_items.keys()
+        }
+        try:
+            changed, unvalidated = self._check({**values, **new_items}, written)
+        except ValidationError:
+            if not new_items:
+                raise
+            new_items = {}
+        else:
+            for name in changed.keys() & old_items.keys():
+                # Validation rebuilds each dict. The old objects are kept, as their bytes are known.
+                old, value = old_items[name], changed[name]
+                if name in new_items:
+                    changed[name] = old + value
+                elif type(value) is list and same(value[: len(old)], old):
+                    changed[name] = old + value[len(old) :]
+            return Checked(changed, unvalidated)
+        return self._check(values, written)  # so that the error has the item's place in the whole
+
+    def _check(self, values: Mapping[str, Any], written: Collection[str]) -> Checked:
         given = {name: values[name] for name in self._names if name in values}
         valid = {name: value for name, value in given.items() if name not in written}
+        # A validator that edits its list in place must not hide that it changes it.
+        refolded = self._refolded.intersection(written, given)
+        copies = {name: _own_container(given[name]) for name in refolded}
         try:
-            instance = self._validate(given, valid)
+            instance = self._validate(given | copies, valid)
         except ValidationError as error:
             if not _only_lacks_keys(error):
                 raise
@@ -93,10 +202,12 @@ class Validator:
         changed = {
             name: value for name, value in valid.items() if value is not given.get(name, MISSING)
         }
-        for name in self._refolded & changed.keys():
-            if not self._is_stable(given | valid, name):
-                del changed[name]
-        return changed
+        unstable = frozenset(
+            name
+            for name in self._refolded & changed.keys()
+            if not (same(changed[name], given.get(name)) or self._is_stable(given | valid, name))
+        )
+        return Checked({key: changed[key] for key in changed if key not in unstable}, unstable)
 
     def recheck(
         self, before: Mapping[str, Any], values: Mapping[str, Any], written: Collection[str]
@@ -114,7 +225,9 @@ class Validator:
     def _once_more(self, values: Mapping[str, Any], name: str, valid: dict[str, Any]) -> None:
         """Validate one field, and leave the outcome in `valid`."""
         valid |= {key: values[key] for key in self._names if key in values and key != name}
-        self._validate(valid | {name: detached(values[name], objects=False)}, valid)
+        # A validator may edit what it is given. The items of a long, reduced key are not copied.
+        copy = _own_container if name in self._refolded else _plain_copy
+        self._validate(valid | {name: copy(values[name])}, valid)
 
     def _is_stable(self, values: Mapping[str, Any], name: str) -> bool:
         """Whether validating this field's value once more leaves it as it is."""
@@ -138,29 +251,47 @@ class Validator:
                 return {name: value for name, value in by_field.items() if name not in early}
         return by_field | {name: made[name] for name in edited}
 
-    def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-        """The validated form of stored values that are not of their field's present type.
+    def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> Conformed:
+        """Fit stored values to the model, which may have changed since they were stored.
 
-        The model may have changed since they were stored, or LangGraph may have stored them.
+        It raises nothing, because the thread must stay readable.
         """
-        known = self._types.keys() & keys & values.keys()
-        stale = [key for key in known if not self._fits(key, values[key])]
-        with contextlib.suppress(Exception):  # the thread must stay readable
-            return self.check(values, stale) if stale else {}
-        return {}
+        present = [key for key in self._names if key in keys and key in values]
+        misfits = [key for key in present if not self._fits(key, values[key])]
+        changed: dict[str, Any] = {}
+        unvalidated, doubtful = set[str](), list[str]()
+        for key in self._refolded.intersection(present).difference(misfits):
+            if not self._is_stable(values, key):
+                unvalidated.add(key)  # it was stored raw
+        for key in misfits:
+            try:
+                checked = self._check(values, [key])
+            except Exception:  # a validator may raise anything
+                if key in self._converted and key not in self._refolded:
+                    doubtful.append(key)
+                else:
+                    unvalidated.add(key)
+            else:
+                changed |= checked.changed
+                unvalidated |= checked.unvalidated
+        return Conformed(changed, frozenset(unvalidated), doubtful)
 
     def _fits(self, key: str, value: Any) -> bool:
         try:
-            return same(self._types[key].validate_python(value), value)
+            return key not in self._types or same(self._types[key].validate_python(value), value)
         except Exception:  # a nested model's own validator may raise anything
             return False
 
     @functools.cached_property
     def _types(self) -> dict[str, TypeAdapter[Any]]:
         types: dict[str, TypeAdapter[Any]] = {}
-        for name, field in getattr(self.model, "model_fields", {}).items():
+        for name, field in self.model.model_fields.items():
+            annotation = _without_validators(field.annotation)
+            # Constraints are on what goes into a converting validator, not on what is stored.
+            if name not in self._converted and (constraints := _constraints(field)):
+                annotation = Annotated[annotation, *constraints]
             with contextlib.suppress(PydanticUserError):  # an arbitrary class
-                types[name] = TypeAdapter(_without_validators(field.annotation))
+                types[name] = TypeAdapter(annotation)
         return types
 
     def _validate(self, given: Mapping[str, Any], valid: dict[str, Any]) -> BaseModel:
@@ -183,42 +314,86 @@ class DataclassValidator(Validator):
         self.dependent = []
         self._names = tuple(field.name for field in dataclasses.fields(model) if field.init)
 
-    def check(self, values: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:
+    def check(
+        self, values: Mapping[str, Any], written: Collection[str], earlier: Mapping[str, Any]
+    ) -> Checked:
         given = {name: values[name] for name in self._names if name in values}
         try:
             instance = self.model(**given)
         except ValidationError as error:
             if not _only_lacks_keys(error):
                 raise
-            return {}
+            return Checked({})
         changed = {key: getattr(instance, key) for key in given if key in written}
         with contextlib.suppress(Exception):
             if self.model(**given | changed) == instance:
-                return changed
-        return {}
+                return Checked(changed)
+        return Checked({})
+
+    def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> Conformed:
+        return Conformed({}, frozenset(), [])
 
 
-def _field_hooks(model: type[BaseModel], name: str) -> list[Any]:
-    """The field's own validator functions."""
-    decorated = model.__pydantic_decorators__.field_validators.values()
-    marks = model.model_fields[name].metadata
-    return [each.func for each in decorated if {name, "*"}.intersection(each.info.fields)] + [
-        mark.func
-        for mark in marks
-        if type(mark).__name__.endswith("Validator") and hasattr(mark, "func")
+class _Hook(NamedTuple):
+    """A validator function of a field, or of something inside it."""
+
+    function: Any
+    mode: str
+
+    @property
+    def takes_info(self) -> bool:
+        """Whether Pydantic passes it `info`, as it does to a function with a parameter to spare."""
+        try:
+            parameters = inspect.signature(self.function).parameters.values()
+        except (TypeError, ValueError):  # a built-in
+            return False
+        later = [each for each in parameters if each.kind < each.VAR_POSITIONAL][1:]
+        return sum(each.default is each.empty for each in later) > (self.mode == "wrap")
+
+
+def _field_hooks(model: type[BaseModel], name: str) -> Iterator[_Hook]:
+    for each in model.__pydantic_decorators__.field_validators.values():
+        if {name, "*"}.intersection(each.info.fields):
+            yield _Hook(each.func, each.info.mode)
+    field = model.model_fields[name]
+    yield from _hooks_in([field.annotation, *field.metadata])
+
+
+def _hooks_in(parts: Collection[Any]) -> Iterator[_Hook]:
+    for part in parts:
+        if _is_validator(part):
+            yield _Hook(part.func, type(part).__name__.removesuffix("Validator").lower())
+        elif get_origin(part) is not Literal:
+            yield from _hooks_in(get_args(part))
+
+
+def _is_validator(mark: Any) -> bool:
+    return type(mark).__name__.endswith("Validator") and hasattr(mark, "func")
+
+
+def _constraints(field: Any) -> list[Any]:
+    """What limits a field's values besides its type and its validators. A reducer does not."""
+    return [
+        mark
+        for mark in field.metadata
+        if not _is_validator(mark)
+        if type(mark).__module__.startswith(("annotated_types", "pydantic"))
+        or hasattr(mark, "__get_pydantic_core_schema__")
     ]
 
 
-def _reads_data(hook: Any) -> bool:
-    """Whether a validator may look at other fields, through `info.data`."""
-    return hasattr(hook, "__code__") and "data" in hook.__code__.co_names
+def _own_container(value: Any) -> Any:
+    return value.copy() if type(value) in (list, dict, set) else value
+
+
+_plain_copy = functools.partial(detached, objects=False)
 
 
 def _without_validators(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         # A union's discriminator and tags are part of its type.
-        kept = [each for each in arguments[1:] if not type(each).__name__.endswith("Validator")]
+        kept = [each for each in arguments[1:] if not _is_validator(each)]
         inner = _without_validators(arguments[0])
         return Annotated[inner, *kept] if kept else inner
     if origin is None or origin is Literal or not arguments:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from foldgraph._state.fold import State
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Field, is_model, schema_class
 from foldgraph._wording import nearest, schema_name, type_name
@@ -23,22 +23,25 @@ class View:
         self.key_set = frozenset(self.keys)
         self.managed = {name: layout.managed[name] for name in fields if name in layout.managed}
         self._layout = layout
-        self.build: Callable[[dict[str, Any]], Any] | None = None
+        # From the values, and those keys among them that are not known to be valid.
+        self.build: Callable[[dict[str, Any], frozenset[str]], Any] | None = None
         if ROOT in fields:
-            self.build = lambda picked: picked.get(ROOT)
+            self.build = lambda picked, _: picked.get(ROOT)
         elif is_model(self.schema):
-            trusted = layout.validated_as(self.schema, self.keys)
-            self.build = functools.partial(layout.validator(self.schema).build, trusted=trusted)
+            build = layout.validator(self.schema).build
+            foreign = frozenset(fields) - layout.validated_as(self.schema, self.keys)
+            self.build = lambda picked, unvalidated: build(picked, foreign | unvalidated)
         elif dataclasses.is_dataclass(self.schema):
             self.build = _dataclass_builder(self.schema)
 
-    def read(self, values: dict[str, Any], remaining: int) -> Any:
-        """The view of `values` in a step that has `remaining` more after it."""
-        picked = self.entries(values, remaining)
-        return picked if self.build is None else self.build(picked)
+    def read(self, state: State, remaining: int) -> Any:
+        """The view of `state` in a step that has `remaining` more after it."""
+        picked = self.entries(state, remaining)
+        return picked if self.build is None else self.build(picked, state.unvalidated)
 
-    def entries(self, values: dict[str, Any], remaining: int) -> dict[str, Any]:
+    def entries(self, state: State, remaining: int) -> dict[str, Any]:
         """The keys of the view that have a value."""
+        values = state.holding(self.keys)
         picked = {}
         for key in self.keys:  # a comprehension costs a call before Python 3.12
             if key in values:
@@ -80,10 +83,12 @@ class View:
             )
 
 
-def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
+def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any], frozenset[str]], Any]:
     set_later = [field.name for field in dataclasses.fields(cls) if not field.init]
 
-    def build(picked: dict[str, Any]) -> Any:
+    def build(picked: dict[str, Any], _: frozenset[str]) -> Any:
+        if not set_later:
+            return cls(**picked)
         later = {name: picked.pop(name) for name in set_later if name in picked}
         instance = cls(**picked)
         for name, value in later.items():

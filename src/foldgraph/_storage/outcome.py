@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
@@ -29,10 +30,15 @@ class Outcome:
         commanded: The nodes and `Send`s that its `Command`s chose.
         routed: The nodes and `Send`s that its routers chose.
         validated: The keys whose written values have passed their Pydantic fields already.
+        interrupts: Those that it last paused on.
         answers: The answers so far by interrupt id, its subgraphs' too. Outermost tasks only.
         paused_at: The checkpoint of each of its subgraphs, by namespace, when they paused.
-        inherited: For a question that LangGraph asked, its id there by the id that it has here.
+        inherited: For an interrupt that LangGraph raised, its id there by the id that it has here.
             While no call has claimed it, that id also maps to itself.
+        calls: How to know each `interrupt()` or `@task` call again, by its id.
+        shown: The ids of the interrupts that were pending when an edit began the step anew.
+        has_inner_results: Whether nodes of its subgraphs, or its `@task` calls, have finished.
+        cut_off: Whether a run that was at work on it never came to rest.
     """
 
     by: str | None = None
@@ -46,13 +52,30 @@ class Outcome:
     answers: dict[str, Any] = field(default_factory=dict)
     paused_at: dict[str, str] = field(default_factory=dict)
     inherited: dict[str, str] = field(default_factory=dict)
+    calls: dict[str, list[Any]] = field(default_factory=dict)
+    shown: Sequence[str] = ()
+    has_inner_results: bool = False
+    cut_off: bool = False
 
     def encoded(self) -> bytes:
         """The fields that are set, as one encoded dict."""
-        fields = {name: value for name, value in vars(self).items() if value}
+        fields = {name: value for name in _STORED_NAMES if (value := getattr(self, name))}
         return encode(fields, "outcome")
 
     @classmethod
     def decoded(cls, blob: bytes) -> Outcome:
         """The reverse of `encoded`."""
         return cls(**decode(blob, "a task's saved result"))
+
+    def without_result(self) -> Outcome:
+        """What stays of it once its step has committed, or when its task is to run again."""
+        return dataclasses.replace(
+            self, by=None, writes=(), commanded=(), routed=(), validated=(), ran_subgraph=False
+        )
+
+
+_STORED_NAMES: Final = (
+    *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
+    *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
+)
+"""These are in users' databases: a renamed field must still be stored under its old name."""

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from foldgraph.channels._purity import only_reads
 from foldgraph.channels.base import MISSING
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
@@ -18,17 +17,21 @@ _PURE_BUILTINS = (operator.add, operator.concat, operator.or_, operator.mul, min
 
 
 def folds_with(
-    fold_all: FoldAll, prepare: Callable[[Any], Any] | None = None
+    fold_all: FoldAll,
+    prepare: Callable[[Any], Any] | None = None,
+    indexed: Callable[[], FoldAll] | None = None,
 ) -> Callable[[Function], Function]:
     """Declare that a reducer edits neither argument, and can take many writes in linear time.
 
     `prepare` fills in what the reducer would make up, for a write that is folded more than once.
+    `indexed` makes a `fold_all` for one run, which may keep an index from step to step.
     """
 
     def mark(reducer: Function) -> Function:
         # The pair guards against functools.wraps, which copies attributes to other functions.
         vars(reducer)["_folds"] = (reducer, fold_all)
         vars(reducer)["_prepare"] = prepare
+        vars(reducer)["_indexed"] = indexed
         return reducer
 
     return mark
@@ -36,8 +39,7 @@ def folds_with(
 
 def is_pure(reducer: Reducer) -> bool:
     """Whether `reducer` is known to leave its arguments alone."""
-    known = reducer in _PURE_BUILTINS or picks_one(reducer) or _declared(reducer) is not None
-    return known or only_reads(reducer)
+    return reducer in _PURE_BUILTINS or picks_one(reducer) or _declared(reducer) is not None
 
 
 def picks_one(reducer: Reducer) -> bool:
@@ -56,6 +58,11 @@ def folding(reducer: Reducer) -> FoldAll:
     if reducer is operator.add:
         return _add
     return functools.partial(_one_by_one, reducer)
+
+
+def indexed_folding(reducer: Reducer) -> Callable[[], FoldAll] | None:
+    """What makes a faster `folding` for one run, if the reducer declares one."""
+    return vars(reducer)["_indexed"] if _declared(reducer) else None
 
 
 def _declared(reducer: Reducer) -> FoldAll | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from foldgraph.channels._reducer import folding, picks_one
+from foldgraph.channels._reducer import FoldAll, folding, picks_one
 from foldgraph.channels._value import RivalWrites, ValueChannel, overwritten
 from foldgraph.channels.base import MISSING, Value
 
@@ -45,8 +45,8 @@ class BinaryOperatorAggregate(ValueChannel[Value]):
         except Exception:
             return MISSING
 
-    def _fold(self, current: Any, writes: Sequence[Any]) -> Any:
-        forced = MISSING
+    def _fold(self, current: Any, writes: Sequence[Any], fold_all: FoldAll | None = None) -> Any:
+        fold_all, forced = fold_all or self._fold_all, MISSING
         for write in writes:
             if type(write) is not list and (value := overwritten(write)) is not MISSING:
                 if forced is not MISSING:
@@ -56,9 +56,9 @@ class BinaryOperatorAggregate(ValueChannel[Value]):
             return forced
         if current is MISSING and self._container:
             if writes[0] is None:
-                return self._fold_all(None, writes[1:]) if len(writes) > 1 else None
+                return fold_all(None, writes[1:]) if len(writes) > 1 else None
             current = self._container()
-        return self._fold_all(current, writes)
+        return fold_all(current, writes)
 
 
 def _constructor(annotation: Any) -> Any:

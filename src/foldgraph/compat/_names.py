@@ -93,7 +93,6 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
-    "errors": _refused(_LOW_LEVEL, "is_invalid_resume"),
     "graph.message": _refused(_LOW_LEVEL, "input_message_id"),
     "managed.base": _refused(_LOW_LEVEL, "ManagedValue ManagedValueMapping ManagedValueSpec"),
     "managed.is_last_step": _refused(_LOW_LEVEL, "RemainingStepsManager"),

@@ -6,9 +6,8 @@ from typing import Any, Final, TypeVar
 
 from typing_extensions import TypedDict
 
-from foldgraph._current import CURRENT_TASK
-from foldgraph._engine.configs import merge
-from foldgraph._engine.run import DEFAULT_RECURSION_LIMIT
+from foldgraph._current import CURRENT_ATTEMPT
+from foldgraph._engine.configs import DEFAULT_RECURSION_LIMIT, merge
 from foldgraph._extras import ambient_langchain_config
 
 __version__: Final = "1.3.6"
@@ -103,8 +102,8 @@ def ensure_config(*configs: Any) -> dict[str, Any]:
 
 
 def _surrounding() -> Any:
-    task = CURRENT_TASK.get()
-    return ambient_langchain_config() or (task and task.config)
+    attempt = CURRENT_ATTEMPT.get()
+    return ambient_langchain_config() or (attempt and attempt.config)
 
 
 def patch_configurable(config: Any, patch: dict[str, Any]) -> dict[str, Any]:

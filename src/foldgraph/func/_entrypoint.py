@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from foldgraph._engine.callee import parameters
+from foldgraph._engine.callee import Callee, parameters
 from foldgraph._engine.plan import Plan
-from foldgraph._engine.task import PREVIOUS
+from foldgraph._engine.run import PREVIOUS
 from foldgraph._state.fold import Write
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Field, read_fields
@@ -77,13 +77,23 @@ class entrypoint:
         fields = read_fields(Any) | {PREVIOUS: Field(PREVIOUS, Any, Any, LastValue(Any, PREVIOUS))}
         layout = Layout(fields)
         view = View(Any, {ROOT: fields[ROOT]}, layout)
-        callee = UserFunction(function)
-        callee.as_writes, callee.delegate = _as_writes, None
+        callee = _Body(function)
         spec = NodeSpec(callee, None, function_place(function) or caller_place(), self._policies)
         node = make_node(str(callee.name), spec, view, Policies())
         plan = Plan("LangGraph", layout, node, {node.name: node}, {}, view, view, view, view)
         plan.context_schema, plan.strict = self._context_schema, strict_by_default()
         return Pregel[Any, Any, Any, Any](plan).copy(self._attached)
+
+
+class _Body(UserFunction):
+    """The function of an entrypoint. Its result is one plain value, even if that is a Runnable."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.as_writes = _as_writes
+
+    def delegate(self, returned: Any) -> Callee | None:
+        return None
 
 
 def _as_writes(result: Any) -> list[Write]:

@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Generator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
-from foldgraph._current import current_task
-from foldgraph._engine.caching import cache_namespace
+from foldgraph._current import current_attempt
 from foldgraph._engine.callee import Callee, is_async, name_of
-from foldgraph._engine.parts import Parts
 from foldgraph._engine.plan import Node
+from foldgraph._engine.tasks.caching import cache_namespace
+from foldgraph._engine.tasks.calls import call_task
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, read_fields
 from foldgraph._state.view import View
@@ -42,7 +42,7 @@ class _Body(Callee):
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         super().__init__(function, name)
-        call = lambda given, task: function(*given[0], **given[1])  # noqa: E731
+        call = lambda given, attempt: function(*given[0], **given[1])  # noqa: E731
         self.call, self.acall = (None, call) if is_async(function) else (call, None)
         self.as_writes = lambda result: [(ROOT, result)]
 
@@ -63,10 +63,7 @@ class _TaskFunction(Generic[P, T]):
         self._node: Node = make_node(self.__name__, spec, single_value_view(), Policies())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _Future[T]:
-        caller = current_task(self.__name__)
-        if caller.parts is None:
-            vars(caller).setdefault("parts", Parts(caller))
-        future: _Future[T] = caller.parts.call(self._node, (args, kwargs))
+        future: _Future[T] = call_task(current_attempt(self.__name__), self._node, (args, kwargs))
         return future
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -120,7 +117,8 @@ def task(
     """Make a function a unit of work, to call from an entrypoint or a node.
 
     A call gives a future at once. With a checkpointer the result is stored, and when the caller
-    runs again after a pause or a failure, the call in the same position gives it back.
+    runs again after a pause or a failure, a call with the same arguments gives it back;
+    failing that, the call in the same position does.
     `retry` is the older name of `retry_policy`.
     """
 

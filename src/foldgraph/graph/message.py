@@ -8,10 +8,12 @@ from typing import Annotated, Any, Final, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
-from foldgraph._current import current_task
-from foldgraph._engine.results import node_writes
+from foldgraph._current import current_attempt
+from foldgraph._engine.tasks.writes import node_writes
 from foldgraph._extras import needs_extra
+from foldgraph._state.copying import same
 from foldgraph.channels._reducer import folds_with
+from foldgraph.channels.base import MISSING
 from foldgraph.graph.state import StateGraph
 
 with needs_extra("langchain", "A list of messages"):
@@ -76,6 +78,38 @@ def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
     return _replaced_and_removed(merged, batches)
 
 
+class _Conversation:
+    """`_add_messages` for one run. It remembers the ids, so that appending need not read them."""
+
+    _WORTH_INDEXING = 64
+
+    def __init__(self) -> None:
+        self._messages: list[BaseMessage] = []
+        # Their ids, and their addresses too: an old message may come back under another id.
+        self._known: set[str | int | None] = set()
+
+    def __call__(self, current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
+        if self._messages and all(type(write) is list for write in writes):
+            writes = [_as_messages(write) for write in writes]
+            new = [message for write in writes for message in write]
+            marks = self._marks([message for message in new if message.type != "remove"])
+            is_all_new = len(marks) == 2 * len(new) and self._known.isdisjoint(marks)
+            if is_all_new and same(current, self._messages):
+                self._messages += new
+                self._known |= marks
+                return self._messages.copy()
+        current = None if current is MISSING else current
+        merged = _add_messages(current, writes)
+        is_growing = len(merged) > max(self._WORTH_INDEXING, len(current or ()))
+        self._messages = merged.copy() if is_growing else []
+        self._known = self._marks(self._messages)
+        return merged
+
+    @staticmethod
+    def _marks(messages: Sequence[BaseMessage]) -> set[str | int | None]:
+        return {*map(_id_of, messages), *map(id, messages)}
+
+
 def _replaced_and_removed(
     merged: list[BaseMessage], batches: Sequence[list[BaseMessage]]
 ) -> list[BaseMessage]:
@@ -113,7 +147,7 @@ def _with_ids(write: Any) -> Any:
     return shown if isinstance(write, list) else shown[0]
 
 
-@folds_with(_add_messages, prepare=_with_ids)
+@folds_with(_add_messages, prepare=_with_ids, indexed=_Conversation)
 def add_messages(
     left: Messages | None = None,
     right: Messages | None = None,
@@ -141,13 +175,12 @@ messages_state_reducer = add_messages
 
 def push_message(message: Any, *, state_key: str | None = "messages") -> BaseMessage:
     """From inside a node, stream a message now, and write it to `state_key` when the node ends."""
-    task = current_task("push_message")
+    attempt = current_attempt("push_message")
     [made] = _as_messages([message])
     if state_key is not None:
-        while task.outer:
-            task = task.outer
-        task.pushed = [*task.pushed, *node_writes(task, {state_key: made})]
-    task.run.emit("messages", (made, task.config["metadata"]))
+        attempt = attempt.of_node
+        attempt.push(node_writes(attempt, {state_key: made}))
+    attempt.run.stream("messages", (made, attempt.config["metadata"]))
     return made
 
 

@@ -22,9 +22,8 @@ from foldgraph.graph._specs import (
     returned_literals,
 )
 from foldgraph.pregel import Pregel
-from foldgraph.pregel._callees import as_callee
-from foldgraph.pregel._core import breakpoints
-from foldgraph.pregel._subgraph import Subgraph
+from foldgraph.pregel._callees import Subgraph, as_callee
+from foldgraph.pregel._launch import breakpoints
 from foldgraph.types import (
     All,
     CachePolicy,
@@ -263,6 +262,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         strict: bool | None = None,
         ignore: Collection[str] = (),
         renamed: Mapping[str, str] | None = None,
+        exact_history: bool = False,
         transformers: Sequence[Any] | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph and make it ready to run.
@@ -281,10 +281,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 By default, whether `FOLDGRAPH_STRICT=1` is set.
             ignore: The names of warnings to silence, such as "unknown-key".
             renamed: `{"old": "new"}` for keys and nodes that stored threads know by old names.
+            exact_history: Compare the whole state at every stored step, so that even an edit
+                inside an old item is in the checkpoint of the very step that made it.
             transformers: Stream transformers, which only the unsupported v3 streams would use.
         """
         self.validate()
         plan = build_plan(self, name or "LangGraph", limits, strict, ignore, renamed or {})
+        plan.exact_history = exact_history
         compiled: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(plan)
         if checkpointer is not None and not isinstance(checkpointer, bool):
             from foldgraph.checkpoint._saver import archive_of

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from typing_extensions import TypedDict
 
-from foldgraph._current import current_task
+from foldgraph._current import current_attempt
 from foldgraph.config import get_config, get_stream_writer
 
 __all__ = [
@@ -92,17 +92,7 @@ def delete_ui_message(id: str, *, state_key: str = "ui") -> RemoveUIMessage:
 def _publish(message: AnyUIMessage, state_key: str | None) -> None:
     get_stream_writer()(message)
     if state_key:
-        _write(state_key, message)
-
-
-def _write(key: str, message: AnyUIMessage) -> None:
-    if send := get_config()["configurable"].get("__pregel_send"):
-        send([(key, message)])
-        return
-    task = current_task("push_ui_message")
-    while task.outer:
-        task = task.outer
-    task.pushed = [*task.pushed, (key, message)]
+        current_attempt("push_ui_message").push([(state_key, message)])
 
 
 def ui_message_reducer(

@@ -10,14 +10,14 @@ from typing import Annotated, Any, Generic, Union, get_args, get_origin
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
-from langchain_core.tools.base import _DirectlyInjectedToolArg
 from langchain_core.utils.pydantic import get_fields
 from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
 from foldgraph._engine.callee import parameters
-from foldgraph._engine.configs import TASK_KEY
+from foldgraph._engine.configs import ATTEMPT_KEY
+from foldgraph._interop.shortcuts import injected_by_type
 from foldgraph.graph._specs import _resolved
 from foldgraph.prebuilt._common import read_key
 from foldgraph.runtime import ExecutionInfo, ServerInfo
@@ -28,6 +28,7 @@ from foldgraph.typing import ContextT
 StateT = TypeVar("StateT", default=dict)  # type: ignore[type-arg]
 
 _ABSENT: Any = object()
+_InjectedByType: Any = injected_by_type()
 
 
 class InjectedState(InjectedToolArg):
@@ -42,7 +43,7 @@ class InjectedStore(InjectedToolArg):
 
 
 @dataclass
-class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
+class ToolRuntime(_InjectedByType, Generic[ContextT, StateT]):  # type: ignore[misc]
     """Given to a tool with a parameter of this type: the state, and what surrounds the call."""
 
     state: StateT
@@ -63,9 +64,9 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
 
     def emit_output_delta(self, delta: Any) -> None:
         """Send a piece of the tool's output to the "tools" stream, if someone reads that."""
-        if task := (self.config or {}).get("configurable", {}).get(TASK_KEY):
+        if attempt := (self.config or {}).get("configurable", {}).get(ATTEMPT_KEY):
             event = {"event": "tool-output-delta", "tool_call_id": self.tool_call_id}
-            task.run.emit("tools", event | {"delta": delta})
+            attempt.run.stream("tools", event | {"delta": delta})
 
 
 class Injections:
@@ -147,7 +148,7 @@ def _markers(annotation: Any) -> Iterator[Any]:
     if origin in (Annotated, Union, UnionType):
         for part in get_args(annotation):
             yield from _markers(part)
-    elif issubclass(_class_of(origin or annotation), InjectedToolArg | _DirectlyInjectedToolArg):
+    elif issubclass(_class_of(origin or annotation), InjectedToolArg | _InjectedByType):
         yield origin or annotation
 
 

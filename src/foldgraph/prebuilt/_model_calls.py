@@ -12,10 +12,11 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableSequence
 from langchain_core.tools import BaseTool
 
-from foldgraph._current import current_task
+from foldgraph._current import current_attempt
 from foldgraph._engine.callee import is_async
 from foldgraph._engine.drivers import finish
 from foldgraph._interop import RunnableCallable
+from foldgraph._interop.reports import is_heard
 from foldgraph.prebuilt._common import invoke, read_key
 
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
@@ -48,13 +49,13 @@ class ModelCalls:
 
     async def call_model(self, state: Any, on_loop: bool) -> dict[str, Any]:
         """Add the model's next message."""
-        task = current_task("An agent's model")
+        attempt = current_attempt("An agent's model")
         model = await self._model_for(state, on_loop)
         if chosen := read_key(state, "llm_input_messages"):
             state = _with_messages(state, chosen)
         _check_answered(read_key(state, "messages"))
-        if self._preamble is None or (task.run.tracer and task.run.tracer.listening):
-            reply = await invoke(self._prompt | model, state, task.config, on_loop)
+        if self._preamble is None or is_heard(attempt):
+            reply = await invoke(self._prompt | model, state, attempt.config, on_loop)
         else:  # nobody would see the prompt's run, which costs about as much as a model call
             reply = await invoke(model, self._with_preamble(state), None, on_loop)
         reply.name = self._name
@@ -70,7 +71,7 @@ class ModelCalls:
             instruction, schema = schema
             messages = [SystemMessage(instruction), *messages]
         model = _chat_model(await self._model_for(state, on_loop)).with_structured_output(schema)
-        config = current_task("An agent's model").config
+        config = current_attempt("An agent's model").config
         return {"structured_response": await invoke(model, messages, config, on_loop)}
 
     async def _model_for(self, state: Any, on_loop: bool) -> Any:
@@ -80,7 +81,7 @@ class ModelCalls:
             raise RuntimeError(
                 "The function that chooses the agent's model is async. Use ainvoke or astream."
             )
-        model = self._model(state, current_task("An agent's model").runtime)
+        model = self._model(state, current_attempt("An agent's model").runtime)
         return await model if inspect.isawaitable(model) else model
 
 

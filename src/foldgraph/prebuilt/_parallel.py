@@ -4,98 +4,105 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing, suppress
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolCall
 
-from foldgraph._current import CURRENT_TASK
-from foldgraph._engine.configs import TASK_KEY
-from foldgraph._engine.drivers import AsyncDriver, Driver, SyncDriver
-from foldgraph._engine.task import Task
-from foldgraph._interop.reports import ambient
+from foldgraph._current import CURRENT_ATTEMPT
+from foldgraph._engine.drivers import SideBySide, new_driver
+from foldgraph._engine.events import InterruptSwallowed
+from foldgraph._engine.interrupts import refused_interrupt
+from foldgraph._engine.run import Attempt
+from foldgraph._engine.tasks.calls import keep, recall, tool_call
+from foldgraph._interop.shortcuts import ambient
 from foldgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, UnstorableValueError
 
 Perform = Callable[[ToolCall, Any, bool], Awaitable[Any]]
 """Gives the result of a call, from the call, its config and whether it is on the event loop."""
 
 
-@dataclass
-class _Job:
+class _Job(NamedTuple):
+    """One tool call, with its place among the node's calls, and its attempt if it is in a graph."""
+
+    position: int
     call: ToolCall
-    part: Task | None = None
-    result: Any = None
-    error: BaseException | None = None
+    attempt: Attempt | None
 
 
 async def perform_together(
-    perform: Perform, calls: Sequence[ToolCall], config: Any, task: Task | None, on_loop: bool
+    perform: Perform, calls: Sequence[ToolCall], config: Any, caller: Attempt | None, on_loop: bool
 ) -> list[Any]:
     """The results in call order. Each call has its own interrupts, whatever order they run in."""
-    jobs = [_Job(call) for call in calls]
-    if task:
-        _give_parts(jobs, task)
-    due = [job for job in jobs if not _recall(job)]
+    jobs = _jobs(calls, caller)
+    results = dict(found for job in jobs if (found := _recall(job)))
+    due = [job for job in jobs if job.position not in results]
+    signals: dict[int, BaseException] = {}
     failures: list[BaseException] = []
 
     async def work(job: _Job, on_loop: bool) -> None:
         own = config
-        if job.part:
-            own_place = {TASK_KEY: job.part, "checkpoint_ns": job.part.ns}
-            own = {**config, "configurable": config["configurable"] | own_place}
-            CURRENT_TASK.set(job.part)
+        if job.attempt:
+            own = {
+                **config,
+                "configurable": config["configurable"] | job.attempt.own_configurable(),
+            }
+            CURRENT_ATTEMPT.set(job.attempt)
         try:
             with ambient(own):
-                job.result = await perform(job.call, own, on_loop)
-        except GraphBubbleUp as signal:
-            job.error = signal
+                results[job.position] = await perform(job.call, own, on_loop)
         except BaseException as error:  # a cancellation too, which the driver would not report
-            failures.append(error)
+            # An answer that was refused spares the other calls, which were answered too.
+            if isinstance(error, GraphBubbleUp) or refused_interrupt(error):
+                signals[job.position] = error
+            else:
+                failures.append(error)
 
-    driver = (AsyncDriver if on_loop else SyncDriver)(config.get("max_concurrency"))
+    driver = new_driver(on_loop, config.get("max_concurrency"))
     try:
-        async with aclosing(driver.side_by_side(work, due)) as progress:
-            async for _ in progress:
+        async with SideBySide(driver, work, due) as group:
+            while group.has_work:
+                await group.next_ended()
                 if failures:
-                    driver.give_up()
-        if not failures and any(isinstance(job.error, GraphInterrupt) for job in due):
-            await _keep([job for job in due if job.error is None], driver)
+                    group.give_up()
+        if not (failures or all(isinstance(each, ParentCommand) for each in signals.values())):
+            # The node will run again, and the tools that have finished must not act twice.
+            for position, call, attempt in due:
+                if attempt and position in results:
+                    writes = [("call", call), ("result", results[position]), *attempt.pushed]
+                    with suppress(UnstorableValueError):  # then it does, as the rest of its node
+                        await keep(attempt, driver, writes)
     finally:
         driver.close()
     if failures:
         raise failures[0]
-    _pass_signals_on([job.error for job in jobs if job.error])
+    _pass_signals_on([signals[position] for position in sorted(signals)])
     for job in jobs:
-        if task and job.part and job.part.unanswered:
-            task.unanswered = job.part.unanswered  # a tool swallowed its interrupt
-    return [job.result for job in jobs]
+        if job.attempt and job.attempt.unanswered:  # a tool swallowed its interrupt
+            job.attempt.emit(InterruptSwallowed(job.attempt.unanswered))
+    return [results[job.position] for job in jobs]
 
 
-def _give_parts(jobs: Sequence[_Job], task: Task) -> None:
-    batch = next(task.part_calls)
+def _jobs(calls: Sequence[ToolCall], caller: Attempt | None) -> list[_Job]:
+    batch = next(caller.call_positions) if caller else 0
     repeats: Counter[str | None] = Counter()  # some models give every call the same id
-    for job in jobs:
-        call_id = job.call["id"]
-        job.part = task.part(task.name, (batch, call_id, repeats[call_id]))
-        repeats[call_id] += 1
+    jobs = []
+    for position, call in enumerate(calls):
+        key = batch, call["id"], repeats[call["id"]]
+        jobs.append(_Job(position, call, caller and tool_call(caller, key)))
+        repeats[call["id"]] += 1
+    return jobs
 
 
-async def _keep(finished: Sequence[_Job], driver: Driver) -> None:
-    """Store the results of calls beside one that pauses, so that their tools do not act twice."""
-    for job in finished:
-        if job.part and (recorder := job.part.run.recorder):
-            job.part.writes, job.part.done = [("call", job.call), ("result", job.result)], True
-            with suppress(UnstorableValueError):  # then it runs again, as the rest of its node does
-                await recorder.save_part(job.part, driver)
-
-
-def _recall(job: _Job) -> bool:
-    """Give `job` its result from before a pause, unless the call has been edited since."""
-    if not (job.part and (recorder := job.part.run.recorder) and recorder.recall(job.part)):
-        return False
-    (_, call), (_, job.result) = job.part.writes
-    return bool(call == job.call)
+def _recall(job: _Job) -> tuple[int, Any] | None:
+    """The position of `job` and its result from before a pause, unless the call was edited."""
+    if not (job.attempt and (writes := recall(job.attempt))):
+        return None
+    (_, call), (_, result), *pushed = writes
+    if call != job.call:
+        return None
+    job.attempt.push(pushed)
+    return job.position, result
 
 
 def _pass_signals_on(signals: Sequence[BaseException]) -> None:
@@ -104,6 +111,6 @@ def _pass_signals_on(signals: Sequence[BaseException]) -> None:
         if not isinstance(signal, GraphInterrupt | ParentCommand):
             raise signal
     if pauses := [each for each in signals if isinstance(each, GraphInterrupt)]:
-        raise GraphInterrupt(tuple(question for each in pauses for question in each.args[0]))
+        raise GraphInterrupt(tuple(one for each in pauses for one in each.args[0]))
     if signals:
         raise ParentCommand(*(command for each in signals for command in each.args))

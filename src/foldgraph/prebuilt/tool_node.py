@@ -15,15 +15,15 @@ from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
-from foldgraph._current import CURRENT_TASK
-from foldgraph._engine.configs import TASK_KEY
+from foldgraph._current import CURRENT_ATTEMPT
+from foldgraph._engine.configs import ATTEMPT_KEY, RUNTIME_KEY
 from foldgraph._engine.drivers import finish
-from foldgraph._engine.findings import report
-from foldgraph._engine.task import Task
+from foldgraph._engine.run import Attempt
 from foldgraph._extras import mark_as_tool_output
+from foldgraph._findings import Mistake
 from foldgraph._interop import RunnableCallable
+from foldgraph._interop.shortcuts import call_directly, can_call_directly, plain_function
 from foldgraph.prebuilt._common import invoke, messages_in
-from foldgraph.prebuilt._direct import call_directly, can_call_directly, plain_function
 from foldgraph.prebuilt._injection import InjectedState, InjectedStore, Injections, ToolRuntime
 from foldgraph.prebuilt._parallel import perform_together
 from foldgraph.prebuilt._tool_errors import (
@@ -142,24 +142,24 @@ class ToolNode(RunnableCallable):
         return await self._answer(given, config, True)
 
     async def _answer(self, given: Any, config: Any, on_loop: bool) -> Any:
-        task = _task_of(config)
-        calls, state, key = self._read(given, task)
+        attempt = _attempt_of(config)
+        calls, state, key = self._read(given, attempt)
         if self.tags:
             config = {**config, "tags": [*config.get("tags", ()), *self.tags]}
         perform = functools.partial(self._perform, state, key)
         if len(calls) > 1:
-            results = await perform_together(perform, calls, config, task, on_loop)
+            results = await perform_together(perform, calls, config, attempt, on_loop)
         else:
             results = [await perform(call, config, on_loop) for call in calls]
         return node_output(results, key)
 
-    def _read(self, given: Any, task: Task | None) -> tuple[list[ToolCall], Any, str | None]:
+    def _read(self, given: Any, attempt: Attempt | None) -> tuple[list[ToolCall], Any, str | None]:
         """The calls, the state, and the key to answer under: `None` to answer with a list."""
         key = self._messages_key
         if isinstance(given, dict) and given.get("__type") == "tool_call_with_context":
             return [given["tool_call"]], given["state"], key
         if isinstance(given, list) and given and _is_tool_call(given[-1]):
-            return given, _state_of(task), key
+            return given, _state_of(attempt), key
         messages = messages_in(given, key)
         if not messages:
             raise ValueError(
@@ -229,7 +229,7 @@ class ToolNode(RunnableCallable):
                 else:
                     result = await invoke(tool, filled, config, on_loop)
             except ValidationError as error:
-                raise _invalid_call(call, error, injections, _task_of(config)) from error
+                raise _invalid_call(call, error, injections, _attempt_of(config)) from error
             check_result(result, call, key)
         except Exception as error:
             if not self._errors.covers(error):
@@ -243,8 +243,9 @@ class ToolNode(RunnableCallable):
         return known if known and known.tool is tool else Injections(tool)
 
     def _runtime(self, call: ToolCall, state: Any, config: Any) -> ToolRuntime[Any, Any]:
-        task = _task_of(config)
-        around: Runtime[Any] = task.runtime if task else Runtime()
+        attempt = _attempt_of(config)
+        given = config["configurable"].get(RUNTIME_KEY)
+        around: Runtime[Any] = given or (attempt.runtime if attempt else Runtime())
         return ToolRuntime(
             state=state,
             context=around.context,
@@ -273,17 +274,17 @@ def _is_tool_call(item: Any) -> bool:
     return isinstance(item, dict) and item.get("type") == "tool_call"
 
 
-def _task_of(config: Any) -> Task | None:
-    task: Task | None = config["configurable"].get(TASK_KEY) or CURRENT_TASK.get()
-    return task
+def _attempt_of(config: Any) -> Attempt | None:
+    attempt: Attempt | None = config["configurable"].get(ATTEMPT_KEY) or CURRENT_ATTEMPT.get()
+    return attempt
 
 
-def _state_of(task: Task | None) -> Any:
-    """The state of the graph that `task` runs in, whatever the task itself was sent."""
-    if task is None:
+def _state_of(attempt: Attempt | None) -> Any:
+    """The state of the graph that `attempt` runs in, whatever its task was sent."""
+    if attempt is None:
         return {}
-    run = task.run
-    return task.node.view.read(run.state.values, run.last_step - run.step)
+    run = attempt.run
+    return attempt.node.view.read(run.position.state, run.remaining_steps)
 
 
 def _failure(call: ToolCall, content: Any) -> ToolMessage:
@@ -291,20 +292,18 @@ def _failure(call: ToolCall, content: Any) -> ToolMessage:
 
 
 def _invalid_call(
-    call: ToolCall, error: ValidationError, injections: Injections, task: Task | None
+    call: ToolCall, error: ValidationError, injections: Injections, attempt: Attempt | None
 ) -> ToolInvocationError:
     """The model is told only of its own arguments; the program, of those that it injected."""
     errors = error.errors()
     injected = [each for each in errors if each["loc"] and each["loc"][0] in injections.wanted]
-    if injected and task:
+    if injected and attempt:
         text = (
-            f"node {task.name!r} gave tool {call['name']!r} an injected value that its annotation "
-            f"refuses ({error_lines(injected)}), so the tool did not run. Correct the annotation "
-            "or the state."
+            f"node {attempt.node.name!r} gave tool {call['name']!r} an injected value that its "
+            f"annotation refuses ({error_lines(injected)}), so the tool did not run. Correct the "
+            "annotation or the state."
         )
         name = str(injected[0]["loc"][0])
-        report(
-            task.run, "wrong-type", text.__str__, place=task.node.place, node=task.name, key=name
-        )
+        attempt.run.report(Mistake("wrong-type", text, attempt.node.place, attempt.node.name, name))
     own = [each for each in errors if not (each["loc"] and each["loc"][0] in injections.hidden)]
     return ToolInvocationError(call["name"], error, call["args"], own)

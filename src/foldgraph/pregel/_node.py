@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foldgraph._engine import configs
-from foldgraph._engine.attempt import call_alone
-from foldgraph._engine.drivers import AsyncDriver, SyncDriver, finish
-from foldgraph._engine.plan import Node
-from foldgraph._engine.run import Run
+from foldgraph._engine.drivers import finish
+from foldgraph._engine.input import empty_state
+from foldgraph._engine.plan import Compiled, Node
+from foldgraph._engine.position import Position
+from foldgraph._engine.run import Attempt, Options
+from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Task
-from foldgraph._state.fold import State
+from foldgraph._engine.tasks.execute import call_alone
+from foldgraph.pregel._launch import as_context, new_visit
+from foldgraph.runtime import RunControl
 from foldgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy
 
 
@@ -20,7 +24,7 @@ class PregelNode:
 
     __slots__ = ("_graph", "_node")
 
-    def __init__(self, graph: Any, node: Node) -> None:
+    def __init__(self, graph: Compiled, node: Node) -> None:
         self._graph, self._node = graph, node
 
     @property
@@ -74,14 +78,15 @@ class PregelNode:
         return await self._call(input, config, context, True)
 
     async def _call(self, given: Any, config: Any, context: Any, on_loop: bool) -> Any:
-        graph, driver = self._graph, (AsyncDriver if on_loop else SyncDriver)()
-        run = Run(graph._plan, configs.merge(graph.config, config), driver, None)
-        run.state, run.store = State.restore(run.plan.layout, {}), graph.store
-        run.set_context(context)
+        graph, plan = self._graph, self._graph._plan
+        merged, context = configs.merge(graph.config, config), as_context(plan, context)
+        options = Options(merged, RunControl(), plan.strict, context, graph.store)
+        run = new_visit(graph, options, on_loop)
+        run.position = Position(empty_state(run), Frontier(plan), 0)
         try:
-            return await call_alone(Task(run, self._node), given)
+            return await call_alone(Attempt(run, Task(self._node)), given)
         finally:
-            driver.close()
+            run.driver.close()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._node.name!r}>"

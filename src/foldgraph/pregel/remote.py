@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Se
 from contextlib import aclosing
 from typing import Any, Literal, NoReturn, Self
 
-from foldgraph._current import CURRENT_TASK
+from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._drawing.graph import Graph
 from foldgraph._drawing.parts import Edge, Node
 from foldgraph._extras import needs_extra
@@ -324,7 +324,7 @@ class RemoteGraph(Runnable[Any, Any]):
         """The chunks that the caller asked for. A calling graph's stream gets its own besides."""
         config = self._merged(config)
         configurable = config.get("configurable", {})
-        node_ns = configurable.get("checkpoint_ns", "") if CURRENT_TASK.get() else ""
+        node_ns = configurable.get("checkpoint_ns", "") if CURRENT_ATTEMPT.get() else ""
         parent = configurable.get("__pregel_stream") if node_ns else None
         parent_modes = list(parent.modes) if parent else []
         options = {

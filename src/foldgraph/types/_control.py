@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from foldgraph._current import current_task
+from foldgraph._current import current_attempt
 from foldgraph._extras import mark_as_tool_output
 from foldgraph.types._policies import TimeoutPolicy
 
@@ -90,7 +90,7 @@ class Overwrite:
 
 @dataclass(slots=True)
 class Interrupt:
-    """A question that a paused run asks. `response_schema` is the answer's JSON schema."""
+    """What a paused run waits to be told. `response_schema` is the answer's JSON schema."""
 
     value: Any
     id: str = "placeholder-id"
@@ -105,8 +105,8 @@ class Interrupt:
 def interrupt(value: Any, *, response_schema: dict[str, Any] | type | None = None) -> Any:
     """Pause the run and ask `value`; once `Command(resume=answer)` arrives, return the answer.
 
-    The node starts again from its top when the run resumes, and answers are matched to its calls
-    by position. A type as `response_schema` validates the answer with Pydantic; a dict is a JSON
-    schema, passed on to whoever answers.
+    The node starts again from its top when the run resumes. Each call gets the answer that was
+    given to its value or, if no value matches, the one in its position. A type as `response_schema`
+    validates the answer with Pydantic; a dict is a JSON schema, passed on to whoever answers.
     """
-    return current_task("interrupt").ask(value, response_schema)
+    return current_attempt("interrupt").ask(value, response_schema)

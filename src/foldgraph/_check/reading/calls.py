@@ -31,7 +31,7 @@ from foldgraph._check.reading.values import (
     either,
     kind_of,
 )
-from foldgraph._engine.callee import _SUPPLIES
+from foldgraph._engine.callee import INJECTED
 from foldgraph._state.schema import is_model
 from foldgraph._wording import Place
 from foldgraph.types import Send
@@ -143,7 +143,7 @@ class Calls(Familiar):
         return {
             name: live.lift(value, self.place)
             for name, value in defaults.items()
-            if not (name in _SUPPLIES and (is_node or not self._stack))
+            if not (name in INJECTED and (is_node or not self._stack))
         }
 
     def _enter(self, scope: Scope, defaults: Names, arguments: Arguments) -> Value:

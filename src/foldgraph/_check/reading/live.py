@@ -9,7 +9,6 @@ import enum
 import functools
 import inspect
 import sys
-import sysconfig
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, Final
 
@@ -24,11 +23,10 @@ from foldgraph._check.reading.values import (
     Series,
     Value,
 )
-from foldgraph._wording import Place
+from foldgraph._wording import Place, is_installed
 
 ABSENT: Final = object()
 
-_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _LARGEST_TABLE = 256
 
 
@@ -117,7 +115,7 @@ def is_standard(thing: Any) -> bool:
 def is_library(thing: Any) -> bool:
     """Whether `thing` comes from Python, foldgraph or another installed package."""
     package = package_of(thing)
-    return package == "foldgraph" or is_standard(thing) or _file_of(package).startswith(_INSTALLED)
+    return package == "foldgraph" or is_standard(thing) or is_installed(_file_of(package))
 
 
 def _file_of(package: str) -> str:

@@ -26,8 +26,8 @@ from foldgraph._check.reading.values import (
     plain,
     truth,
 )
+from foldgraph._engine.plan import Compiled
 from foldgraph._state.schema import is_model
-from foldgraph.pregel._core import Core
 
 _SURELY_MUTATORS = ("append", "extend", "setdefault")
 """Those that mean an edit even where the annotation does not say what they are called on."""
@@ -70,7 +70,7 @@ class Methods(Containers):
         thing = owner.value
         if thing is None:
             return ()
-        if live.is_a(thing, Core) and thing not in self.trace.graphs:
+        if live.is_a(thing, Compiled) and thing not in self.trace.graphs:
             self.trace.graphs.append(thing)
         if live.is_a(thing, str) and name in TEXT_METHODS:
             return (Method((owner,), name),)

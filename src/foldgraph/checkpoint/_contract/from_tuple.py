@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from foldgraph._codec import encode
 from foldgraph._storage.checkpoint import INPUT, Checkpoint
-from foldgraph._storage.ids import question_id
+from foldgraph._storage.ids import interrupt_id
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.scheduled import Scheduled, scheduled
 from foldgraph.checkpoint._contract import names
@@ -129,13 +129,13 @@ def outcome_from(
 def _take_answers(outcome: Outcome, ns: str, answers: Any) -> None:
     """LangGraph matches answers by position. Its open question keeps the id that users know."""
     if answers is not None:
-        outcome.answers = {question_id(ns, at): each for at, each in enumerate(_as_list(answers))}
+        outcome.answers = {interrupt_id(ns, at): each for at, each in enumerate(_as_list(answers))}
     position = len(outcome.answers)
     outcome.inherited = {}
     for question in outcome.interrupts:
         # Any other was asked in a subgraph, whose own task inherits it.
-        if getattr(question, "id", None) in names.their_question_ids(ns, position):
-            outcome.inherited = {question_id(ns, position): question.id, question.id: question.id}
+        if getattr(question, "id", None) in names.their_interrupt_ids(ns, position):
+            outcome.inherited = {interrupt_id(ns, position): question.id, question.id: question.id}
 
 
 def _encoded(

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
 from typing import Any
+from weakref import WeakKeyDictionary
+
+from foldgraph._engine.plan import Node
 
 _COPYING = frozenset({"deepcopy", "model_dump", "asdict"})
 _MAKE_DICTS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
@@ -34,6 +37,14 @@ class Usage:
         if key not in self._added:
             self._added[key] = [each for code in self._codes for each in _added_to(code, key)]
         return self._added[key]
+
+
+_usages: WeakKeyDictionary[Node, Usage] = WeakKeyDictionary()
+
+
+def usage_of(node: Node) -> Usage:
+    """What the node's function does with the state."""
+    return _usages.get(node) or _usages.setdefault(node, Usage(node.bound))
 
 
 def _code_of(function: Any, depth: int = 1) -> Iterator[CodeType]:

@@ -7,24 +7,21 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, cast
 
-from foldgraph._engine.task import Task
+from foldgraph._engine.run import Attempt
 from foldgraph.errors import NodeTimeoutError
-from foldgraph.types import TimeoutPolicy
 
 
-async def within_time(
-    task: Task, policy: TimeoutPolicy | None, call: Callable[[], Awaitable[Any]]
-) -> Any:
+async def within_time(attempt: Attempt, call: Callable[[], Awaitable[Any]]) -> Any:
     """Await `call()` under the node's timeouts and the run's time limit."""
-    loop, bounds = asyncio.get_running_loop(), task.run.bounds
+    loop, bounds, policy = asyncio.get_running_loop(), attempt.run.bounds, attempt.timeout
     run_timeout = cast("float | None", policy and policy.run_timeout)
     idle_timeout = cast("float | None", policy and policy.idle_timeout)
-    began = task.last_sign_of_life = time.monotonic()
+    began = attempt.last_sign_of_life = time.monotonic()
 
     def nearest_deadline() -> tuple[float, Literal["run", "idle", "limit"]]:
         deadlines: list[tuple[float | None, Literal["run", "idle", "limit"]]] = [
             (run_timeout and began + run_timeout, "run"),
-            (idle_timeout and task.last_sign_of_life + idle_timeout, "idle"),
+            (idle_timeout and attempt.last_sign_of_life + idle_timeout, "idle"),
             (bounds.deadline if bounds else None, "limit"),
         ]
         return min((when, kind) for when, kind in deadlines if when)
@@ -53,8 +50,8 @@ async def within_time(
             raise
     if kind == "limit":
         assert bounds is not None
-        raise bounds.out_of_time([task])
+        raise bounds.out_of_time([attempt.task])
     elapsed = time.monotonic() - began
     raise NodeTimeoutError(
-        task.name, elapsed, kind=kind, idle_timeout=idle_timeout, run_timeout=run_timeout
+        attempt.node.name, elapsed, kind=kind, idle_timeout=idle_timeout, run_timeout=run_timeout
     )

@@ -1,0 +1,134 @@
+"""New input: the state that it meets and the task that writes it. Each default counts once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from foldgraph._engine import configs
+from foldgraph._engine.events import StepAbandoned
+from foldgraph._engine.plan import Plan
+from foldgraph._engine.position import Position
+from foldgraph._engine.run import Run
+from foldgraph._engine.schedule import Frontier
+from foldgraph._engine.task import Finished
+from foldgraph._engine.tasks.writes import input_writes, validated_fields
+from foldgraph._state.copying import same
+from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._state.schema import Field
+from foldgraph.channels._value import overwritten
+from foldgraph.channels.base import MISSING
+from foldgraph.errors import EmptyInputError
+from foldgraph.types import Overwrite
+
+
+class Abandons(NamedTuple):
+    """The unfinished step at `position`, which new input replaces.
+
+    Input that is rejected drops nothing, so the listeners are told only once it has been folded.
+    """
+
+    position: Position
+    was_busy: bool
+
+    def announce(self, run: Run, due: Frontier, took_input: Sequence[Finished]) -> None:
+        """Tell the listeners. If they raise, as strict mode does, the input is rejected."""
+        names = frozenset(task.node.name for task in due.tasks)
+        tasks = self.position.frontier.tasks
+        try:
+            run.emit(StepAbandoned(self.position, tasks, names, None, self.was_busy))
+        except Warning as error:
+            raise StepRejected(error, [each.update for each in took_input]) from None
+
+
+class Start(NamedTuple):
+    """Where a run begins. `last_step` is the highest step that its recursion limit allows."""
+
+    position: Position
+    last_step: int
+    abandons: Abandons | None = None
+
+
+def start_anew(run: Run) -> Start:
+    """The start of a run that has no thread, or an empty one."""
+    plan, given = run.plan, run.given
+    if given is None:
+        stored = f"thread {run.recorder.thread.id!r} has nothing stored" if run.recorder else None
+        raise EmptyInputError(
+            f"There is no input, and {stored or 'the graph has no checkpointer'} to continue "
+            "from. Pass a dict of keys; it may be empty."
+        )
+    state, writes = empty_state(run), input_writes(run, given)
+    if plan.layout.defaulted:
+        state, writes = _counting_defaults_once(run, state, writes)
+    position = Position(state, input_frontier(plan, given, writes), 0, run.options.changes)
+    return Start(position, configs.recursion_limit(run.options.config))
+
+
+def empty_state(run: Run) -> State:
+    """The state before the first write."""
+    if run.recorder is None:
+        return State.restore(run.plan.layout, NOTHING)
+    from foldgraph._engine.threads.load import storable_state
+
+    return storable_state(run.plan.layout, NOTHING)
+
+
+def input_frontier(plan: Plan, given: Any, writes: Sequence[Write]) -> Frontier:
+    """The frontier at which START writes `writes`, which were read from `given`."""
+    valid: Mapping[str, Any] = NOTHING
+    if plan.layout.owners:
+        keys = validated_fields(plan.layout, given)
+        valid = {key: value for key, value in writes if key in keys}
+    return Frontier(plan, [plan.start], input=Update(plan.start.name, writes, valid))
+
+
+def _counting_defaults_once(
+    run: Run, state: State, writes: list[Write]
+) -> tuple[State, list[Write]]:
+    """A first state and input, changed so that the input does not add to a default that it has."""
+    layout, values, by_key, given = run.plan.layout, state.values, dict(writes), run.given
+    whole: dict[str, Any] = {}
+    emptied: dict[str, Any] = {}
+    for field in layout.defaulted:
+        key = field.name
+        if not field.reducer or same(values[key], _empty(field)):
+            continue
+        if field.in_class and isinstance(given, field.schema) and key in run.plan.input.key_set:
+            whole[key] = getattr(given, key)
+        elif _parent_has_default(run, field, values[key]):
+            if key in by_key:
+                whole[key] = by_key[key]
+            elif key in run.plan.output.key_set and _builds_up(run, field, values[key]):
+                emptied[key] = _empty(field)
+    for key, value in whole.items():
+        if overwritten(value) is MISSING:
+            # `add_messages` also converts what it is given.
+            is_converted = key in layout.preparers and value is not None
+            whole[key] = Overwrite(layout.folds[key](MISSING, [value]) if is_converted else value)
+    state = state.replacing(emptied) if emptied else state
+    return state, list((by_key | whole).items()) if whole else writes
+
+
+def _empty(field: Field) -> Any:
+    return field.channel.from_checkpoint(MISSING).checkpoint()
+
+
+def _builds_up(run: Run, field: Field, default: Any) -> bool:
+    """Whether the reducer can get from empty to `default`. A product cannot get from 0 to 1."""
+    empty, folds = _empty(field), run.plan.layout.folds
+    try:
+        return empty is not MISSING and same(folds[field.name](empty, [default]), default)
+    except Exception:
+        return False
+
+
+def _parent_has_default(run: Run, field: Field, default: Any) -> bool:
+    """Whether this graph is a node of another, whose key starts from the same default."""
+    caller = run.caller
+    if caller is None or getattr(caller.node.bound, "_plan", None) is not run.plan:
+        return False
+    above = caller.run.plan.layout.fields.get(field.name)
+    if above is None or above.reducer is None or above.default is None:
+        return False
+    return above.schema is field.schema or same(above.default(), default)

@@ -1,0 +1,1 @@
+"""Carrying out one task: calling its node, reading what it returned, and asking its routers."""

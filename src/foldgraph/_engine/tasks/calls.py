@@ -1,0 +1,216 @@
+"""The calls that a node makes whose results survive a pause: `@task` calls, and tool calls.
+
+Each is a task of its own inside the node's attempt, with its own interrupts and subgraphs. Its
+outcome is stored beside those of the step's tasks, until the step commits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+from collections.abc import Generator, Sequence
+from contextlib import nullcontext
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from foldgraph._engine.drivers import DEFAULT_THREADS, AsyncDriver, Driver, SyncDriver, finish
+from foldgraph._engine.events import TaskEnded, TasksStarting
+from foldgraph._engine.interrupts import Call, StoredCalls
+from foldgraph._engine.plan import Node
+from foldgraph._engine.run import Attempt
+from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result
+from foldgraph._engine.tasks.execute import perform
+from foldgraph._findings import Mistake
+from foldgraph._state.fold import Update, Write
+from foldgraph._storage.ids import derived_id
+from foldgraph.errors import GraphInterrupt
+
+
+def tool_call(caller: Attempt, key: object) -> Attempt:
+    """The attempt at a tool call of `caller`. `key` finds it again, in whatever order they run."""
+    node = Node(caller.node.name, None, caller.task.node.view, caller.task.node.place)
+    id = derived_id(f"{caller.id}|{key!r}")
+    return caller.calling(CallTask(node, None, repr(key), id, caller.task.path))
+
+
+def recall(attempt: Attempt) -> Sequence[Write] | None:
+    """What `keep` stored for a call in an earlier run, if anything."""
+    recorder = attempt.run.recorder
+    return recorder.result_of_call(attempt.id) if recorder else None
+
+
+async def keep(
+    attempt: Attempt, driver: Driver, writes: Sequence[Write] | None, call: Call | None = None
+) -> None:
+    """Store the result of a call, or with `None` only that it was made. Any thread may do this."""
+    if recorder := attempt.run.recorder:
+        update = None if writes is None else Update(attempt.node.name, writes)
+        await recorder.save_call(driver, attempt.id, update, call)
+        if update:
+            attempt.note_inner_results()
+
+
+def call_task(caller: Attempt, node: Node, arguments: Any) -> Any:
+    """Start a `@task` beside `caller`, and give the future of its result."""
+    calls = caller.background or vars(caller).setdefault("background", _TaskCalls(caller))
+    assert isinstance(calls, _TaskCalls)
+    return calls.start(node, arguments)
+
+
+class _NotesReads:
+    """An error that the caller looked at is the caller's to handle; any other is reported."""
+
+    was_read = False
+
+    def result(self, *args: Any, **kwargs: Any) -> Any:
+        self.was_read = True
+        return super().result(*args, **kwargs)  # type: ignore[misc]
+
+    def exception(self, *args: Any, **kwargs: Any) -> Any:
+        self.was_read = True
+        return super().exception(*args, **kwargs)  # type: ignore[misc]
+
+
+class _ThreadFuture(_NotesReads, concurrent.futures.Future[Any]):
+    pass
+
+
+class _LoopFuture(_NotesReads, asyncio.Future[Any]):
+    def __await__(self) -> Generator[Any, None, Any]:
+        self.was_read = True
+        return super().__await__()
+
+
+@dataclass
+class _Started:
+    """One `@task` call. `work` runs it, and `future` is what the caller holds."""
+
+    attempt: Attempt
+    call: Call | None
+    future: _ThreadFuture | _LoopFuture
+    work: Any = None
+    result: Result | None = None
+
+
+class _TaskCalls:
+    """The `@task` calls of one attempt.
+
+    Each caller has threads of its own, so that calls which wait on further calls cannot use up
+    a shared pool.
+    """
+
+    def __init__(self, caller: Attempt) -> None:
+        self._caller = caller
+        self._started: list[_Started] = []
+        recorder, most = caller.run.recorder, caller.run.driver.max_concurrency
+        self._known = recorder.calls_in(caller.ns.text) if recorder else {}
+        self._stored = StoredCalls(self._known)
+        self._threads = concurrent.futures.ThreadPoolExecutor(most or DEFAULT_THREADS, "foldgraph")
+        self._room = asyncio.Semaphore(most) if most else nullcontext()
+
+    def start(self, node: Node, arguments: Any) -> _ThreadFuture | _LoopFuture:
+        caller, driver = self._caller, self._caller.run.driver
+        position = next(caller.call_positions)
+        id, call = self._identify(node, position, arguments)
+        path = "__pregel_push", caller.task.path, position, True
+        attempt = caller.calling(CallTask(node, arguments, f"{node.name}:{position}", id, path))
+        on_loop = isinstance(driver, AsyncDriver) and asyncio._get_running_loop() is driver.loop
+        started = _Started(attempt, call, _LoopFuture() if on_loop else _ThreadFuture())
+        if isinstance(driver, AsyncDriver) and on_loop:
+            work = started.work = driver.loop.create_task(self._perform(started, True))
+            started.future.add_done_callback(lambda done: done.cancelled() and work.cancel())
+        elif isinstance(driver, AsyncDriver) and not node.blocking:
+            started.work = asyncio.run_coroutine_threadsafe(
+                self._perform(started, True), driver.loop
+            )
+        else:
+            started.work = self._threads.submit(
+                copy_context().run, lambda: finish(self._perform(started, False))
+            )
+        self._started.append(started)
+        return started.future
+
+    def _identify(self, node: Node, position: int, arguments: Any) -> tuple[str, Call | None]:
+        """The id of the stored call that this one is, or else a new one; how to know it again."""
+        caller, stored = self._caller, self._stored
+        id = derived_id(f"{caller.id}|{(node.name, position)!r}")
+        if caller.run.recorder is None:
+            return id, None
+        call = Call.here(caller.ns.text, node.name, position, [node.name, *arguments])
+        if known := stored.by_value(call) or stored.guessed_wrong(call) or stored.by_position(call):
+            return known, self._known[known]
+        while id in self._known:  # a call that has moved has it
+            id = derived_id(id)
+        return id, call
+
+    async def _perform(self, started: _Started, on_loop: bool) -> None:
+        future = started.future
+        try:
+            result = started.result = await self._result_of(started, on_loop)
+        except asyncio.CancelledError:
+            future.cancel()
+            raise
+        except BaseException as error:
+            result = started.result = Failed(started.attempt.task, error)
+        if future.done():
+            return
+        if isinstance(result, Finished):
+            future.set_result(result.update.writes[0][1])
+        else:
+            future.set_exception(result.error)
+
+    async def _result_of(self, started: _Started, on_loop: bool) -> Result:
+        attempt, run = started.attempt, started.attempt.run
+        if (writes := recall(attempt)) is not None:
+            self._caller.push(writes[1:])
+            return Finished(attempt.task, attempt.node, Update(attempt.node.name, writes))
+        async with self._room if on_loop else nullcontext():
+            run.check_abandoned()
+            run.emit(TasksStarting([attempt.task]))
+            result = await perform(attempt, on_loop)
+        if isinstance(result, Finished | Paused):
+            writes = result.update.writes if isinstance(result, Finished) else None
+            await keep(attempt, run.driver if on_loop else SyncDriver(), writes, started.call)
+        run.emit(TaskEnded(result))
+        return result
+
+    async def settle(self, error: BaseException | None, on_loop: bool) -> None:
+        """Wait for every call. If any paused, so does the caller, with the interrupts of all."""
+        works = [each.work for each in self._started]
+        try:
+            if error is not None and not isinstance(error, Exception):
+                for work in works:
+                    work.cancel()
+            if on_loop:
+                await asyncio.gather(*map(asyncio.wrap_future, works), return_exceptions=True)
+            else:
+                concurrent.futures.wait(works)
+        finally:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+        self._look_at_failures(caller_returned=error is None)
+        if error is None or isinstance(error, GraphInterrupt):
+            pauses = [
+                each.result.error for each in self._started if isinstance(each.result, Paused)
+            ]
+            if pauses := [*pauses, error] if error else pauses:
+                interrupts = {id(each): each for pause in pauses for each in pause.args[0]}
+                raise GraphInterrupt(tuple(interrupts.values()))
+
+    def _look_at_failures(self, *, caller_returned: bool) -> None:
+        failed = [each for each in self._started if isinstance(each.result, Failed)]
+        # One that reads results in turn stops at the first error, and has handled them all.
+        is_handled = not caller_returned or any(each.future.was_read for each in failed)
+        for each in failed:
+            if not each.future.was_read and each.future.done():
+                error = each.future.exception()  # or asyncio would log it
+                if not is_handled:
+                    self._report_unread(each.attempt.node.name, error)
+
+    def _report_unread(self, name: str, error: BaseException | None) -> None:
+        caller = self._caller.node
+        text = (
+            f"task {name!r} failed with {error!r:.80}, and {caller.name!r} returned without "
+            "looking at its future. Call .result() on it, or await it."
+        )
+        self._caller.run.report(Mistake("unread-task-error", text, caller.place, caller.name))

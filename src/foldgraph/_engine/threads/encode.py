@@ -1,0 +1,318 @@
+"""Turning a run's state, frontier and results into the bytes that a checkpoint holds.
+
+What a run returns must be what another process loads, even if a node edits the state in place. Yet
+a step should cost what it changed. `Tracked` follows each key cheaply, and misses only an edit
+inside an old item. Encoding the whole key and comparing the bytes finds that, and is done:
+
+- wherever the run comes to rest, so that its result is always exact;
+- around each node's first visit in the process, and before a node that has ever paused or failed;
+- whenever it takes under a twentieth of the time since the last one, as after any model call;
+- at every step for the first few kilobytes of state, and for a key that was once found edited;
+- at every step for every key, in strict mode and under `compile(exact_history=True)`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from foldgraph._codec import encode, header_of
+from foldgraph._engine.plan import Plan
+from foldgraph._engine.position import Position
+from foldgraph._engine.task import Finished, Target
+from foldgraph._state.copying import ATOMS
+from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
+from foldgraph._storage.image import Blob
+from foldgraph._storage.outcome import Outcome
+from foldgraph._storage.tracking import Tracked
+from foldgraph._wording import listed
+from foldgraph.constants import START
+from foldgraph.errors import UnstorableValueError
+from foldgraph.types import Send
+
+_ALWAYS_COMPARED = 8192
+"""So many bytes are compared at every step. Each key counts for at least `_COST_OF_A_KEY`."""
+_COST_OF_A_KEY = 256
+_SHARE_OF_TIME = 20
+_SECONDS_PER_BYTE = 4e-9
+"""What comparing is taken to cost, until it has been measured."""
+
+_WORTH_BORROWING = 16_384
+
+
+class Encoder:
+    """Encodes the steps of one run, each by what it changed since the last.
+
+    A subgraph's is given the `lender` around it, which has the bytes of most of its input.
+    """
+
+    def __init__(self, plan: Plan, *, is_always_exact: bool, lender: Encoder | None = None) -> None:
+        self._layout = layout = plan.layout
+        self._experience = plan.experience
+        self._is_always_exact: bool = is_always_exact or bool(lender and lender._is_always_exact)
+        self._tracked: dict[str, Tracked] = {}
+        self._borrowed: Mapping[str, Tracked] = lender._tracked if lender else NOTHING
+        self._rebuilt = layout.impure.union(*(keys for _, keys in layout.owners))
+        self._compared_at = time.perf_counter()
+        self._seconds_per_byte = _SECONDS_PER_BYTE
+
+    def resume(self, stored: Mapping[str, Tracked], state: State) -> None:
+        """Go on from a state that was loaded from `stored`."""
+        self._tracked = dict(stored)
+        values = state.stored()
+        converted = [k for k, each in stored.items() if k in values and values[k] is not each.value]
+        self.take(state, converted)
+
+    def forget(self) -> None:
+        """Let go of the values, once the run is over."""
+        self._tracked, self._borrowed = {}, NOTHING
+
+    def take(self, state: State, keys: Iterable[str]) -> None:
+        """Encode these keys whole."""
+        values = state.stored()
+        for key in values.keys() & keys:
+            tracked = self._tracked[key] = Tracked(key, b"")
+            tracked.hold(values[key], _encoded(values[key], key, ()))
+
+    def blobs(self, state: State) -> dict[str, Blob]:
+        """The bytes that it has for each key of `state`."""
+        return {key: self._tracked[key].blob for key in (*state.stored(), *state.unread)}
+
+    def step(
+        self,
+        position: Position,
+        updates: Sequence[Update],
+        *,
+        must_be_exact: bool,
+        only: Collection[str] | None = None,
+    ) -> tuple[dict[str, Blob], bytes]:
+        """The bytes of each key, or of `only` some, after `updates`; and those of their writes.
+
+        Raises:
+            StepRejected: A value cannot be stored.
+        """
+        state = position.state
+        values = state.stored()
+        if only is not None:
+            values = {key: values[key] for key in only if key in values}
+        try:
+            written, in_order, borrowed = self._writes(updates, only)
+            inexact = []
+            for key, value in values.items():
+                tracked = self._tracked.get(key) or self._tracked.setdefault(key, Tracked(key, b""))
+                tracked.follow(value, written.get(key, ()), keeps_items=key not in self._rebuilt)
+                if borrowed and key in borrowed:
+                    tracked.is_exact = False
+                if not tracked.is_exact:
+                    inexact.append(tracked)
+            if inexact:
+                self._compare(inexact, must_be_exact or self._is_unproven(position, updates))
+        except UnstorableValueError as error:
+            raise self._rejection(error, values, updates) from None
+        for update in updates:
+            self._experience.finished.add(update.name)
+        self._borrowed = NOTHING if updates else self._borrowed
+        blobs = {key: self._tracked[key].blob for key in values}
+        for key in state.unread:
+            blobs[key] = self._tracked[key].blob
+        return blobs, b"".join([header_of(in_order), *in_order])
+
+    def _writes(
+        self, updates: Sequence[Update], only: Collection[str] | None
+    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[bytes], set[str]]:
+        """Each write's bytes by key, and in order; and the keys for which those were borrowed."""
+        by_key: dict[str, list[tuple[Any, bytes]]] = {}
+        in_order, borrowed = [], set()
+        for update in updates:
+            for key, value in update.writes:
+                if key in self._layout.untracked or not (only is None or key in only):
+                    continue
+                if self._borrowed and update.name == START and (blob := self._borrow(key, value)):
+                    borrowed.add(key)
+                else:
+                    blob = encode(value, key)
+                by_key.setdefault(key, []).append((value, blob))
+                in_order.append(blob)
+        return by_key, in_order, borrowed
+
+    def _borrow(self, key: str, value: Any) -> bytes | None:
+        known = self._borrowed.get(key)
+        if known and len(known.blob) >= _WORTH_BORROWING and known.stands_for(value):
+            return bytes(known.blob)
+        return None
+
+    def _is_unproven(self, position: Position, updates: Sequence[Update]) -> bool:
+        """Whether a node on either side of this checkpoint may still turn out to edit the state."""
+        finished, stopped = self._experience.finished, self._experience.stopped
+        if not updates:
+            return False  # no node has run since the state was loaded or made
+        if self._is_always_exact or any(update.name not in finished for update in updates):
+            return True
+        # Only with an exact checkpoint before it can the edits of a node that pauses be undone.
+        due = {task.node.name for task in position.frontier.tasks}
+        return not (due <= finished and due.isdisjoint(stopped))
+
+    def _compare(self, inexact: Sequence[Tracked], everything: bool) -> None:
+        now, edited = time.perf_counter(), self._experience.edited_keys
+        size = sum(len(each.blob) + _COST_OF_A_KEY for each in inexact)
+        everything |= now - self._compared_at >= _SHARE_OF_TIME * size * self._seconds_per_byte
+        allowance = _ALWAYS_COMPARED
+        for each in inexact:
+            cost = len(each.blob) + _COST_OF_A_KEY
+            if cost <= allowance:
+                allowance -= cost
+            elif not (everything or each.key in edited):
+                continue
+            if each.compare():
+                edited.add(each.key)
+        if everything:
+            self._compared_at = time.perf_counter()
+            # A thread that was kept waiting would measure too much, and then compare too seldom.
+            measured = (self._compared_at - now) / size
+            self._seconds_per_byte = min(measured, 4 * self._seconds_per_byte)
+
+    def unstored_edits(self, stored: Mapping[str, Blob]) -> list[Write]:
+        """The keys that finished steps edited unnoticed since they had the bytes `stored`."""
+        edits = []
+        for key, tracked in self._tracked.items():
+            if not tracked.is_exact and tracked.blob is stored.get(key):
+                try:
+                    if tracked.compare():
+                        self._experience.edited_keys.add(key)
+                        edits.append((key, tracked.as_stored()))
+                except UnstorableValueError:
+                    continue  # the edit cannot be kept, so `as_stored` undoes it
+        return edits
+
+    def as_stored(self, state: State) -> State:
+        """`state` without what has been edited in place since it was stored."""
+        values, restored = state.stored(), {}
+        for key in values.keys() & self._tracked.keys() & self._layout.folds.keys():
+            if type(values[key]) in ATOMS:
+                continue
+            blob = bytes(self._tracked[key].blob)
+            try:
+                is_intact = encode(values[key], key) == blob
+            except UnstorableValueError:
+                is_intact = False
+            if not is_intact:
+                restored[key] = Tracked(key, blob).read()
+        return state.replacing(restored) if restored else state
+
+    # What is stored beside the keys
+
+    def reserved(self, position: Position, updates: Sequence[Update]) -> dict[str, Blob]:
+        """The bytes of the input, the `Send`s and the changes at `position`."""
+        frontier, blobs = position.frontier, dict[str, Blob]()
+        if frontier.input and frontier.input.writes:
+            blobs[INPUT] = self._input(frontier.input)
+        if frontier.sends:
+            blobs[SENDS] = _encoded(self._targets(frontier.sends), "Sends", updates)
+        if position.changes is not None:
+            blobs[CHANGES] = _encoded(self._pairs(position.changes.pairs), "writes", updates)
+        return blobs
+
+    def _input(self, update: Update) -> bytes:
+        """The input as a list of pairs. Each value's bytes serve again when START writes it."""
+        pairs, borrowed = self._pairs(update.writes), {}
+        pieces = [header_of(pairs)]
+        for key, value in pairs:
+            blob = self._borrow(key, value) or _encoded(value, key, ())
+            pieces += [header_of("kv"), encode(key), blob]
+            if len(blob) >= _WORTH_BORROWING and not self._gets_ids(key, value):
+                borrowed[key] = Tracked(key, blob)
+                borrowed[key].hold(value, blob)
+        self._borrowed = borrowed
+        return b"".join(pieces)
+
+    def _gets_ids(self, key: str, value: Any) -> bool:
+        """Whether the key's reducer may give ids to the items of `value`."""
+        if key not in self._layout.preparers:
+            return False
+        return type(value) is not list or not all(getattr(each, "id", None) for each in value)
+
+    def outcome(self, name: str, notes: Outcome, result: Finished | None = None) -> bytes:
+        """How far a task of the node `name` got."""
+        if result is None:
+            return _encoded_outcome(notes, Update(name, ()))
+        return self.with_result(notes, result.update, result.commanded, result.routed)
+
+    def with_result(
+        self,
+        notes: Outcome,
+        update: Update,
+        commanded: Sequence[Target] = (),
+        routed: Sequence[Target] = (),
+    ) -> bytes:
+        """The outcome of a task or call that has finished."""
+        outcome = dataclasses.replace(
+            notes,
+            by=update.name,
+            writes=self._pairs(update.writes),
+            commanded=self._targets(commanded),
+            routed=self._targets(routed),
+            validated=[key for key, _ in update.writes if key in update.validated],
+            ran_subgraph=update.ran_subgraph,
+        )
+        return _encoded_outcome(outcome, update)
+
+    def _pairs(self, writes: Iterable[Write]) -> list[list[Any]]:
+        return [[key, value] for key, value in writes if key not in self._layout.untracked]
+
+    def _targets(self, targets: Sequence[Target]) -> list[Any]:
+        if not self._layout.untracked:
+            return list(targets)
+        return [
+            Send(each.node, self._without_untracked(each.arg), timeout=each.timeout)
+            if isinstance(each, Send)
+            else each
+            for each in targets
+        ]
+
+    def _without_untracked(self, arg: Any, depth: int = 2) -> Any:
+        """A `Send` often carries the state, or a dict that holds it."""
+        if type(arg) is not dict or not depth:
+            return arg
+        kept = (key for key in arg if key not in self._layout.untracked)
+        return {key: self._without_untracked(arg[key], depth - 1) for key in kept}
+
+    def _rejection(
+        self, error: UnstorableValueError, values: Mapping[str, Any], updates: Sequence[Update]
+    ) -> StepRejected:
+        """Find the key that cannot be stored, so that the error has its path and its writers."""
+        writes = [write for update in updates for write in self._pairs(update.writes)]
+        key, error = _first_unstorable([*values.items(), *writes]) or ("", error)
+        return _blamed(error, [each for each in updates if each.wrote([key])] or updates)
+
+
+def _encoded(value: Any, name: str, at_fault: Sequence[Update]) -> bytes:
+    try:
+        return encode(value, name)
+    except UnstorableValueError as error:
+        raise _blamed(error, at_fault) from None
+
+
+def _encoded_outcome(outcome: Outcome, update: Update) -> bytes:
+    try:
+        return outcome.encoded()
+    except UnstorableValueError as error:
+        _, by_key = _first_unstorable(outcome.writes) or ("", error)
+        raise _blamed(by_key, [update]) from None
+
+
+def _first_unstorable(writes: Iterable[Sequence[Any]]) -> tuple[str, UnstorableValueError] | None:
+    for key, value in writes:
+        try:
+            encode(value, key)
+        except UnstorableValueError as error:
+            return key, error
+    return None
+
+
+def _blamed(error: UnstorableValueError, at_fault: Sequence[Update]) -> StepRejected:
+    if names := [update.name for update in at_fault if update.name != START]:
+        error.add_note(f"It came from {listed(names)}. Nothing of that step was committed.")
+    return StepRejected(error, at_fault)

@@ -1,0 +1,531 @@
+"""Writing one run's progress into its namespace of a thread.
+
+A finished step becomes a checkpoint. Until then, what its tasks have done is stored beside the last
+checkpoint, one `Outcome` for each, so that a failure or a pause repeats no finished task.
+
+Some checkpoints are *held*: made, but stored only with the next write. That is how input which a
+reducer rejects leaves no trace, and how several edits are stored together or not at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from foldgraph._codec import decode, encode
+from foldgraph._engine.drivers import Driver
+from foldgraph._engine.interrupts import Call, refused_interrupt
+from foldgraph._engine.plan import Plan
+from foldgraph._engine.position import Position
+from foldgraph._engine.task import Failed, Finished, Label, Paused, Result, Target
+from foldgraph._engine.threads.encode import Encoder
+from foldgraph._engine.threads.thread import ExitThread, Thread
+from foldgraph._lazy import lazy
+from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._storage.archive import Commit
+from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.ids import Namespace, task_id
+from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.scheduled import id_of
+from foldgraph.channels.base import MISSING
+
+Row = tuple[str, bytes | None]
+"""A task's id and its encoded outcome, or `None` to delete that."""
+
+
+class OpenStep:
+    """What is known of the step after the present checkpoint.
+
+    Attributes:
+        notes: For each task, all of its outcome but its result.
+        saved: The tasks whose results the thread holds.
+        calls: The outcomes that earlier runs stored of `@task` and tool calls, by id.
+        unsaved_calls: Those of this run that wait for their checkpoint to be stored.
+        edit: What `Command(update=, goto=)` has added to the step.
+        takes_unaddressed: Whether an answer that names no interrupt may go to one of this step.
+    """
+
+    calls: Mapping[str, bytes] = NOTHING
+    edit: Outcome | None = None
+    takes_unaddressed = False
+
+    def __init__(self) -> None:
+        self.notes: dict[Label, Outcome] = {}
+        self.saved: set[Label] = set()
+        self.unsaved_calls: list[Row] = []
+
+    @lazy
+    def calls_by_scope(self) -> dict[str, dict[str, Call]]:
+        found: dict[str, dict[str, Call]] = {}
+        for blob in self.calls.values():
+            for id, stored in Outcome.decoded(blob).calls.items():
+                found.setdefault(stored[0], {})[id] = Call(*stored)
+        return found
+
+
+class Recorder:
+    """Follows a run from checkpoint to checkpoint, and stores each step as it ends.
+
+    Attributes:
+        owns_thread: Whether this is the outermost graph that uses the thread.
+        serves: For a subgraph that remembers, which call it is serving.
+        checkpoint: The checkpoint that the run is at, which may not be stored yet.
+        newest_id: What the next checkpoint's id must sort after.
+        suspect_through: The last step that a run which crashed may have begun.
+    """
+
+    checkpoint: Checkpoint | None = None
+    newest_id = ""
+    suspect_through: float = -1
+
+    _base: Checkpoint | None = None  # the last that is encoded, and stored or about to be
+    _orphans: Mapping[str, bytes] = NOTHING
+    _branches_off: tuple[str, str] | None = None
+
+    def __init__(
+        self,
+        plan: Plan,
+        thread: Thread,
+        ns: Namespace,
+        metadata: dict[str, Any],
+        *,
+        is_strict: bool,
+        around: Recorder | None = None,
+        serves: str | None = None,
+    ) -> None:
+        self.thread = thread
+        self.ns = ns
+        self.owns_thread = around is None
+        self.serves = serves
+        self.step = OpenStep()
+        self._plan = plan
+        self._metadata = metadata
+        self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
+        self._encoder: Encoder = Encoder(
+            plan,
+            is_always_exact=is_strict or plan.exact_history,
+            lender=around._encoder if around else None,
+        )
+        if around:
+            # A subgraph's first checkpoint is a patch on the last one that its parent stored.
+            self._base = around._held[0][1] if around._held else around._base
+            self.newest_id = around.newest_id
+
+    # What the present step is, and how far it has got
+
+    @property
+    def checkpoint_id(self) -> str:
+        return self.checkpoint.id if self.checkpoint else ""
+
+    @property
+    def seed(self) -> str:
+        """What the ids of the present step's tasks derive from."""
+        return str(self.checkpoint.extra.get("seed", self.checkpoint.id)) if self.checkpoint else ""
+
+    def task_id(self, label: Label) -> str:
+        return id_of(self.checkpoint, label) if self.checkpoint else task_id("", label)
+
+    def notes_of(self, label: Label) -> Outcome:
+        """The notes of a task. What is added to them is stored with its next outcome."""
+        notes = self.step.notes
+        return notes.get(label) or notes.setdefault(label, Outcome())
+
+    def may_have_run(self, label: Label, step: int) -> bool:
+        notes = self.step.notes.get(label)
+        return step <= self.suspect_through or (notes is not None and notes.cut_off)
+
+    def before_edit(self, key: str) -> Any:
+        """The value of `key` before the step's edit changed it; `MISSING` if that did not."""
+        edit, checkpoint = self.step.edit, self.checkpoint
+        if edit and checkpoint and key in checkpoint.image and key in dict(edit.writes):  # type: ignore[arg-type]
+            return decode(checkpoint.image[key], key)
+        return MISSING
+
+    def calls_in(self, scope: str) -> Mapping[str, Call]:
+        """The `@task` calls that earlier runs made from the attempt with this namespace."""
+        return self.step.calls_by_scope.get(scope, NOTHING)
+
+    def result_of_call(self, call_id: str) -> list[Write] | None:
+        """The writes that an earlier run stored as the result of a call."""
+        if (blob := self.step.calls.get(call_id)) and (outcome := Outcome.decoded(blob)).by:
+            return [(key, value) for key, value in outcome.writes]
+        return None
+
+    # Starting
+
+    def resume(self, position: Position) -> None:
+        """Stand at a position that was loaded."""
+        restored = position.restored
+        assert restored is not None
+        self.checkpoint = self._base = restored.checkpoint
+        self._orphans = restored.orphans
+        self._encoder.resume(restored.stored, position.state)
+        self.reopen(position)
+        self.step.saved = set(restored.finished)
+
+    def reopen(self, position: Position) -> None:
+        """Take what `position` knows of its step for the step after the present checkpoint."""
+        assert position.restored is not None
+        self.step = step = OpenStep()
+        step.notes = dict(position.restored.notes)
+        step.calls, step.edit = position.restored.calls, position.restored.edit
+
+    def keep_parents(self) -> None:
+        """For an edit inside a subgraph: go on under the checkpoints that it was called from."""
+        assert self.checkpoint is not None
+        self._metadata["parents"] = self.checkpoint.full_metadata().get("parents", {})
+
+    def branch_off(self, last_kept: str) -> None:
+        """Have the next checkpoint begin a branch, which abandons all ids after `last_kept`."""
+        self._branches_off = last_kept, self.checkpoint_id
+
+    def hold(
+        self,
+        source: str,
+        position: Position,
+        finished: Sequence[Finished] = (),
+        *,
+        actors: Sequence[str] = (),
+        **extra: Any,
+    ) -> None:
+        """Move to a checkpoint that no step made. It is stored with the next write."""
+        checkpoint = self._next_checkpoint(source, position, extra)
+        checkpoint.actors = actors or checkpoint.actors
+        # Plain new input follows the load at once, so nothing can have edited the values.
+        self._encode(
+            checkpoint, position, finished, must_be_exact=source != "input" or bool(finished)
+        )
+        self._held.append((checkpoint, self._base))
+        self._base = checkpoint
+        self._move_to(checkpoint)
+
+    async def save_input(self, driver: Driver) -> None:
+        """Store the held input now. An entrypoint needs that, as its one step is the whole run."""
+        await self.save(driver, ())
+
+    def add_edit(self, state: State, keys: Iterable[str], targets: Sequence[Target]) -> None:
+        """Add to the step the `keys` that a `Command` has written to `state`, and its targets."""
+        earlier, stored = self.step.edit or Outcome(), state.stored()
+        keys = dict.fromkeys([*(key for key, _ in earlier.writes), *keys])
+        self._encoder.take(state, keys)
+        # The folded values are kept, not the writes: reducers are never replayed.
+        self.step.edit = Outcome(
+            writes=[[key, stored[key]] for key in keys if key in stored],
+            commanded=[*earlier.commanded, *targets],
+        )
+
+    async def claim(self, driver: Driver, position: Position, changed: Collection[Label]) -> None:
+        """Before a step continues, store its answers and edit. Whoever else was at it now loses."""
+        finished = position.restored.finished if position.restored else NOTHING
+        rows = [
+            self._row(task.label, task.node.name, finished.get(task.label))
+            for task in position.frontier.tasks
+            if task.label in changed
+        ]
+        if self.step.edit:
+            rows.append((EDIT, self.step.edit.encoded()))
+        if self.owns_thread or self._held:
+            await self.save(driver, rows)
+        self.step.saved.update(finished)
+
+    # Steps
+
+    async def commit(
+        self, driver: Driver, position: Position, finished: Sequence[Finished], *, rests: bool
+    ) -> None:
+        """Store the step that led to `position`. `rests` says that the run stops there."""
+        checkpoint = self._next_checkpoint("loop", position, NOTHING)
+        checkpoint.actors = list({each.task.node.name: None for each in finished})
+        self._encode(checkpoint, position, finished, must_be_exact=rests)
+        goes_on = bool(position.frontier.tasks)
+        commit = Commit(goes_on or not self.owns_thread, [*self._held, (checkpoint, self._base)])
+        if self.step.saved:
+            commit.outcomes = self._without_results(finished)
+        await self.thread.write(driver, commit, may_lag=goes_on)
+        self._held, self._base = [], checkpoint
+        self._move_to(checkpoint)
+
+    async def save_results(self, driver: Driver, results: Iterable[Result]) -> None:
+        """Store what finished tasks did, so that a sibling's failure does not undo it."""
+        if finished := [each for each in results if isinstance(each, Finished)]:
+            await self.save(driver, [self._row(r.task.label, r.by.name, r) for r in finished])
+            self.step.saved.update(each.task.label for each in finished)
+
+    async def save_call(
+        self, driver: Driver, call_id: str, update: Update | None, call: Call | None
+    ) -> None:
+        """Store a `@task` or tool call. Any thread may do this, with a driver for that thread."""
+        notes = Outcome(calls={call_id: list(call)} if call else {})
+        try:
+            outcome = self._encoder.with_result(notes, update) if update else notes.encoded()
+        except StepRejected as rejection:
+            raise rejection.error from None
+        if self._is_unstored:
+            self.step.unsaved_calls.append((call_id, outcome))
+        elif self.checkpoint:
+            await self.thread.write(driver, Commit(True, (), [(self.checkpoint, call_id, outcome)]))
+
+    async def save(self, driver: Driver, rows: Sequence[Row], *, busy: bool = True) -> None:
+        """Store outcomes under the present checkpoint, and whatever checkpoints are held."""
+        checkpoint = self.checkpoint
+        assert checkpoint is not None
+        outcomes = [(checkpoint, *row) for row in rows]
+        await self.thread.write(driver, Commit(busy or not self.owns_thread, self._held, outcomes))
+        self._held = []
+
+    # Coming to rest
+
+    async def rest(
+        self, driver: Driver, results: Collection[Result], *, failed: bool = False
+    ) -> None:
+        """Store all that is unstored, as the run ends, pauses or fails."""
+        if self.checkpoint is None or (failed and self._is_rejected_input(results)):
+            return
+        self._catch_up()
+        rows = [*self.step.unsaved_calls, *self._unstored_edits()]
+        for result in results:
+            if not (isinstance(result, Finished) and result.task.label in self.step.saved):
+                rows.append(self._row_at_rest(result, failed))
+        if rows or self._held or (self.owns_thread and self.thread.busy):
+            await self.save(driver, rows, busy=False)
+        self.step.unsaved_calls = []
+
+    def as_stored(self, state: State) -> State:
+        """`state` without what paused nodes edited in place, as another process would load it."""
+        return self._encoder.as_stored(state)
+
+    async def let_go(self, driver: Driver) -> None:
+        """If not even `rest` could be stored, try to say just that this run is over."""
+        if self.owns_thread and self.thread.busy:
+            await self.thread.release(driver)
+
+    def close(self) -> None:
+        """Let go of the run's values, and of the thread if it is the outermost."""
+        self._encoder.forget()
+        if self.owns_thread:
+            self.thread.close()
+
+    @property
+    def _is_unstored(self) -> bool:
+        """Whether the present checkpoint has not been handed to the thread yet."""
+        return bool(self._held)
+
+    def _catch_up(self) -> None:
+        """Encode the present checkpoint, if that was put off."""
+
+    def _is_rejected_input(self, results: Iterable[Result]) -> bool:
+        """Input that never reached the state leaves no trace, and a paused thread stays paused."""
+        assert self.checkpoint is not None
+        reached_a_router = any(
+            not (isinstance(each, Finished) or (isinstance(each, Failed) and each.is_rejected))
+            for each in results
+        )
+        return self._is_unstored and self.checkpoint.source == "input" and not reached_a_router
+
+    def _unstored_edits(self) -> list[Row]:
+        """A checkpoint never changes, so an edit that it missed is stored with the next step."""
+        assert self.checkpoint is not None
+        if edits := self._encoder.unstored_edits(blobs_of(self.checkpoint.image)):
+            self.step.edit = Outcome(writes=[list(each) for each in edits])
+            return [(EDIT, self.step.edit.encoded())]
+        return []
+
+    def _row_at_rest(self, result: Result, failed: bool) -> Row:
+        label, name = result.task.label, result.task.node.name
+        notes = self.notes_of(label)
+        if isinstance(result, Paused):
+            notes.interrupts, notes.shown = list(result.interrupts), ()
+        elif isinstance(result, Failed) and (refused := refused_interrupt(result.error)):
+            notes.answers.pop(refused.id, None)
+            still_open = {each.id: each for each in (*notes.interrupts, refused)}
+            notes.interrupts = [each for id, each in still_open.items() if id not in notes.answers]
+        elif isinstance(result, Failed):
+            notes.error = repr(result.error)
+        if not isinstance(result, Finished):
+            self._plan.experience.stopped.add(name)
+        try:
+            return self._row(label, name, result if isinstance(result, Finished) else None)
+        except StepRejected as rejection:
+            if not failed:
+                raise
+            notes.error, notes.interrupts = repr(rejection.error), ()
+            return self._row(label, name, None)
+
+    # Making checkpoints
+
+    def _row(self, label: Label, name: str, result: Finished | None) -> Row:
+        return self.task_id(label), self._encoder.outcome(name, self.notes_of(label), result)
+
+    def _without_results(
+        self, finished: Sequence[Finished]
+    ) -> list[tuple[Checkpoint, str, bytes | None]]:
+        """The next checkpoint holds the results; history still wants the interrupts and errors."""
+        assert self.checkpoint is not None
+        rows = []
+        for label in (each.task.label for each in finished if each.task.label in self.step.saved):
+            notes = self.notes_of(label)
+            kept = notes.encoded() if notes.interrupts or notes.error or notes.cut_off else None
+            rows.append((self.checkpoint, self.task_id(label), kept))
+        return rows
+
+    def _move_to(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint, self.newest_id, self.step = checkpoint, checkpoint.id, OpenStep()
+
+    @lazy
+    def _encoded_metadata(self) -> bytes:
+        return encode(self._metadata, "metadata")
+
+    def _next_checkpoint(
+        self, source: str, position: Position, more: Mapping[str, Any]
+    ) -> Checkpoint:
+        """The checkpoint at `position`, without its image and writes."""
+        previous, frontier = self.checkpoint, position.frontier
+        checkpoint_id, created = self.thread.clock.tick(self.newest_id)
+        inherited = previous.extra if previous else NOTHING
+        extra: dict[str, Any] = {}
+        waits = frontier.joins or frontier.deferred or frontier.fired or frontier.commanded
+        if waits or frontier.input or more or inherited or self.serves or self._branches_off:
+            branch = self._branches_off and [*self._branches_off, checkpoint_id]
+            extra = {
+                "joins": {key: sorted(seen) for key, seen in frontier.joins.items()},
+                "deferred": sorted(frontier.deferred),
+                "commanded": list(frontier.commanded),
+                "fired": list(frontier.fired),
+                "validated": list(frontier.input.validated) if frontier.input else None,
+                "ids": more.get("seed") and inherited.get("ids"),
+                "caller": self.serves or inherited.get("caller"),
+                "branch": branch or inherited.get("branch"),
+                **more,
+            }
+            extra = {name: value for name, value in extra.items() if value}
+            self._branches_off = None
+        return Checkpoint(
+            self.ns.text,
+            checkpoint_id,
+            previous.id if previous else None,
+            created,
+            source,
+            position.step - 1,
+            self._encoded_metadata,
+            {},
+            [node.name for node in frontier.nodes],
+            previous.actors if previous else (),
+            (),
+            b"",
+            extra,
+        )
+
+    def _encode(
+        self,
+        checkpoint: Checkpoint,
+        position: Position,
+        finished: Sequence[Finished],
+        *,
+        must_be_exact: bool,
+    ) -> None:
+        updates = [each.update for each in finished]
+        blobs, checkpoint.written = self._encoder.step(
+            position, updates, must_be_exact=must_be_exact
+        )
+        checkpoint.image = self._image(blobs, position, updates)
+        untracked, step = self._plan.layout.untracked, self.step
+        writers: list[list[Any]] = [
+            [
+                each.task.label,
+                each.by.name,
+                [k for k, _ in each.update.writes if k not in untracked],
+            ]
+            for each in finished
+        ]
+        if step.edit:
+            writers.insert(0, [None, "__input__", [key for key, _ in step.edit.writes]])
+        checkpoint.writers = writers
+        if step.notes and checkpoint.source == "loop":
+            self._note_cut_off(checkpoint, finished)
+
+    def _note_cut_off(self, checkpoint: Checkpoint, finished: Sequence[Finished]) -> None:
+        """Show in history which nodes of the step may have run more than once."""
+        notes = self.step.notes
+        names = [r.task.node.name for r in finished if (n := notes.get(r.task.label)) and n.cut_off]
+        if names:
+            checkpoint.metadata = encode(self._metadata | {"may_have_run_twice": names}, "metadata")
+
+    def _image(
+        self, blobs: dict[str, Blob], position: Position, updates: Sequence[Update]
+    ) -> Image:
+        frontier = position.frontier
+        if frontier.input or frontier.sends or position.changes is not None or self._orphans:
+            blobs |= self._encoder.reserved(position, updates) | dict(self._orphans)
+        if Spliced in map(type, blobs.values()):
+            return SplicedImage(blobs)
+        return blobs  # type: ignore[return-value]  # they are all bytes
+
+
+class ExitRecorder(Recorder):
+    """The recorder of `durability="exit"`. It encodes and stores only where the run rests."""
+
+    _unencoded: Position | None = None
+
+    def hold(
+        self,
+        source: str,
+        position: Position,
+        finished: Sequence[Finished] = (),
+        *,
+        actors: Sequence[str] = (),
+        **extra: Any,
+    ) -> None:
+        if source == "input":
+            self._pass(self._next_checkpoint(source, position, extra), position, finished, False)
+        else:
+            super().hold(source, position, finished, actors=actors, **extra)
+
+    async def commit(
+        self, driver: Driver, position: Position, finished: Sequence[Finished], *, rests: bool
+    ) -> None:
+        checkpoint = self._next_checkpoint("loop", position, NOTHING)
+        checkpoint.actors = list({each.task.node.name: None for each in finished})
+        self._pass(checkpoint, position, finished, rests)
+
+    async def save_results(self, driver: Driver, results: Iterable[Result]) -> None:
+        """They are stored when the run rests."""
+
+    async def save_input(self, driver: Driver) -> None:
+        """It is stored when the run rests."""
+
+    def _pass(
+        self, checkpoint: Checkpoint, position: Position, finished: Sequence[Finished], rests: bool
+    ) -> None:
+        """Move to `checkpoint`, which takes the place of the last one if that was not stored."""
+        # A reducer of the user's may spoil its value in a later step that then fails.
+        updates, impure = [each.update for each in finished], self._plan.layout.impure
+        if impure:
+            self._encoder.step(position, updates, must_be_exact=rests, only=impure)
+        keys: dict[str, dict[str, None]] = {}
+        if self._unencoded and self.checkpoint:
+            checkpoint.parent_id = self.checkpoint.parent_id
+            keys = {node: dict.fromkeys(written) for _, node, written in self.checkpoint.writers}
+        for update in updates:
+            keys.setdefault(update.name, {}).update(dict.fromkeys(dict(update.writes)))
+        checkpoint.writers = [[None, node, list(written)] for node, written in keys.items()]
+        self._note_cut_off(checkpoint, finished)
+        self._unencoded = position
+        self._move_to(checkpoint)
+
+    @property
+    def _is_unstored(self) -> bool:
+        return bool(self._held or self._unencoded)
+
+    def _catch_up(self) -> None:
+        if (position := self._unencoded) and self.checkpoint:
+            state = position.state
+            self._encoder.take(state, state.stored().keys() - self._plan.layout.impure)
+            self.checkpoint.image = self._image(self._encoder.blobs(state), position, ())
+            self._held.append((self.checkpoint, self._base))
+            self._base, self._unencoded = self.checkpoint, None
+
+
+def recorder_class(thread: Thread) -> type[Recorder]:
+    """The kind of recorder that goes with the thread's durability."""
+    return ExitRecorder if isinstance(thread, ExitThread) else Recorder

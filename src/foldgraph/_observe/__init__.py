@@ -1,0 +1,1 @@
+"""The listeners of a run: streams, warnings and strict mode. They change no result."""

@@ -1,0 +1,171 @@
+"""The state that a router sees when its task's writes cannot be folded for good yet.
+
+A router sees its own node's writes. In a parallel step, or under retries, the step's real fold
+comes later, so each write is folded twice: once as a preview, and once for good. A reducer of the
+user's may edit its arguments, and then the preview must not reach the real values.
+
+So such a reducer previews on a `_Shadow`: deep copies of the value's items. They are made once in a
+run, and each preview gets only a list or dict of its own around them. Almost every reducer leaves
+the items alone, and then the router is shown the real items again. That is checked after each
+preview while it is cheap, and otherwise once a step; if the check fails then, the step's routers
+are asked again. A key whose reducer was caught gets a fresh deep copy for each preview from then
+on.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
+
+from foldgraph._state.copying import ATOMS, detached, same
+from foldgraph._state.fold import State, Update
+
+_CHEAP_TO_CHECK = 200
+"""A shadow with at most this many containers is checked after each preview."""
+
+
+class Previews:
+    """The previews of one run. `editing` has the keys whose reducers are known to edit items."""
+
+    def __init__(self, editing: set[str]) -> None:
+        self._editing = editing
+        self._shadows: dict[str, _Shadow] = {}
+        self._unchecked: set[str] = set()
+        self._lock = threading.Lock()
+
+    def fold(self, state: State, update: Update, step: int) -> State:
+        """The state after `update` alone, leaving `state` and `update` fit to fold again."""
+        layout = state.layout
+        risky = {
+            key
+            for key, value in update.writes
+            # Folding uses an iterator up.
+            if key in layout.impure or (key in layout.accumulating and hasattr(value, "__next__"))
+        }
+        own_channels = layout.impure & state.channels.keys()
+        channels = {key: detached(state.channels[key]) for key in own_channels}
+        if not risky:
+            return state.replacing({}, channels).fold([update], step)
+        writes = [(key, detached(value) if key in risky else value) for key, value in update.writes]
+        held = state.holding(risky)
+        keys = (risky & held.keys()) - state.channels.keys()
+        with self._lock:
+            copies = {key: self._copy(key, held[key]) for key in keys}
+            self._unchecked |= keys & self._shadows.keys()
+            after = state.replacing(copies, channels).fold([update._replace(writes=writes)], step)
+            values = after.holding(keys)
+            for key in keys & self._shadows.keys():
+                shadow = self._shadows[key]
+                if not shadow.is_cheap_to_check or self._check(key):
+                    values[key] = shadow.with_real_items(values[key])
+        return after
+
+    def were_right(self) -> bool:
+        """Whether the previews since the last call showed each router its own writes alone."""
+        with self._lock:
+            verdicts = [self._check(key) for key in list(self._unchecked)]
+            self._shadows = {key: each for key, each in self._shadows.items() if not each.is_stale}
+        return all(verdicts)
+
+    def _copy(self, key: str, value: Any) -> Any:
+        if key not in self._editing and type(value) in (list, dict):
+            shadow = self._shadows.get(key) or self._shadows.setdefault(key, _Shadow())
+            copy = shadow.copy_of(value)
+            if shadow.can_be_checked:
+                return copy
+            self._editing.add(key)
+        self._shadows.pop(key, None)
+        return detached(value)
+
+    def _check(self, key: str) -> bool:
+        self._unchecked.discard(key)
+        if key in self._shadows and self._shadows[key].is_unedited():
+            return True
+        self._editing.add(key)
+        self._shadows.pop(key, None)
+        return False
+
+
+class _Shadow:
+    """Deep copies of the items of a list or dict, which can tell whether they have been edited."""
+
+    def __init__(self) -> None:
+        self.can_be_checked = True
+        self._copies: dict[int, Any] = {}  # by the id of the real item
+        self._real: dict[int, Any] = {}  # by the id of the copy
+        self._in_use = 0
+        # Everything in the copies that can be edited, and what each held when it was made.
+        self._containers: list[Any] = []
+        self._contents: list[Any] = []
+        self._arrays: list[tuple[Any, bytes]] = []
+
+    @property
+    def is_cheap_to_check(self) -> bool:
+        return len(self._containers) <= _CHEAP_TO_CHECK and not self._arrays
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether most of its items have left the value."""
+        return len(self._copies) > 2 * self._in_use + _CHEAP_TO_CHECK
+
+    def copy_of(self, value: list[Any] | dict[Any, Any]) -> Any:
+        """A new container that holds the copies of the items of `value`."""
+        copies, self._in_use = self._copies, len(value)
+        for item in value.values() if isinstance(value, dict) else value:
+            if id(item) not in copies and type(item) not in ATOMS:
+                copy = copies[id(item)] = detached(item)
+                self._real[id(copy)] = item
+                if copy is not item:  # a client, say, which changes by itself
+                    self._watch([copy], set())
+        return _swapped(value, copies)
+
+    def with_real_items(self, value: Any) -> Any:
+        """`value`, which a reducer made from `copy_of`, with each copy turned back."""
+        return _swapped(value, self._real) if type(value) in (list, dict) else value
+
+    def is_unedited(self) -> bool:
+        # A container's items are the very objects that were noted, which `==` skips at once.
+        return same(self._containers, self._contents) and all(
+            array.tobytes() == held for array, held in self._arrays
+        )
+
+    def _watch(self, values: Iterable[Any], seen: set[int]) -> None:
+        for value in values:
+            kind = type(value)
+            if kind in ATOMS or id(value) in seen:
+                continue
+            seen.add(id(value))
+            if kind is dict or kind is list or kind is set:
+                self._containers.append(value)
+                self._contents.append(value.copy())
+                self._watch(value.values() if kind is dict else value, seen)
+            elif isinstance(value, tuple | frozenset):
+                self._watch(value, seen)
+            elif _is_all_attributes(value):
+                self._watch([vars(value), getattr(value, "__pydantic_extra__", None)], seen)
+            elif kind.__name__ == "ndarray" and not value.dtype.hasobject:
+                self._arrays.append((value, value.tobytes()))
+            elif not _is_constant(value):
+                self.can_be_checked = False
+
+
+def _swapped(container: Any, swaps: dict[int, Any]) -> Any:
+    items = container.values() if type(container) is dict else container
+    swapped = map(swaps.get, map(id, items), items)
+    return dict(zip(container, swapped, strict=True)) if type(container) is dict else list(swapped)
+
+
+def _is_all_attributes(value: Any) -> bool:
+    """Whether `value` is an ordinary object, which keeps what it holds in its `__dict__`."""
+    if hasattr(value, "__pydantic_fields_set__"):
+        return True
+    kind: Any = type(value)
+    return kind.__new__ is object.__new__ and hasattr(value, "__dict__")
+
+
+def _is_constant(value: Any) -> bool:
+    """By Python's convention, what is hashed by its value, such as a date, never changes."""
+    is_code = callable(value) or isinstance(value, Enum)
+    return is_code or getattr(type(value), "__hash__", None) not in (None, object.__hash__)
