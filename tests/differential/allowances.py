@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from itertools import permutations
+from itertools import permutations, takewhile
 
 from tests.differential.building import REDUCERS, update
 from tests.differential.cases import (
@@ -282,6 +282,16 @@ def only_a_fork_restarts_the_tasks_of_a_named_checkpoint(turn, found):
     )
     is_unforked = turn.gives_a_command or (turn.at_head and turn.start["source"] != "loop")
     return has_progress and is_unforked and _follows_from_start(turn, found)
+
+
+@allowance(parts=True)
+def an_edit_keeps_the_answers_that_its_step_had(turn, found):
+    edits = list(takewhile(lambda each: each.does("edit"), reversed(turn.earlier)))
+    if not (edits and turn.goes_on and any(each.answers for each in edits[-1].earlier)):
+        return False
+    was_waiting = {task["name"] for task in head_tasks(edits[-1].before)}
+    is_due_again = any(task["name"] in was_waiting for task in turn.pending)
+    return is_due_again and _follows_from_start(turn, found)
 
 
 @allowance(parts=True)
