@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Iterable
 from types import FrameType, NoneType, UnionType
@@ -62,6 +63,15 @@ def users_place() -> Place | None:
         if not (file.startswith(_PACKAGE) or is_installed(file)):
             return Place(file, frame.f_lineno)
         frame = frame.f_back
+    return None
+
+
+def raising_place(error: BaseException) -> str | None:
+    """The path and number of the user's innermost line that an error passed, if it passed one."""
+    lines = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    for file, line in reversed(lines):
+        if not (file.startswith(_PACKAGE) or is_installed(file)):
+            return f"{file}:{line}"
     return None
 
 

@@ -39,6 +39,7 @@ class Outcome:
         shown: The ids of the interrupts that were pending when an edit began the step anew.
         has_inner_results: Whether nodes of its subgraphs, or its `@task` calls, have finished.
         cut_off: Whether a run that was at work on it never came to rest.
+        raised_at: The user's line that its `error` came from, as in "/app/nodes.py:12".
     """
 
     by: str | None = None
@@ -56,6 +57,7 @@ class Outcome:
     shown: Sequence[str] = ()
     has_inner_results: bool = False
     cut_off: bool = False
+    raised_at: str | None = None
 
     def encoded(self) -> bytes:
         """The fields that are set, as one encoded dict."""
@@ -77,5 +79,6 @@ class Outcome:
 _STORED_NAMES: Final = (
     *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
     *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
+    "raised_at",
 )
 """These are in users' databases: a renamed field must still be stored under its old name."""

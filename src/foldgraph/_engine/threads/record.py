@@ -28,6 +28,7 @@ from foldgraph._storage.ids import Namespace, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.scheduled import id_of
+from foldgraph._wording import raising_place
 from foldgraph.channels.base import MISSING
 
 Row = tuple[str, bytes | None]
@@ -342,6 +343,7 @@ class Recorder:
             notes.interrupts = [each for id, each in still_open.items() if id not in notes.answers]
         elif isinstance(result, Failed):
             notes.error = repr(result.error)
+            notes.raised_at = raising_place(result.error)
         if not isinstance(result, Finished):
             self._plan.experience.stopped.add(name)
         try:
@@ -350,6 +352,7 @@ class Recorder:
             if not failed:
                 raise
             notes.error, notes.interrupts = repr(rejection.error), ()
+            notes.raised_at = raising_place(rejection.error)
             return self._row(label, name, None)
 
     # Making checkpoints
