@@ -21,6 +21,8 @@ __all__ = [
     "GraphRecursionError",
     "InvalidUpdateError",
     "LimitExceededError",
+    "MigrationError",
+    "NewerThreadError",
     "NodeCancelledError",
     "NodeError",
     "NodeInterrupt",
@@ -103,6 +105,14 @@ class UnknownClassError(LookupError):
 
 class FormatVersionError(RuntimeError):
     """A database was written in a format that this release cannot read."""
+
+
+class MigrationError(RuntimeError):
+    """A thread cannot be brought to the graph's version. It was left as it is."""
+
+
+class NewerThreadError(MigrationError):
+    """A later version of the graph has stored this thread, and no migration leads back."""
 
 
 class GraphBubbleUp(Exception):

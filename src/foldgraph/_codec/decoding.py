@@ -9,8 +9,9 @@ from foldgraph._codec.classes import find_class
 from foldgraph._codec.frames import build_pandas
 from foldgraph._codec.messages import build_message
 from foldgraph._codec.models import build_model
+from foldgraph._codec.plain import AS_DATA
 from foldgraph._codec.registry import build_registered
-from foldgraph._codec.wire import Builder, Mismatch, Tag, damaged, read
+from foldgraph._codec.wire import Builder, Mismatch, Tag, Unloadable, damaged, read
 from foldgraph.errors import UnknownClassError
 
 
@@ -36,10 +37,37 @@ _BUILDERS: dict[Tag, Builder] = {
 }
 
 
+def _or_plain(tag: Tag) -> Builder:
+    def build(items: list[Any]) -> Any:
+        try:
+            return _BUILDERS[tag](items)
+        except Mismatch:
+            data = items[2] if tag is Tag.REGISTERED else AS_DATA[tag](*items[1:])
+        if not isinstance(data, dict) or tag in (Tag.SUBCLASS, Tag.ENUM):
+            return data
+        data.pop("__class__", None)
+        return Unloadable(items[1], data)
+
+    return build
+
+
+_OF_A_CLASS = [tag for tag in Tag if Tag.ENUM <= tag <= Tag.EXCEPTION]
+_FORGIVING = _BUILDERS | {tag: _or_plain(tag) for tag in _OF_A_CLASS}
+
+
 def decode(blob: bytes, name: str = "value") -> Any:
     """The value that `encode` turned into `blob`. `name` is for errors."""
+    return _decoded(blob, name, _BUILDERS)
+
+
+def decode_repairable(blob: bytes, name: str = "value") -> Any:
+    """`decode`, but an object whose class no longer loads is its plain data, for a migration."""
+    return _decoded(blob, name, _FORGIVING)
+
+
+def _decoded(blob: bytes, name: str, builders: dict[Tag, Builder]) -> Any:
     try:
-        return read(blob, _BUILDERS)
+        return read(blob, builders)
     except Mismatch as mismatch:
         raise UnknownClassError(
             f"Cannot load {name!r}: it holds {mismatch}"

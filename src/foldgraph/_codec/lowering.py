@@ -15,7 +15,16 @@ from foldgraph._codec.models import model_lowerer
 from foldgraph._codec.objects import object_lowerer
 from foldgraph._codec.registry import lowerers, registered_lowerer
 from foldgraph._codec.standard import standard_lowerer
-from foldgraph._codec.wire import LEAF_TYPES, MARKS, MAX_DEPTH, TEXT_ERRORS, Lowerer, Refusal, Tag
+from foldgraph._codec.wire import (
+    LEAF_TYPES,
+    MARKS,
+    MAX_DEPTH,
+    TEXT_ERRORS,
+    Lowerer,
+    Refusal,
+    Tag,
+    Unloadable,
+)
 
 _MAX_CACHED_TYPES = 1024
 _UNCHECKED_SETS = 2
@@ -156,8 +165,16 @@ def _check_depth(members: Any) -> None:
         pending += [(part, depth + 1) for part in parts if type(part) not in LEAF_TYPES]
 
 
+def _refuse_unloadable(value: Unloadable) -> list[Any]:
+    raise Refusal(
+        f"It stands for an object of class {value.class_name!r}, which no longer loads. Have the "
+        "migration make a new object of it, or dict(...) to keep it as data."
+    )
+
+
 _OWN: dict[type, Lowerer] = {
     set: lambda v: [MARKS[Tag.SET], _in_byte_order(v)],
     frozenset: lambda v: [MARKS[Tag.FROZENSET], _in_byte_order(v)],
+    Unloadable: _refuse_unloadable,
     _Lowered: lambda v: v.items,
 }

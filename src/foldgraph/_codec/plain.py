@@ -109,7 +109,7 @@ def _array_scalar(dtype: Any, shape: list[int], data: bytes) -> Any:
     return elements[0] if isinstance(elements, list) else _array(dtype, shape, data)
 
 
-_SHOW: dict[Tag, Any] = {
+AS_DATA: dict[Tag, Any] = {
     Tag.TUPLE: lambda *items: _list(items),
     Tag.SET: _leaf,
     Tag.FROZENSET: _leaf,
@@ -145,4 +145,4 @@ _SHOW: dict[Tag, Any] = {
     Tag.ARRAY_SCALAR: _array_scalar,
     Tag.PANDAS: lambda kind, parts: _object(f"pandas:{kind}", parts),
 }
-_BUILDERS: dict[Tag, Builder] = {tag: spread(show) for tag, show in _SHOW.items()}
+_BUILDERS: dict[Tag, Builder] = {tag: spread(show) for tag, show in AS_DATA.items()}

@@ -78,6 +78,19 @@ class Mismatch(Exception):
     """Intact data does not fit this program's classes. The text follows "'key' holds"."""
 
 
+class Unloadable(dict[str, Any]):
+    """The fields of a stored object whose class, `class_name`, no longer loads.
+
+    It is not stored again, or an object that a migration overlooks would turn into a dict.
+    """
+
+    __hash__ = object.__hash__  # type: ignore[assignment]  # the object may have been in a set
+
+    def __init__(self, class_name: str, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self.class_name = class_name
+
+
 _LIBRARY_DEPTH = 1024
 _PADDING = b"\x91" * (_LIBRARY_DEPTH - MAX_DEPTH)
 _CONTAINER_HEADERS = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +125,8 @@ class Plan:
         ignored: The names of the warnings that are silenced.
         renamed: The present name of each key or node that threads may know by an older one.
         exact_history: Whether every stored step compares the whole state with the last one.
+        migrations: By an earlier version, what turns its state into the next one's.
+        records: Whether its stored runs keep their calls of models, tools and `@task`s.
     """
 
     name: str
@@ -142,6 +144,9 @@ class Plan:
     ignored: frozenset[str] = frozenset()
     renamed: Mapping[str, str] = field(default_factory=dict)
     exact_history: bool = False
+    version: int = 1
+    migrations: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
+    records: bool = False
     experience: Experience = field(default_factory=Experience)
 
     def node(self, name: str) -> Node | None:

@@ -54,6 +54,8 @@ class Restored(NamedTuple):
         calls: The encoded outcomes of the tasks' `@task` and tool calls, by id.
         edit: What `Command(update=, goto=)` has added to the step.
         misfits: Where the thread does not fit the present graph.
+        migration: If an earlier version stored it, the checkpoint as stored and the migrated
+            outcomes. Then `checkpoint` is the migrated one, which is not stored yet.
     """
 
     checkpoint: Checkpoint
@@ -64,6 +66,7 @@ class Restored(NamedTuple):
     calls: Mapping[str, bytes] = NOTHING
     edit: Outcome | None = None
     misfits: Sequence[Mistake] = ()
+    migration: tuple[Checkpoint, Mapping[str, bytes]] | None = None
 
 
 class Position(NamedTuple):

@@ -32,7 +32,7 @@ class Checkpoint:
     Attributes:
         ns: The namespace: "" for the outermost graph, else the path of tasks that leads here.
         created: Microseconds since 1970.
-        source: "input", "loop", "update" or "fork".
+        source: "input", "loop", "update", "fork" or "migration".
         metadata: An encoded dict: `parents` (checkpoint ids by namespace) and the caller's own.
         image: The encoded value of each key, and of the `RESERVED` ones.
         next: The nodes that edges and `goto` have scheduled.
@@ -46,7 +46,8 @@ class Checkpoint:
             `commanded` (the tasks that a `Command`
             scheduled), `seed` (what task ids derive from, if not `id`), `caller` (the call
             that a remembering subgraph is serving), `ids` (the ids that LangGraph gave its tasks,
-            by those derived here) and `put` (what else a saver's `put` was given).
+            by those derived here), `put` (what else a saver's `put` was given), `version` (the
+            graph's, if not 1) and `costs` (those of the attempts that led here).
         weight: The cost of reading the patches since the image was last written whole.
     """
 
@@ -69,6 +70,11 @@ class Checkpoint:
     def created_at(self) -> str:
         """When it was made, in ISO 8601."""
         return (EPOCH + timedelta(microseconds=self.created)).isoformat()
+
+    @property
+    def version(self) -> int:
+        """The version of the graph that stored it."""
+        return int(self.extra.get("version", 1))
 
     def writes(
         self, read: Callable[[bytes, str], Any] = decode

@@ -40,6 +40,10 @@ class Outcome:
         has_inner_results: Whether nodes of its subgraphs, or its `@task` calls, have finished.
         cut_off: Whether a run that was at work on it never came to rest.
         raised_at: The user's line that its `error` came from, as in "/app/nodes.py:12".
+        replaces: The keys of `writes` that had no reducer, for a migration that drops them.
+        given: For `EDIT`, the writes of each `Command` before they were folded, for a replay.
+        costs: For a `LOG` row, what attempts took whose step did not commit.
+        recording: For a `LOG` row, one attempt's calls of models, tools and `@task`s, encoded.
     """
 
     by: str | None = None
@@ -58,11 +62,18 @@ class Outcome:
     has_inner_results: bool = False
     cut_off: bool = False
     raised_at: str | None = None
+    replaces: Sequence[str] = ()
+    given: Sequence[Sequence[Sequence[Any]]] = ()
+    costs: Sequence[Sequence[Any]] = ()
+    recording: bytes = b""
+
+    def fields(self) -> dict[str, Any]:
+        """Those that are set, under their stored names."""
+        return {name: value for name in _STORED_NAMES if (value := getattr(self, name))}
 
     def encoded(self) -> bytes:
-        """The fields that are set, as one encoded dict."""
-        fields = {name: value for name in _STORED_NAMES if (value := getattr(self, name))}
-        return encode(fields, "outcome")
+        """`fields`, as one encoded dict."""
+        return encode(self.fields(), "outcome")
 
     @classmethod
     def decoded(cls, blob: bytes) -> Outcome:
@@ -72,7 +83,14 @@ class Outcome:
     def without_result(self) -> Outcome:
         """What stays of it once its step has committed, or when its task is to run again."""
         return dataclasses.replace(
-            self, by=None, writes=(), commanded=(), routed=(), validated=(), ran_subgraph=False
+            self,
+            by=None,
+            writes=(),
+            commanded=(),
+            routed=(),
+            validated=(),
+            ran_subgraph=False,
+            replaces=(),
         )
 
 
@@ -80,5 +98,6 @@ _STORED_NAMES: Final = (
     *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
     *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
     "raised_at",
+    *("replaces", "given", "costs", "recording"),
 )
 """These are in users' databases: a renamed field must still be stored under its old name."""

@@ -151,6 +151,6 @@ class Timeline:
             current=self.is_current(checkpoint),
             questions=after.asked,
             failures=after.failures,
-            version=checkpoint.extra.get("version", 1),
+            version=checkpoint.version,
             costs=self.costs(checkpoint),
         )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from foldgraph._engine.callee import is_async
 from foldgraph._engine.plan import Join, Node, Plan, Router
 from foldgraph._findings import FINDINGS
 from foldgraph._state.layout import Layout
@@ -170,3 +171,23 @@ def _check_settings(plan: Plan) -> None:
                 raise ValueError(
                     f"{setting} has the unknown name {name!r}{did_you_mean(name, known)}"
                 )
+
+
+def checked_migrations(version: Any, migrations: Any) -> dict[int, Callable[[Any], Any]]:
+    """The `migrations` that were given to `compile`, if they fit its `version`."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"version must be a whole number from 1 up, not {version!r:.40}")
+    if not isinstance(migrations, Mapping):
+        raise TypeError(f"migrations takes a dict such as {{1: function}}, not {migrations!r:.80}")
+    for start, function in migrations.items():
+        if type(start) is not int or not 1 <= start < version:
+            raise ValueError(
+                f"migrations has the key {start!r}, but the graph is version {version}. A key is "
+                "the earlier version that its function starts from: version=2, migrations={1: f}."
+            )
+        if not callable(function) or is_async(function):
+            raise TypeError(
+                f"migrations[{start}] must be a sync function from a stored state to the next "
+                f"version's, not {function!r:.80}"
+            )
+    return dict(migrations)

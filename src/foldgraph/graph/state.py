@@ -12,7 +12,7 @@ from foldgraph._state.schema import ROOT, Field, read_fields
 from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import BaseChannel
 from foldgraph.constants import END, START
-from foldgraph.graph._compile import build_plan, check_graph
+from foldgraph.graph._compile import build_plan, check_graph, checked_migrations
 from foldgraph.graph._specs import (
     NodeSpec,
     Policies,
@@ -262,6 +262,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         strict: bool | None = None,
         ignore: Collection[str] = (),
         renamed: Mapping[str, str] | None = None,
+        version: int = 1,
+        migrations: Mapping[int, Callable[[Any], Any]] | None = None,
+        record: bool = False,
         exact_history: bool = False,
         transformers: Sequence[Any] | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
@@ -281,13 +284,19 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 By default, whether `FOLDGRAPH_STRICT=1` is set.
             ignore: The names of warnings to silence, such as "unknown-key".
             renamed: `{"old": "new"}` for keys and nodes that stored threads know by old names.
+            version: The version of the state's shape. Each checkpoint is stored with it.
+            migrations: By an earlier version, a function that takes a stored state of that
+                version as a dict, and returns the next version's.
+            record: Store each node's calls of models, tools and tasks, for a replay to answer
+                them offline, and its duration and tokens.
             exact_history: Compare the whole state at every stored step, so that even an edit
                 inside an old item is in the checkpoint of the very step that made it.
             transformers: Stream transformers, which only the unsupported v3 streams would use.
         """
         self.validate()
         plan = build_plan(self, name or "LangGraph", limits, strict, ignore, renamed or {})
-        plan.exact_history = exact_history
+        plan.exact_history, plan.records = exact_history, record
+        plan.version, plan.migrations = version, checked_migrations(version, migrations or {})
         compiled: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(plan)
         if checkpointer is not None and not isinstance(checkpointer, bool):
             from foldgraph.checkpoint._saver import archive_of

@@ -269,6 +269,8 @@ def _with_listeners(
         from foldgraph._observe.strict import Strict
 
         others.insert(0, Strict())
+    if graph._plan.records or configs.SERVER_KEY in options.config["configurable"]:
+        others += _ledger(graph._plan, options, others)
     others += own
     wants_tokens = own and any("messages" in getattr(each, "modes", ()) for each in own)
     if langchain_in_use() or "callbacks" in options.config or wants_tokens:
@@ -278,6 +280,19 @@ def _with_listeners(
         options = options if config is options.config else options._replace(config=config)
         (shared if tracer is UNHEARD else others).append(tracer)
     return options, Listeners([*shared, *others]) if others else _shared_listeners(*shared)
+
+
+def _ledger(plan: Plan, options: Options, inherited: Sequence[Listener]) -> list[Listener]:
+    """The listener that keeps a run's costs and calls, unless one around it sees to them."""
+    from foldgraph._observe.recording import LEDGER, Witness
+
+    if langchain_in_use():
+        from foldgraph._interop.calls import watch_models, watch_tools
+
+        watch_models()
+        if plan.records or options.config["configurable"].get(configs.RECORD_KEY):
+            watch_tools()
+    return [] if any(isinstance(each, Witness) for each in inherited) else [LEDGER]
 
 
 @functools.cache

@@ -36,6 +36,7 @@ from foldgraph.errors import (
     GraphBubbleUp,
     GraphInterrupt,
     LimitExceededError,
+    MigrationError,
     NodeCancelledError,
     NodeError,
     ParentCommand,
@@ -44,7 +45,7 @@ from foldgraph.errors import (
 )
 from foldgraph.types import RetryPolicy
 
-_NOT_THE_NODES_FAULT = (StateWarning, ThreadConflictError, NodeCancelledError)
+_NOT_THE_NODES_FAULT = (StateWarning, ThreadConflictError, NodeCancelledError, MigrationError)
 _NAP = 0.05
 
 

@@ -256,6 +256,7 @@ class Encoder:
             routed=self._targets(routed),
             validated=[key for key, _ in update.writes if key in update.validated],
             ran_subgraph=update.ran_subgraph,
+            replaces=[key for key, _ in update.writes if key in self._layout.replaced],
         )
         return _encoded_outcome(outcome, update)
 

@@ -14,6 +14,7 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Changes, Position, Restored, WriteLog
 from foldgraph._engine.schedule import Frontier, extended
 from foldgraph._engine.task import Finished, Label, Task
+from foldgraph._engine.threads.migrate import key_name, migrated, subject_of
 from foldgraph._findings import Mistake
 from foldgraph._state.fold import NOTHING, State, Unread, Update, Write
 from foldgraph._state.layout import Layout
@@ -25,7 +26,7 @@ from foldgraph._storage.scheduled import id_of
 from foldgraph._storage.tracking import Tracked
 from foldgraph._wording import listed, nearest, schema_name, type_name
 from foldgraph.channels.base import MISSING
-from foldgraph.errors import UnstorableValueError
+from foldgraph.errors import MigrationError, UnstorableValueError
 from foldgraph.types import Send
 
 _WORTH_LEAVING = 4096
@@ -38,8 +39,33 @@ def load(plan: Plan, entry: Entry, *, is_head: bool, changes: Changes | None = N
     Args:
         is_head: Whether it is the newest of its namespace. Only then does its step's edit count.
         changes: An empty record of the kind that a subgraph keeps, if it keeps one.
+
+    Raises:
+        MigrationError: Another version of the graph stored it, and it cannot be migrated.
     """
-    return _Loader(plan, entry.checkpoint).position(dict(entry.outcomes), is_head, changes)
+    if entry.checkpoint.version == plan.version:
+        return _Loader(plan, entry.checkpoint).position(dict(entry.outcomes), is_head, changes)
+    upgraded = migrated(plan, entry, is_head=is_head)
+    position = load(plan, upgraded, is_head=is_head, changes=changes)
+    for key, error in refusals(position.state):
+        raise MigrationError(
+            f"{subject_of(entry)} was left as it is: its migration gave a value of {key!r} that "
+            f"{schema_name(plan.layout.fields[key].schema, key)} refuses ({error}). Mend it."
+        )
+    assert position.restored is not None
+    migration = entry.checkpoint, upgraded.outcomes
+    return position._replace(restored=position.restored._replace(migration=migration))
+
+
+def refusals(state: State) -> Iterator[tuple[str, str]]:
+    """Each key of a loaded state whose value its Pydantic schema refuses, with the reason."""
+    for validator, owned in state.layout.owners:
+        for key in sorted(state.unvalidated & owned):
+            try:
+                validator.check(state.holding(owned), [key], NOTHING)
+            except Exception as error:  # a validator may raise anything
+                details = error.errors() if hasattr(error, "errors") else [{"msg": repr(error)}]
+                yield key, str(details[0]["msg"])
 
 
 def storable_state(
@@ -110,7 +136,7 @@ class _Loader:
         for name, blob in blobs_of(image).items():
             if name in RESERVED:
                 continue
-            key = self._key_name(name)
+            key = key_name(self.plan, name)
             if key != name and key in image:
                 key = name  # a run has used the new name since; the older value must not win
             if self._is_known(key, "A value of"):
@@ -146,11 +172,6 @@ class _Loader:
         )
         return Mistake("wrong-type", text, key=key)
 
-    def _key_name(self, stored: str) -> str:
-        return (
-            stored if stored in self.plan.layout.fields else self.plan.renamed.get(stored, stored)
-        )
-
     def _is_known(self, key: str, subject: str) -> bool:
         plan = self.plan
         if key in plan.layout.fields:
@@ -169,7 +190,7 @@ class _Loader:
 
     def _writes(self, pairs: Iterable[Sequence[Any]]) -> list[Write]:
         """Stored writes under today's key names."""
-        renamed = [(self._key_name(key), value) for key, value in pairs]
+        renamed = [(key_name(self.plan, key), value) for key, value in pairs]
         return [write for write in renamed if self._is_known(write[0], "A pending write to")]
 
     def _reserved(self, name: str, subject: str) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
+from foldgraph._codec import decode, decode_repairable
 from foldgraph._engine.interrupts import pending_interrupts
 from foldgraph._engine.output import pick, task_result
 from foldgraph._engine.position import Position, describe_gone, gone_nodes
@@ -17,9 +18,10 @@ from foldgraph._findings import Mistake
 from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import ROOT
 from foldgraph._storage.archive import Entry
-from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph._storage.ids import Namespace
 from foldgraph._storage.scheduled import id_of
+from foldgraph.errors import MigrationError, NewerThreadError
 from foldgraph.types import PregelTask, StateSnapshot
 
 _LONGEST_PAGE = 32
@@ -62,7 +64,12 @@ def _snapshot(
     run: Run, entry: Entry, *, as_head: bool = False, busy: bool = False
 ) -> StateSnapshot:
     """The snapshot of `entry`. `as_head` counts in what its unfinished step has done so far."""
-    checkpoint, position = entry.checkpoint, load(run.plan, entry, is_head=as_head)
+    try:
+        checkpoint, position = entry.checkpoint, load(run.plan, entry, is_head=as_head)
+    except MigrationError as error:
+        if as_head or isinstance(error, NewerThreadError):
+            raise
+        return _unmigrated(entry, error)
     restored, tasks = position.restored, in_listed_order(position.frontier.tasks)
     assert restored is not None
     for misfit in restored.misfits:
@@ -74,7 +81,8 @@ def _snapshot(
         label: each.update.writes for label, each in restored.finished.items()
     }
     if entry.successor:
-        results |= {label: writes for label, _, writes in entry.successor.writes()}
+        written = entry.successor.writes(decode_repairable if restored.migration else decode)
+        results |= {label: writes for label, _, writes in written}
 
     def described(task: Task) -> PregelTask:
         notes = restored.notes.get(task.label)
@@ -109,6 +117,21 @@ def _snapshot(
         parent_config=checkpoint_config(entry.thread, checkpoint, checkpoint.parent_id),
         tasks=listed,
         interrupts=tuple(interrupt for task in listed for interrupt in task.interrupts),
+    )
+
+
+def _unmigrated(entry: Entry, error: MigrationError) -> StateSnapshot:
+    """A checkpoint as it is stored. A migration need not cope with a thread's early states."""
+    checkpoint, image = entry.checkpoint, entry.checkpoint.image
+    return StateSnapshot(
+        values={key: decode_repairable(image[key], key) for key in image if key not in RESERVED},
+        next=tuple(checkpoint.next),
+        config=checkpoint_config(entry.thread, checkpoint, checkpoint.id),
+        metadata=checkpoint.full_metadata() | {"migration_error": str(error)},
+        created_at=checkpoint.created_at,
+        parent_config=checkpoint_config(entry.thread, checkpoint, checkpoint.parent_id),
+        tasks=(),
+        interrupts=(),
     )
 
 

@@ -9,8 +9,9 @@ reducer rejects leaves no trace, and how several edits are stored together or no
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from foldgraph._codec import decode, encode
 from foldgraph._engine.drivers import Driver
@@ -19,18 +20,20 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
 from foldgraph._engine.task import Failed, Finished, Label, Paused, Result, Target
 from foldgraph._engine.threads.encode import Encoder
+from foldgraph._engine.threads.migrate import migration_step
 from foldgraph._engine.threads.thread import ExitThread, Thread
 from foldgraph._lazy import lazy
 from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
 from foldgraph._storage.archive import Commit
 from foldgraph._storage.checkpoint import Checkpoint
-from foldgraph._storage.ids import Namespace, task_id
+from foldgraph._storage.ids import Namespace, as_uuid, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
-from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.outcome import EDIT, LOG, Outcome
 from foldgraph._storage.scheduled import id_of
 from foldgraph._wording import raising_place
 from foldgraph.channels.base import MISSING
 
+T = TypeVar("T")
 Row = tuple[str, bytes | None]
 """A task's id and its encoded outcome, or `None` to delete that."""
 
@@ -43,11 +46,13 @@ class OpenStep:
         saved: The tasks whose results the thread holds.
         calls: The outcomes that earlier runs stored of `@task` and tool calls, by id.
         unsaved_calls: Those of this run that wait for their checkpoint to be stored.
+        carried: The outcomes that a migration has brought along, until they are stored.
         edit: What `Command(update=, goto=)` has added to the step.
         takes_unaddressed: Whether an answer that names no interrupt may go to one of this step.
     """
 
     calls: Mapping[str, bytes] = NOTHING
+    carried: Mapping[str, bytes] = NOTHING
     edit: Outcome | None = None
     takes_unaddressed = False
 
@@ -103,6 +108,8 @@ class Recorder:
         self._plan = plan
         self._metadata = metadata
         self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
+        self._costs: list[list[Any]] = []
+        self._recordings: list[tuple[Checkpoint, str, bytes | None]] = []
         self._encoder: Encoder = Encoder(
             plan,
             is_always_exact=is_strict or plan.exact_history,
@@ -201,19 +208,38 @@ class Recorder:
         self._base = checkpoint
         self._move_to(checkpoint)
 
+    def hold_migration(self, stored: Checkpoint, outcomes: Mapping[str, bytes]) -> None:
+        """Have the migration of `stored`, at which the run stands, be a held step of its own."""
+        assert self.checkpoint is not None
+        step = self.step
+        checkpoint = migration_step(self.checkpoint, *self.thread.clock.tick(self.newest_id))
+        self._held.append((checkpoint, stored))
+        self._base = checkpoint
+        self._move_to(checkpoint)
+        self.step, step.carried = step, outcomes
+
+    def log(self, cost: list[Any], recording: bytes | None) -> None:
+        """Keep what an attempt took and called, with the next write. Any thread may call this."""
+        if recording and self.checkpoint:
+            row = _log_row(Outcome(recording=recording))
+            self._recordings.append((self.checkpoint, *row))
+        self._costs.append(cost)
+
     async def save_input(self, driver: Driver) -> None:
         """Store the held input now. An entrypoint needs that, as its one step is the whole run."""
         await self.save(driver, ())
 
-    def add_edit(self, state: State, keys: Iterable[str], targets: Sequence[Target]) -> None:
-        """Add to the step the `keys` that a `Command` has written to `state`, and its targets."""
+    def add_edit(self, state: State, update: Update, targets: Sequence[Target]) -> None:
+        """Add to the step the `update` of a `Command`, which has made `state`, and its targets."""
         earlier, stored = self.step.edit or Outcome(), state.stored()
-        keys = dict.fromkeys([*(key for key, _ in earlier.writes), *keys])
+        keys = dict.fromkeys([*(key for key, _ in earlier.writes), *state.written])
         self._encoder.take(state, keys)
-        # The folded values are kept, not the writes: reducers are never replayed.
+        # The folded values are what counts: loading never runs a reducer again.
+        given = [[key, value] for key, value in update.writes if key in stored]
         self.step.edit = Outcome(
             writes=[[key, stored[key]] for key in keys if key in stored],
             commanded=[*earlier.commanded, *targets],
+            given=[*earlier.given, given],
         )
 
     async def claim(self, driver: Driver, position: Position, changed: Collection[Label]) -> None:
@@ -243,6 +269,9 @@ class Recorder:
         commit = Commit(goes_on or not self.owns_thread, [*self._held, (checkpoint, self._base)])
         if self.step.saved:
             commit.outcomes = self._without_results(finished)
+        if self._costs:
+            checkpoint.extra["costs"] = _taken(self._costs)
+            commit.outcomes = [*commit.outcomes, *_taken(self._recordings)]
         await self.thread.write(driver, commit, may_lag=goes_on)
         self._held, self._base = [], checkpoint
         self._move_to(checkpoint)
@@ -271,7 +300,12 @@ class Recorder:
         """Store outcomes under the present checkpoint, and whatever checkpoints are held."""
         checkpoint = self.checkpoint
         assert checkpoint is not None
+        if self.step.carried:
+            rows, self.step.carried = list({**self.step.carried, **dict(rows)}.items()), NOTHING
         outcomes = [(checkpoint, *row) for row in rows]
+        if self._costs:
+            costs = _log_row(Outcome(costs=_taken(self._costs)))
+            outcomes += [(checkpoint, *costs), *_taken(self._recordings)]
         await self.thread.write(driver, Commit(busy or not self.owns_thread, self._held, outcomes))
         self._held = []
 
@@ -288,7 +322,7 @@ class Recorder:
         for result in results:
             if not (isinstance(result, Finished) and result.task.label in self.step.saved):
                 rows.append(self._row_at_rest(result, failed))
-        if rows or self._held or (self.owns_thread and self.thread.busy):
+        if rows or self._held or self._costs or (self.owns_thread and self.thread.busy):
             await self.save(driver, rows, busy=False)
         self.step.unsaved_calls = []
 
@@ -388,7 +422,9 @@ class Recorder:
         inherited = previous.extra if previous else NOTHING
         extra: dict[str, Any] = {}
         waits = frontier.joins or frontier.deferred or frontier.fired or frontier.commanded
-        if waits or frontier.input or more or inherited or self.serves or self._branches_off:
+        version = self._plan.version > 1 and self._plan.version
+        has_origin = inherited or version or self.serves or self._branches_off
+        if waits or frontier.input or more or has_origin:
             branch = self._branches_off and [*self._branches_off, checkpoint_id]
             extra = {
                 "joins": {key: sorted(seen) for key, seen in frontier.joins.items()},
@@ -399,6 +435,7 @@ class Recorder:
                 "ids": more.get("seed") and inherited.get("ids"),
                 "caller": self.serves or inherited.get("caller"),
                 "branch": branch or inherited.get("branch"),
+                "version": version,
                 **more,
             }
             extra = {name: value for name, value in extra.items() if value}
@@ -497,6 +534,9 @@ class ExitRecorder(Recorder):
     async def save_input(self, driver: Driver) -> None:
         """It is stored when the run rests."""
 
+    def log(self, cost: list[Any], recording: bytes | None) -> None:
+        super().log(cost, None)  # there will be no step to replay
+
     def _pass(
         self, checkpoint: Checkpoint, position: Position, finished: Sequence[Finished], rests: bool
     ) -> None:
@@ -525,8 +565,21 @@ class ExitRecorder(Recorder):
             state = position.state
             self._encoder.take(state, state.stored().keys() - self._plan.layout.impure)
             self.checkpoint.image = self._image(self._encoder.blobs(state), position, ())
+            if self._costs:
+                self.checkpoint.extra["costs"] = _taken(self._costs)
             self._held.append((self.checkpoint, self._base))
             self._base, self._unencoded = self.checkpoint, None
+
+
+def _log_row(outcome: Outcome) -> Row:
+    return LOG + as_uuid(os.urandom(16).hex())[len(LOG) :], outcome.encoded()
+
+
+def _taken(items: list[T]) -> list[T]:
+    """Empty a list that other threads may be adding to."""
+    taken = items[:]
+    del items[: len(taken)]
+    return taken
 
 
 def recorder_class(thread: Thread) -> type[Recorder]:

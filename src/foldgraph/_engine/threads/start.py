@@ -192,12 +192,15 @@ async def find(run: Run, recorder: Recorder, checkpoint_id: str | None) -> Loade
 
 
 def restore(run: Run, recorder: Recorder, entry: Entry, **how: Any) -> Position:
-    """`load`, with its misfits reported and the recorder standing at it."""
+    """`load`, with its misfits reported, and the recorder standing at it or at its migration."""
     position = load(run.plan, entry, **how)
     assert position.restored is not None
     for misfit in position.restored.misfits:
         run.report(misfit)
     recorder.resume(position)
+    if migration := position.restored.migration:
+        recorder.hold_migration(*migration)
+        return position._replace(step=position.step + 1)
     return position
 
 
@@ -361,7 +364,7 @@ def _fork(recorder: Recorder, position: Position) -> Position:
         elif label not in restored.finished:
             notes.answers, notes.calls, notes.interrupts = {}, {}, ()
     if recorder.owns_thread:
-        recorder.branch_off(max([recorder.checkpoint_id, *intent.targets.values()]))
+        recorder.branch_off(max([restored.checkpoint.id, *intent.targets.values()]))
     forked = position._replace(step=position.step + 1, restored=restored._replace(edit=None))
     recorder.hold("fork", forked, seed=recorder.seed if keeps_tasks else None)
     recorder.reopen(forked)
@@ -465,7 +468,7 @@ async def _edit_step(
     """Add a command's update and targets to the present step, beside its stored checkpoint."""
     state, edit, targets = _applied(run, position.state, position.step, command)
     if position.frontier.tasks or targets:
-        recorder.add_edit(state, state.written, targets)
+        recorder.add_edit(state, edit.update, targets)
         return position._replace(state=state, frontier=extended(position.frontier, targets))
     edited = position._replace(state=state, step=position.step + 1)  # there is no step to add to
     recorder.hold("update", edited, [edit])

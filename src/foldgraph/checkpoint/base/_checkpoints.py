@@ -35,7 +35,7 @@ EXCLUDED_METADATA_KEYS: Final = {
 class CheckpointMetadata(TypedDict, total=False):
     """What made a checkpoint. `parents` has the checkpoint id of each graph around it."""
 
-    source: Literal["input", "loop", "update", "fork"]
+    source: Literal["input", "loop", "update", "fork", "migration"]
     step: int
     parents: dict[str, str]
     run_id: str

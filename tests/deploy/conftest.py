@@ -1,0 +1,1 @@
+from tests.support import api  # noqa: F401
