@@ -8,7 +8,7 @@ from foldgraph._codec.arrays import build_array
 from foldgraph._codec.classes import find_class
 from foldgraph._codec.frames import build_pandas
 from foldgraph._codec.messages import build_message
-from foldgraph._codec.models import build_model
+from foldgraph._codec.models import build_model, model_builder
 from foldgraph._codec.plain import AS_DATA
 from foldgraph._codec.registry import build_registered
 from foldgraph._codec.wire import Builder, Mismatch, Tag, Unloadable, damaged, read
@@ -55,9 +55,26 @@ _OF_A_CLASS = [tag for tag in Tag if Tag.ENUM <= tag <= Tag.EXCEPTION]
 _FORGIVING = _BUILDERS | {tag: _or_plain(tag) for tag in _OF_A_CLASS}
 
 
+_WORTH_A_MEMO = 4096
+
+
+def _models() -> Builder:
+    """Builds the models of one value, and looks each class up once."""
+    builders: dict[str, Builder] = {}
+
+    def build(items: list[Any]) -> Any:
+        name = items[1]
+        if name not in builders:
+            builders[name] = model_builder(find_class(name))
+        return builders[name](items)
+
+    return build
+
+
 def decode(blob: bytes, name: str = "value") -> Any:
     """The value that `encode` turned into `blob`. `name` is for errors."""
-    return _decoded(blob, name, _BUILDERS)
+    builders = _BUILDERS if len(blob) < _WORTH_A_MEMO else _BUILDERS | {Tag.MODEL: _models()}
+    return _decoded(blob, name, builders)
 
 
 def decode_repairable(blob: bytes, name: str = "value") -> Any:

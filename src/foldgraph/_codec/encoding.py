@@ -17,13 +17,18 @@ _MAX_PATH = 160
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep (an object or a set counts as two)"
 
 
-def encode(value: Any, name: str = "value") -> bytes:
-    """The bytes of `value`, always the same for the same value. `name` is for errors."""
+def encode(value: Any, name: str = "value", expected: bytes = b"") -> bytes:
+    """The bytes of `value`, always the same for the same value. `name` is for errors.
+
+    If they are those `expected`, which an earlier call gave, it gives that very object.
+    """
     try:
         blob = pack(value)
     except Exception as error:
         cause = None if isinstance(error, Refusal | RecursionError) else error
         raise _explain(value, name, error) from cause
+    if blob == expected:
+        return expected
     if len(blob) > MAX_DEPTH and type(value) not in LEAF_TYPES and is_too_deep(blob):
         raise _explain(value, name, RecursionError())
     return blob

@@ -4,14 +4,13 @@ The layouts belong to the format, not to LangChain. A message that does not fit 
 under a LangChain release with another field, is stored like any other Pydantic model.
 """
 
-import sys
 from collections.abc import Callable
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from foldgraph._codec.classes import find_class, stored_name
-from foldgraph._codec.models import build_model, model_defaults
+from foldgraph._codec.models import build_model, model_defaults, slot_setters
 from foldgraph._codec.wire import MARKS, Builder, Lowerer, Tag
 
 
@@ -95,11 +94,7 @@ def _builder_for(kind: int) -> Builder:
         return build_changed
 
     new: Callable[[type], Any] = object.__new__
-    slots = vars(sys.modules["pydantic.main"].BaseModel)
-    set_fields = slots["__dict__"].__set__
-    set_fields_set = slots["__pydantic_fields_set__"].__set__
-    set_extra = slots["__pydantic_extra__"].__set__
-    set_private = slots["__pydantic_private__"].__set__
+    set_fields, set_fields_set, set_extra, set_private = slot_setters()
 
     def build(items: list[Any]) -> Any:
         message = new(cls)

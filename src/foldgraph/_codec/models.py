@@ -1,6 +1,8 @@
 """Pydantic models, taken apart and put together without validation."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from foldgraph._codec.classes import stored_name
@@ -12,7 +14,7 @@ from foldgraph._codec.fields import (
     split_fields,
     wrong_kind,
 )
-from foldgraph._codec.wire import MARKS, Lowerer, Tag
+from foldgraph._codec.wire import MARKS, Builder, Lowerer, Tag
 
 _set = object.__setattr__
 
@@ -84,6 +86,39 @@ def build_model(cls: Any, items: list[Any]) -> Any:
     if cls.__private_attributes__:
         _set(model, "__pydantic_private__", _with_new_defaults(model, private or {}))
     return model
+
+
+def model_builder(cls: Any) -> Builder:
+    """`build_model` for many instances. It is quicker for those that `cls` fits as they are."""
+    defaults = model_defaults(cls)
+    if defaults is None or cls.__private_attributes__ or cls.__pydantic_root_model__:
+        return partial(build_model, cls)
+    names, new, allows_extra = (
+        defaults.keys(),
+        object.__new__,
+        cls.model_config.get("extra") == "allow",
+    )
+    set_fields, set_fields_set, set_extra, set_private = slot_setters()
+
+    def build(items: list[Any]) -> Any:
+        _, _, fields, others, _, unset, extra, private = items
+        if others or extra or fields.keys() != names:
+            return build_model(cls, items)
+        model = new(cls)
+        set_fields(model, fields)
+        set_fields_set(model, names ^ unset if unset else set(fields))
+        set_extra(model, {} if allows_extra else extra)
+        set_private(model, private)
+        return model
+
+    return build
+
+
+def slot_setters() -> list[Callable[[Any, Any], None]]:
+    """What sets a model's fields, the names of those that are set, its extras, its private ones."""
+    slots = vars(sys.modules["pydantic.main"].BaseModel)
+    names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+    return [slots[name].__set__ for name in names]
 
 
 def _with_new_defaults(model: Any, private: dict[str, Any]) -> dict[str, Any]:

@@ -133,6 +133,8 @@ def read(
         # ormsgpack is twice as fast, but gives up at a mark or at a key that is not text.
         with suppress(ormsgpack.MsgpackDecodeError):
             return ormsgpack.unpackb(blob)
+        if (items := _list_of_flat_objects(blob)) is not None:
+            return [builders[each[0]](each) for each in items]
     # Searching for one byte is many times faster than for two.
     if on_list is None and (_MARK_PREFIX[0] not in blob or _MARK_PREFIX not in blob):
         return unpackb(
@@ -165,6 +167,24 @@ def read(
     if open_marks:
         raise ValueError("a type mark is out of place")
     return value
+
+
+def _list_of_flat_objects(blob: bytes) -> list[Any] | None:
+    """The items of a list of marked arrays that hold no other marks, such as a conversation.
+
+    Only such a list can be read without a call into Python for each array in it.
+    """
+    kind = blob[0]
+    count = kind - 0x90 if 0x90 <= kind < 0xA0 else int.from_bytes(blob[1:3]) if kind == 0xDC else 0
+    # Text and numbers can look like a mark too, but then there seem to be too many.
+    if not count or blob.count(_MARK_PREFIX) != count:
+        return None
+    try:
+        items: list[Any] = ormsgpack.unpackb(blob, ext_hook=_TAGS.get)
+    except ormsgpack.MsgpackDecodeError:
+        return None
+    is_flat = all(type(each) is list and each and type(each[0]) is Tag for each in items)
+    return items if is_flat else None
 
 
 def damaged(subject: str, cause: Exception) -> CorruptDataError:

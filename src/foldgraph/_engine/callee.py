@@ -38,6 +38,11 @@ class Callee:
         self.target = target
         self.name = name
 
+    @property
+    def is_sync(self) -> bool:
+        """Whether it has no use for an event loop."""
+        return self.acall is None
+
     def delegate(self, returned: Any) -> Callee | None:
         """The callee that a return value stands for, if it hands the work on."""
         return None

@@ -28,6 +28,8 @@ RECORD_KEY: Final = "__foldgraph_record"
 """Whether to record the run, as if its graph had been compiled with `record=True`."""
 ON_WARNING_KEY: Final = "__foldgraph_on_warning"
 """Stands for `warnings.warn`. It takes each `StateWarning`, and the checkpoint before its step."""
+ON_ABANDONED_KEY: Final = "__foldgraph_on_abandoned"
+"""Takes a `concurrent.futures.Future` for each thread that a cancelled run has left at work."""
 ON_CHUNK_KEY: Final = "__foldgraph_on_chunk"
 """A function `(namespace, mode, data)` that is given each chunk at once, in place of the reader."""
 

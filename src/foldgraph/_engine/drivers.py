@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 import time
 import types
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -15,7 +18,7 @@ from foldgraph._lazy import lazy
 if TYPE_CHECKING:
     import asyncio
     import queue
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future
 
     from foldgraph._storage.archive import Archive
 
@@ -38,6 +41,10 @@ class Ended(NamedTuple):
     job: Any
     result: Any
     error: BaseException | None
+
+
+class CancelledError(BaseException):
+    """How a job ends that was cancelled while it waited for a thread. asyncio has its namesake."""
 
 
 class StreamClosed(BaseException):
@@ -99,26 +106,59 @@ def new_driver(on_loop: bool, max_concurrency: int | None = None) -> Driver:
     return (AsyncDriver if on_loop else SyncDriver)(max_concurrency)
 
 
+class _Workers:
+    """Threads that take jobs from one queue, each for as long as any are left.
+
+    Handing each job to a thread of its own costs far more than a quick node does. Starting a thread
+    lets it run first, so quick jobs are all done by the first one, and only jobs that wait for
+    something get further threads.
+    """
+
+    def __init__(self, most: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.jobs: deque[Callable[[], None]] = deque()
+        self._most = most
+        self._pool = ThreadPoolExecutor(most, "foldgraph")
+        self._shifts: list[Future[None]] = []
+
+    def set_to_work(self) -> None:
+        """See to it that no job has to wait for another, within the limit on threads."""
+        self._shifts = self.at_work()
+        for _ in range(min(len(self.jobs), self._most)):
+            if self.jobs:
+                self._shifts.append(self._pool.submit(self._work))
+
+    def at_work(self) -> list[Future[None]]:
+        """For each thread that has not run out of jobs, a future that is done once it has."""
+        return [shift for shift in self._shifts if not shift.done()]
+
+    def _work(self) -> None:
+        while True:
+            try:
+                job = self.jobs.popleft()
+            except IndexError:
+                return
+            job()
+
+    def close(self, *, wait: bool) -> None:
+        self.jobs.clear()
+        self._pool.shutdown(wait=wait, cancel_futures=True)
+
+
 class Driver(ABC):
     """Runs the tasks of one run. It makes threads only when needed, and none outlives the run."""
 
     on_loop: bool
-    _has_threads = False
+    _has_workers = False
 
     def __init__(self, max_concurrency: int | None = None) -> None:
         self.max_concurrency = max_concurrency
 
     @lazy
-    def _threads(self) -> ThreadPoolExecutor:
-        from concurrent.futures import ThreadPoolExecutor
-
-        self._has_threads = True
-        return ThreadPoolExecutor(self.max_concurrency or DEFAULT_THREADS, "foldgraph")
-
-    @property
-    @abstractmethod
-    def width(self) -> float:
-        """How many jobs may be under way at once."""
+    def _workers(self) -> _Workers:
+        self._has_workers = True
+        return _Workers(self.max_concurrency or DEFAULT_THREADS)
 
     @property
     @abstractmethod
@@ -157,10 +197,12 @@ class Driver(ABC):
     async def sleep(self, seconds: float) -> None:
         """Let time pass."""
 
-    def close(self) -> None:
-        """Let the threads go. On an event loop, a node that still blocks one is not waited for."""
-        if self._has_threads:
-            self._threads.shutdown(wait=not self.on_loop, cancel_futures=True)
+    def close(self) -> list[Future[None]]:
+        """Let the threads go. An event loop does not wait for them, and is given their futures."""
+        if not self._has_workers:
+            return []
+        self._workers.close(wait=not self.on_loop)
+        return self._workers.at_work()
 
 
 class SideBySide(Generic[Job]):
@@ -192,7 +234,7 @@ class SideBySide(Generic[Job]):
 
     async def next_ended(self) -> list[Ended]:
         """Wait for jobs to end. It gives none if the driver was woken first."""
-        driver, width = self._driver, self._driver.width
+        driver, width = self._driver, self._driver.max_concurrency or sys.maxsize
         while True:
             most = min(width, self._running + _STARTS_IN_A_TURN)
             while self._waiting and self._running < most:
@@ -231,16 +273,13 @@ class SyncDriver(Driver):
     """Blocks the calling thread."""
 
     on_loop = False
+    _cancellations = 0
 
     @lazy
     def _ended(self) -> queue.SimpleQueue[Ended | None]:
         import queue
 
         return queue.SimpleQueue()
-
-    @property
-    def width(self) -> float:
-        return self.max_concurrency or DEFAULT_THREADS
 
     @property
     def is_running(self) -> bool:
@@ -253,14 +292,17 @@ class SyncDriver(Driver):
     def start(self, work: Work[Job, Any], job: Job) -> None:
         def on_thread() -> None:
             try:
+                if self._cancellations > cancellations:
+                    raise CancelledError
                 ended.put(Ended(job, finish(work(job, False)), None))
             except BaseException as error:
                 ended.put(Ended(job, None, error))
 
-        ended = self._ended
-        self._threads.submit(copy_context().run, on_thread)
+        ended, cancellations = self._ended, self._cancellations
+        self._workers.jobs.append(functools.partial(copy_context().run, on_thread))
 
     async def wait(self) -> list[Ended]:
+        self._workers.set_to_work()
         ended = [self._ended.get()]
         ended += [self._ended.get() for _ in range(self._ended.qsize())]
         return [each for each in ended if each]
@@ -269,7 +311,7 @@ class SyncDriver(Driver):
         self._ended.put(None)
 
     def cancel(self) -> None:
-        pass
+        self._cancellations += 1  # a job that has begun goes on
 
     async def blocking(self, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
@@ -295,10 +337,8 @@ class AsyncDriver(Driver):
         self._ended: deque[Ended] = deque()
         self._woken = False
         self._waiter: asyncio.Future[None] | None = None
-
-    @property
-    def width(self) -> float:
-        return self.max_concurrency or float("inf")
+        self._returned: deque[Ended] = deque()  # from threads, each with its future as its job
+        self._is_starting = self._is_delivering = False
 
     @property
     def is_running(self) -> bool:
@@ -342,9 +382,40 @@ class AsyncDriver(Driver):
                 started.cancel()
 
     async def blocking(self, function: Callable[..., T], *args: Any) -> T:
-        return await self.loop.run_in_executor(
-            self._threads, copy_context().run, _without_stop_iteration, function, *args
-        )
+        future: asyncio.Future[T] = self.loop.create_future()
+        call = functools.partial(copy_context().run, _without_stop_iteration, function, *args)
+        self._workers.jobs.append(functools.partial(self._on_thread, future, call))
+        # The calls that one turn of the loop makes go out together, and come back together.
+        if not self._is_starting:
+            self._is_starting = True
+            self.loop.call_soon(self._start_workers)
+        return await future
+
+    def _start_workers(self) -> None:
+        self._is_starting = False
+        self._workers.set_to_work()
+
+    def _on_thread(self, future: asyncio.Future[Any], call: Callable[[], Any]) -> None:
+        if future.cancelled():
+            return
+        try:
+            self._returned.append(Ended(future, call(), None))
+        except BaseException as error:
+            self._returned.append(Ended(future, None, error))
+        if not self._is_delivering:
+            self._is_delivering = True
+            with suppress(RuntimeError):  # the loop has closed, so nobody waits
+                self.loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        # Waking the loop costs a thread more than a quick job. While more are queued, it looks.
+        self._is_delivering = bool(self._workers.jobs)
+        if self._is_delivering:
+            self.loop.call_later(0.001, self._deliver)
+        while self._returned:
+            future, result, error = self._returned.popleft()
+            if not future.cancelled():
+                future.set_result(result) if error is None else future.set_exception(error)
 
     async def storing(self, archive: Archive, function: Callable[..., T], *args: Any) -> T:
         return function(*args) if archive.instant else await archive.offload(function, *args)

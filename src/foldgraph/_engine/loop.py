@@ -253,7 +253,9 @@ class _Loop:
         node = tasks[0].node
         if node.callee is None and not node.routers:  # START has only a commit to wait for
             return run.recorder is not None and not run.recorder.thread.archive.instant
-        return node.blocking
+        return run.can_leave_the_loop(tasks[0], node) and (
+            not node.handler or node.handler.blocking
+        )
 
     async def _steps_on_a_thread(self) -> Stop | None:
         """Take steps on a worker thread, for as long as nothing needs the event loop."""
@@ -362,7 +364,8 @@ class _Loop:
 
     def _close(self) -> None:
         run, recorder = self.run, self.run.recorder
-        run.driver.close()
+        if at_work := run.driver.close():
+            self._tell_of_abandoned(at_work)
         if recorder and run.call and self.has_begun:
             self._tell_callers(run.call.caller)
         if recorder:
@@ -376,6 +379,12 @@ class _Loop:
                 state=State(run.plan.layout, {}, {}, {}), restored=None
             )
         run.is_in_step = False
+
+    def _tell_of_abandoned(self, at_work: Sequence[object]) -> None:
+        """Sync code cannot be cancelled. A server waits for it before the thread's next run."""
+        take = self.run.options.config["configurable"].get(configs.ON_ABANDONED_KEY)
+        for future in at_work if take and self.run.is_cancelled else ():
+            take(future)
 
     def _tell_callers(self, caller: Attempt) -> None:
         """Leave with the tasks around a stored subgraph what they must know if they pause."""

@@ -21,7 +21,7 @@ from foldgraph._engine.bounds import Bounds
 from foldgraph._engine.drivers import Driver
 from foldgraph._engine.events import Chunk, Folded, Folding
 from foldgraph._engine.interrupts import SHARED_DIGITS, Asker, Interrupts
-from foldgraph._engine.plan import Plan, Router
+from foldgraph._engine.plan import Node, Plan, Router
 from foldgraph._engine.position import Changes, Ending, Position
 from foldgraph._engine.task import CallTask, Result, SendTask, Task
 from foldgraph._findings import Mistake
@@ -284,6 +284,14 @@ class Run:
         previews = self.previews or Previews(set())
         return previews.fold(self.position.state, update, self.position.step)
 
+    def can_leave_the_loop(self, task: Task, node: Node) -> bool:
+        """Whether, in an async run, `node` and its routers can act for `task` on a thread."""
+        if not node.blocking or self.listeners.needs_loop:
+            return False
+        # A subgraph of sync nodes could, but only the loop can stop waiting for it in time.
+        is_timed = task.timeout or (self.bounds and self.bounds.deadline)
+        return not (is_timed and node.callee and node.callee.acall)
+
     # Its listeners
 
     def emit(self, event: object) -> None:
@@ -305,7 +313,8 @@ class Run:
         """Have its subgraphs and retries on other threads stop at their next chance."""
         self.is_cancelled = True
 
-    def _outwards(self) -> Iterator[Run]:
+    def outwards(self) -> Iterator[Run]:
+        """This run, and those around it."""
         run: Run | None = self
         while run:
             yield run
@@ -313,12 +322,12 @@ class Run:
 
     def check_abandoned(self) -> None:
         """Stop if this run, or one around it, was cancelled."""
-        if any(run.is_cancelled for run in self._outwards()):
+        if any(run.is_cancelled for run in self.outwards()):
             raise Abandoned
 
     def overdue(self) -> Bounds | None:
         """The bounds of this run, or of one around it, whose time is up."""
-        return next((r.bounds for r in self._outwards() if r.bounds and r.bounds.is_late()), None)
+        return next((r.bounds for r in self.outwards() if r.bounds and r.bounds.is_late()), None)
 
     def check_between_steps(self) -> None:
         """Stop if this run or one around it was told to, and show the callers that it lives."""
@@ -648,7 +657,7 @@ class Attempt:
 
     def _unaddressed(self, interrupt_id: str, is_answered: bool) -> Any:
         """The answer that came without an interrupt, if this step may use it; else `MISSING`."""
-        recorders = [run.recorder for run in self.run._outwards() if run.recorder]
+        recorders = [run.recorder for run in self.run.outwards() if run.recorder]
         resume = recorders[0].thread.unaddressed if recorders else None
         if resume is None:
             return MISSING

@@ -148,12 +148,11 @@ class State:
         merged = self._values | dict(values)
         for key in [key for key, value in values.items() if value is MISSING]:
             del merged[key]
-        # It leaves the run's own folds behind, as those expect one state to follow another.
         return State(
             self.layout,
             merged,
             {**self.channels, **channels},
-            self.layout.folds,
+            self._folds,
             self.unvalidated,
             self.unread,
         )

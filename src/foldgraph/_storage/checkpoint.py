@@ -49,6 +49,7 @@ class Checkpoint:
             by those derived here), `put` (what else a saver's `put` was given), `version` (the
             graph's, if not 1) and `costs` (those of the attempts that led here).
         weight: The cost of reading the patches since the image was last written whole.
+        written_parts: The key and size of each value in `written`, if a run has just made it.
     """
 
     ns: str
@@ -65,6 +66,7 @@ class Checkpoint:
     written: bytes = b""
     extra: dict[str, Any] = field(default_factory=dict)
     weight: int = 0
+    written_parts: Sequence[tuple[str, int]] = field(default=(), compare=False)
 
     @property
     def created_at(self) -> str:

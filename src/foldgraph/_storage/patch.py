@@ -8,7 +8,7 @@ passes from the input into a key, a `Send` or a subgraph is stored once.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from foldgraph._lazy import lazy
 from foldgraph._storage.image import Blob, Spliced, tail_of
@@ -21,12 +21,14 @@ _WORTH_DIFFING = 96
 _ANCHOR = 32
 _SHORTEST_COPY = 48
 _NEARBY = 2048
-_REACH = 32
+_AS_ONE_NUMBER = 256
+_LONGEST_HEADER = 5
+_REACH = 8
 """How far back from the end of another value to search, for each byte that a match could save."""
 
-_FREE_SEARCH = 1 << 18
+_FREE_SEARCH = 1 << 15
 _SEARCH_PER_BYTE = 2
-_FREE_COPIES = 16
+_FREE_COPIES = 4
 _BYTES_PER_COPY = 4096
 """Finding a copy takes about as long as encoding this many bytes."""
 
@@ -40,7 +42,7 @@ def patch_of(new: Blob, base: Mapping[str, Blob], key: str) -> Patch:
     for span in new.spans:
         if isinstance(span, bytes):
             pieces += search.pieces_of(span)
-        else:
+        elif span[1]:
             pieces.append([key, *span])
             search.source, search.offset = key, sum(span)
     return pieces
@@ -52,6 +54,40 @@ def diff(new: bytes, base: Mapping[str, Blob], key: str = "") -> Patch:
         return new
     pieces = _Search(base, key, len(new)).pieces_of(new)
     return new if isinstance(pieces[0], bytes) and len(pieces) == 1 else pieces
+
+
+def patch_of_writes(
+    written: bytes, parts: Sequence[tuple[str, int]], image: Mapping[str, Blob]
+) -> Patch:
+    """An encoded list of writes, as a patch on the image that they led to.
+
+    `parts` has the key and the size of each. Most are the new value of their key, or were added at
+    its end, so they are found at once.
+    """
+    if len(written) < _WORTH_DIFFING or not parts:
+        return diff(written, image)
+    at = len(written) - sum(size for _, size in parts)
+    pieces: list[Any] = []
+    done, ends = 0, dict[str, tuple[int, bytes, int]]()
+    for key, size in parts:
+        at += size
+        if size < _WORTH_DIFFING:
+            continue
+        if key not in image:
+            return diff(written, image)
+        shift, end, offset = ends.get(key) or (
+            *tail_of(image[key], len(image[key]) - len(written)),
+            0,
+        )
+        # A list that was added to another has lost its header.
+        body = written[at - size + _LONGEST_HEADER : at]
+        found = end.find(body[:_SHORTEST_COPY], max(offset, len(end) - len(written)))
+        if found < 0 or not end.startswith(body, found):
+            return diff(written, image)
+        ends[key] = shift, end, found + len(body)
+        pieces += [written[done : at - len(body)], [key, shift + found, len(body)]]
+        done = at
+    return [*pieces, written[done:]] if pieces else written
 
 
 class _Search:
@@ -69,14 +105,20 @@ class _Search:
         self._windows: dict[str, tuple[int, bytes]] = {}
         self._credit = _FREE_COPIES * _BYTES_PER_COPY
 
+    @property
+    def _shortest_copy(self) -> int:
+        return _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
+
     def pieces_of(self, new: bytes) -> list[Any]:
+        if len(new) < _WORTH_DIFFING:
+            return [new]
         pieces: list[Any] = []
         done = at = 0
-        while at + _ANCHOR <= len(new) and len(new) >= _WORTH_DIFFING:
+        while at + _ANCHOR <= len(new) and len(new) - done >= self._shortest_copy:
             copy = self._copy_around(new, at, done)
             if copy is None:
                 # Long strides over new data; a match is extended backwards, so little is missed.
-                at += max(_ANCHOR // 2, (at - done) // 2)
+                at += max(_ANCHOR, at - done)
                 continue
             start, source, offset, length = copy
             if start > done:
@@ -88,11 +130,10 @@ class _Search:
     def _copy_around(self, new: bytes, at: int, done: int) -> tuple[int, str, int, int] | None:
         """A copy that covers position `at` and starts no earlier than `done`."""
         view, anchor = memoryview(new), new[at : at + _ANCHOR]
-        shortest = _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
         for source, shift, old, found in self._candidates(anchor, at - done, len(new) - done):
             ahead = _common_prefix(old, found, view[at:])
             behind = _common_suffix(old, found, view[done:at])
-            if ahead + behind >= shortest:
+            if ahead + behind >= self._shortest_copy:
                 self._credit += ahead + behind - _BYTES_PER_COPY
                 self.source, self.offset = source, shift + found + ahead
                 return at - behind, source, shift + found - behind, ahead + behind
@@ -115,6 +156,13 @@ class _Search:
                 yield self.source, shift, old, found
             if gap < 2 * _ANCHOR:
                 return
+        # Most often a whole value has moved, and its start is then just behind the anchor.
+        for source, size in self._sizes:
+            if _NEARBY < size <= left + _LONGEST_HEADER and gap < _NEARBY:
+                _, old = self._window(source, 0)
+                found = old.find(anchor, 0, gap + _ANCHOR + _LONGEST_HEADER)
+                if found >= 0:
+                    yield source, 0, old, found
         for source, size in self._sizes:
             if self._bytes_to_search > 0 and not (source == used_up == self._key):
                 # Of a much larger value only the end is searched: that is where values grow.
@@ -144,27 +192,39 @@ class _Search:
 
 
 def _common_prefix(old: bytes, start: int, new: memoryview) -> int:
+    """How many bytes of `old` from `start` on are those that `new` begins with."""
     low, high = 0, min(len(old) - start, len(new))
     if old.startswith(new[:high], start):
         return high
-    while high - low > 1:
-        middle = (low + high) // 2
+    middle = _AS_ONE_NUMBER  # most matches are short
+    while high - low > _AS_ONE_NUMBER:
         if old.startswith(new[low:middle], start + low):
             low = middle
         else:
             high = middle
-    return low
+        middle = (low + high) // 2
+    return high - _up_to_last_difference(old[start + low : start + high], new[low:high], "big")
 
 
 def _common_suffix(old: bytes, end: int, new: memoryview) -> int:
-    low, high = 0, min(end, len(new)) + 1
-    while high - low > 1:
+    """How many bytes of `old` up to `end` are those that `new` ends with."""
+    low, high, size = 0, min(end, len(new)), len(new)
+    while high - low > _AS_ONE_NUMBER:
         middle = (low + high) // 2
-        if old.endswith(new[len(new) - middle : len(new) - low], 0, end - low):
+        if old.endswith(new[size - middle : size - low], 0, end - low):
             low = middle
         else:
             high = middle
-    return low
+    ours, theirs = new[size - high : size - low], old[end - high : end - low]
+    return high - _up_to_last_difference(theirs, ours, "little")
+
+
+def _up_to_last_difference(one: bytes, other: memoryview, order: Literal["big", "little"]) -> int:
+    """How many bytes of two equally long stretches are left, without those that they share.
+
+    Read as numbers, the shared bytes are the leading ones, and cancel out.
+    """
+    return ((int.from_bytes(one, order) ^ int.from_bytes(other, order)).bit_length() + 7) // 8
 
 
 def expand(patch: Patch, base: Mapping[str, bytes | bytearray]) -> bytes:

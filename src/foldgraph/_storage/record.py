@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgpack
+import ormsgpack
 
 from foldgraph._codec import seal, unseal
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.image import blobs_of
-from foldgraph._storage.patch import Patch, diff, expand, patch_of, replay
+from foldgraph._storage.patch import Patch, diff, expand, patch_of, patch_of_writes, replay
 from foldgraph._storage.rows import Row, TaskRow
 from foldgraph.errors import CorruptDataError
 
@@ -49,7 +50,7 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
     fields = [
         patches,
         checkpoint.weight,
-        diff(checkpoint.written, image),
+        patch_of_writes(checkpoint.written, checkpoint.written_parts, image),
         True if base and checkpoint.parent_id == base_id else checkpoint.parent_id,
         checkpoint.created,
         checkpoint.source,
@@ -121,7 +122,7 @@ def _size(patch: Patch) -> int:
 
 def _pack(fields: Any, row_id: str, other_id: str | None) -> bytes:
     # The checksum covers the ids too, so that a record in the wrong place is noticed.
-    return seal(msgpack.packb(fields), f"{row_id}{other_id or ''}".encode())
+    return seal(ormsgpack.packb(fields), f"{row_id}{other_id or ''}".encode())
 
 
 def _unpack(record: bytes, row_id: str, other_id: str | None) -> Any:

@@ -86,7 +86,9 @@ class Tracked:
                 self.hold(value, blob)
                 return
         is_alike = self._items is not None and type(value) is type(self._items)
-        is_worth_it = is_alike and len(self.blob) >= _WORTH_SPLICING
+        is_worth_it = (
+            is_alike and len(self.blob) + sum(len(blob) for _, blob in written) >= _WORTH_SPLICING
+        )
         if is_worth_it and (
             self._append(value, written, keeps_items) or self._splice(value, written)
         ):
@@ -95,9 +97,10 @@ class Tracked:
 
     def compare(self) -> bool:
         """Encode the whole value, and say whether it had been edited inside."""
-        blob = encode(self.as_stored(), self.key)
+        expected = bytes(self.blob)
+        blob = encode(self.value if self._items is None else self._items, self.key, expected)
         self.is_exact = True
-        if len(blob) == len(self.blob) and blob == bytes(self.blob):
+        if blob is expected:
             return False
         self.blob, self._sizes = blob, None
         return True
@@ -127,7 +130,7 @@ class Tracked:
         else:
             return False
         self.blob = appended(self.blob, old_header, header_of(value), more)
-        self.value, self.is_exact, self._sizes = value, False, None
+        self.value, self.is_exact, self._sizes = value, count == 0, None
         return True
 
     def _splice(self, value: Any, written: Written) -> bool:

@@ -120,7 +120,7 @@ def make_node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: 
         timeout=policies.timeout,
         cache=policies.cache,
         trace=spec.trace,
-        blocking=spec.callee.acall is None,
+        blocking=spec.callee.is_sync and not policies.timeout,
         guarded=bool(policies.retry or policies.cache or policies.handler),
         passes_changes=spec.passes_changes,
     )
@@ -155,7 +155,7 @@ def _connect(graph: Builder, plan: Plan, views: Mapping[Any, View]) -> None:
             wider = None if annotated or view is plan.state else plan.state
             node.routers.append(Router(spec.callee, view, wider, annotated, spec.ends, spec.place))
         callees = [each for each in (node.callee, *(r.callee for r in node.routers)) if each]
-        node.blocking = bool(callees) and all(callee.acall is None for callee in callees)
+        node.blocking = bool(callees) and not node.timeout and all(each.is_sync for each in callees)
 
 
 def _check_settings(plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import threading
 import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any, Final, Literal, TypeAlias
@@ -81,29 +82,38 @@ def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
 class _Conversation:
     """`_add_messages` for one run. It remembers the ids, so that appending need not read them."""
 
-    _WORTH_INDEXING = 64
+    _FOLDS_BEFORE_INDEXING = 2
+    """A turn of a chat folds just twice, which would not repay the index."""
 
     def __init__(self) -> None:
+        self._folds = 0
         self._messages: list[BaseMessage] = []
         # Their ids, and their addresses too: an old message may come back under another id.
         self._known: set[str | int | None] = set()
+        self._lock = threading.Lock()  # the routers of parallel tasks fold too
 
     def __call__(self, current: Any, writes: Sequence[Any]) -> list[BaseMessage]:
-        if self._messages and all(type(write) is list for write in writes):
+        self._folds += 1
+        is_plain = type(current) is list and all(type(write) is list for write in writes)
+        if is_plain and self._folds > self._FOLDS_BEFORE_INDEXING:
             writes = [_as_messages(write) for write in writes]
             new = [message for write in writes for message in write]
             marks = self._marks([message for message in new if message.type != "remove"])
-            is_all_new = len(marks) == 2 * len(new) and self._known.isdisjoint(marks)
-            if is_all_new and same(current, self._messages):
-                self._messages += new
-                self._known |= marks
-                return self._messages.copy()
-        current = None if current is MISSING else current
-        merged = _add_messages(current, writes)
-        is_growing = len(merged) > max(self._WORTH_INDEXING, len(current or ()))
-        self._messages = merged.copy() if is_growing else []
-        self._known = self._marks(self._messages)
-        return merged
+            with self._lock:
+                is_indexed = len(marks) == 2 * len(new) and self._follow(current)
+                if is_indexed and self._known.isdisjoint(marks):
+                    return [*current, *new]
+        return _add_messages(None if current is MISSING else current, writes)
+
+    def _follow(self, current: list[Any]) -> bool:
+        """Index `current`, if it is the list that was indexed last, or a longer one."""
+        added = _as_messages(current[len(self._messages) :])
+        self._messages += added
+        self._known |= self._marks(added)
+        if same(current, self._messages):
+            return True
+        self._folds, self._messages, self._known = 0, [], set()
+        return False
 
     @staticmethod
     def _marks(messages: Sequence[BaseMessage]) -> set[str | int | None]:

@@ -70,6 +70,13 @@ class Subgraph(Callee):
     def graphs(self) -> Sequence[Any]:
         return (self.target,)
 
+    @property
+    def is_sync(self) -> bool:
+        plan: Plan = self.target._plan
+        nodes = [plan.start, *plan.nodes.values()]
+        nodes += [node.handler for node in nodes if node.handler]
+        return all(node.blocking or not (node.callee or node.routers) for node in nodes)
+
     async def _run(self, given: Any, attempt: Attempt, on_loop: bool) -> Any:
         graph: Compiled = self.target
         plan, parent = graph._plan, attempt.run.plan.layout

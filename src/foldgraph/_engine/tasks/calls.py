@@ -58,6 +58,10 @@ def call_task(caller: Attempt, node: Node, arguments: Any) -> Any:
     return calls.start(node, arguments)
 
 
+def _is_on(loop: asyncio.AbstractEventLoop) -> bool:
+    return asyncio._get_running_loop() is loop
+
+
 class _NotesReads:
     """An error that the caller looked at is the caller's to handle; any other is reported."""
 
@@ -110,17 +114,21 @@ class _TaskCalls:
         self._room = asyncio.Semaphore(most) if most else nullcontext()
 
     def start(self, node: Node, arguments: Any) -> _ThreadFuture | _LoopFuture:
-        caller, driver = self._caller, self._caller.run.driver
+        caller = self._caller
+        # A subgraph of sync nodes runs on a thread, even in an async run.
+        drivers = [run.driver for run in caller.run.outwards()]
+        driver = next((each for each in drivers if each.on_loop), drivers[0])
         position = next(caller.call_positions)
         id, call = self._identify(node, position, arguments)
         path = "__pregel_push", caller.task.path, position, True
         attempt = caller.calling(CallTask(node, arguments, f"{node.name}:{position}", id, path))
-        on_loop = isinstance(driver, AsyncDriver) and asyncio._get_running_loop() is driver.loop
+        on_loop = isinstance(driver, AsyncDriver) and _is_on(driver.loop)
+        on_loop = on_loop and driver is drivers[0]  # else a sync run is holding the loop up
         started = _Started(attempt, call, _LoopFuture() if on_loop else _ThreadFuture())
         if isinstance(driver, AsyncDriver) and on_loop:
             work = started.work = driver.loop.create_task(self._perform(started, True))
             started.future.add_done_callback(lambda done: done.cancelled() and work.cancel())
-        elif isinstance(driver, AsyncDriver) and not node.blocking:
+        elif isinstance(driver, AsyncDriver) and not node.blocking and not _is_on(driver.loop):
             started.work = asyncio.run_coroutine_threadsafe(
                 self._perform(started, True), driver.loop
             )

@@ -81,7 +81,7 @@ async def call_alone(attempt: Attempt, given: Any) -> Any:
 
 async def _try(attempt: Attempt, on_loop: bool) -> Result:
     run = attempt.run
-    if on_loop and attempt.node.blocking and not run.listeners.needs_loop:
+    if on_loop and attempt.node.blocking and run.can_leave_the_loop(attempt.task, attempt.node):
         # One hop serves the node and its routers.
         result: Result = await run.driver.blocking(lambda: finish(_try(attempt, False)))
         return result

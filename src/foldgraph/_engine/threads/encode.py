@@ -4,7 +4,7 @@ What a run returns must be what another process loads, even if a node edits the 
 a step should cost what it changed. `Tracked` follows each key cheaply, and misses only an edit
 inside an old item. Encoding the whole key and comparing the bytes finds that, and is done:
 
-- wherever the run comes to rest, so that its result is always exact;
+- wherever the run comes to rest, so that its result and what continues from it are exact;
 - around each node's first visit in the process, and before a node that has ever paused or failed;
 - whenever it takes under a twentieth of the time since the last one, as after any model call;
 - at every step for the first few kilobytes of state, and for a key that was once found edited;
@@ -15,8 +15,8 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from foldgraph._codec import encode, header_of
 from foldgraph._engine.plan import Plan
@@ -41,6 +41,14 @@ _SECONDS_PER_BYTE = 4e-9
 """What comparing is taken to cost, until it has been measured."""
 
 _WORTH_BORROWING = 16_384
+
+
+class Encoded(NamedTuple):
+    """The bytes of each key after a step, and `Checkpoint.written` with its `written_parts`."""
+
+    blobs: dict[str, Blob]
+    written: bytes
+    parts: list[tuple[str, int]]
 
 
 class Encoder:
@@ -86,10 +94,10 @@ class Encoder:
         position: Position,
         updates: Sequence[Update],
         *,
-        must_be_exact: bool,
+        exact: Container[str],
         only: Collection[str] | None = None,
-    ) -> tuple[dict[str, Blob], bytes]:
-        """The bytes of each key, or of `only` some, after `updates`; and those of their writes.
+    ) -> Encoded:
+        """The bytes of each key, or of `only` some, after `updates`. The `exact` ones are compared.
 
         Raises:
             StepRejected: A value cannot be stored.
@@ -109,7 +117,7 @@ class Encoder:
                 if not tracked.is_exact:
                     inexact.append(tracked)
             if inexact:
-                self._compare(inexact, must_be_exact or self._is_unproven(position, updates))
+                self._compare(inexact, exact, self._is_unproven(position, updates))
         except UnstorableValueError as error:
             raise self._rejection(error, values, updates) from None
         for update in updates:
@@ -118,11 +126,12 @@ class Encoder:
         blobs = {key: self._tracked[key].blob for key in values}
         for key in state.unread:
             blobs[key] = self._tracked[key].blob
-        return blobs, b"".join([header_of(in_order), *in_order])
+        whole = b"".join([header_of(in_order), *[blob for _, blob in in_order]])
+        return Encoded(blobs, whole, [(key, len(blob)) for key, blob in in_order])
 
     def _writes(
         self, updates: Sequence[Update], only: Collection[str] | None
-    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[bytes], set[str]]:
+    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[tuple[str, bytes]], set[str]]:
         """Each write's bytes by key, and in order; and the keys for which those were borrowed."""
         by_key: dict[str, list[tuple[Any, bytes]]] = {}
         in_order, borrowed = [], set()
@@ -135,7 +144,7 @@ class Encoder:
                 else:
                     blob = encode(value, key)
                 by_key.setdefault(key, []).append((value, blob))
-                in_order.append(blob)
+                in_order.append((key, blob))
         return by_key, in_order, borrowed
 
     def _borrow(self, key: str, value: Any) -> bytes | None:
@@ -155,7 +164,7 @@ class Encoder:
         due = {task.node.name for task in position.frontier.tasks}
         return not (due <= finished and due.isdisjoint(stopped))
 
-    def _compare(self, inexact: Sequence[Tracked], everything: bool) -> None:
+    def _compare(self, inexact: Sequence[Tracked], exact: Container[str], everything: bool) -> None:
         now, edited = time.perf_counter(), self._experience.edited_keys
         size = sum(len(each.blob) + _COST_OF_A_KEY for each in inexact)
         everything |= now - self._compared_at >= _SHARE_OF_TIME * size * self._seconds_per_byte
@@ -164,7 +173,7 @@ class Encoder:
             cost = len(each.blob) + _COST_OF_A_KEY
             if cost <= allowance:
                 allowance -= cost
-            elif not (everything or each.key in edited):
+            elif not (everything or each.key in edited or each.key in exact):
                 continue
             if each.compare():
                 edited.add(each.key)
@@ -174,11 +183,11 @@ class Encoder:
             measured = (self._compared_at - now) / size
             self._seconds_per_byte = min(measured, 4 * self._seconds_per_byte)
 
-    def unstored_edits(self, stored: Mapping[str, Blob]) -> list[Write]:
-        """The keys that finished steps edited unnoticed since they had the bytes `stored`."""
+    def unstored_edits(self, stored: Mapping[str, Blob], keys: Container[str]) -> list[Write]:
+        """Those of `keys` that steps have edited unnoticed since they had the bytes `stored`."""
         edits = []
         for key, tracked in self._tracked.items():
-            if not tracked.is_exact and tracked.blob is stored.get(key):
+            if not tracked.is_exact and key in keys and tracked.blob is stored.get(key):
                 try:
                     if tracked.compare():
                         self._experience.edited_keys.add(key)
@@ -195,7 +204,7 @@ class Encoder:
                 continue
             blob = bytes(self._tracked[key].blob)
             try:
-                is_intact = encode(values[key], key) == blob
+                is_intact = encode(values[key], key, blob) is blob
             except UnstorableValueError:
                 is_intact = False
             if not is_intact:

@@ -10,7 +10,7 @@ reducer rejects leaves no trace, and how several edits are stored together or no
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from foldgraph._codec import decode, encode
@@ -25,7 +25,7 @@ from foldgraph._engine.threads.thread import ExitThread, Thread
 from foldgraph._lazy import lazy
 from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
 from foldgraph._storage.archive import Commit
-from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.checkpoint import SENDS, Checkpoint
 from foldgraph._storage.ids import Namespace, as_uuid, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
 from foldgraph._storage.outcome import EDIT, LOG, Outcome
@@ -201,8 +201,9 @@ class Recorder:
         checkpoint = self._next_checkpoint(source, position, extra)
         checkpoint.actors = actors or checkpoint.actors
         # Plain new input follows the load at once, so nothing can have edited the values.
+        is_plain_input = source == "input" and not finished
         self._encode(
-            checkpoint, position, finished, must_be_exact=source != "input" or bool(finished)
+            checkpoint, position, finished, () if is_plain_input else self._plan.layout.fields
         )
         self._held.append((checkpoint, self._base))
         self._base = checkpoint
@@ -264,8 +265,8 @@ class Recorder:
         """Store the step that led to `position`. `rests` says that the run stops there."""
         checkpoint = self._next_checkpoint("loop", position, NOTHING)
         checkpoint.actors = list({each.task.node.name: None for each in finished})
-        self._encode(checkpoint, position, finished, must_be_exact=rests)
         goes_on = bool(position.frontier.tasks)
+        self._encode(checkpoint, position, finished, self._lasting_keys(goes_on) if rests else ())
         commit = Commit(goes_on or not self.owns_thread, [*self._held, (checkpoint, self._base)])
         if self.step.saved:
             commit.outcomes = self._without_results(finished)
@@ -358,10 +359,16 @@ class Recorder:
         )
         return self._is_unstored and self.checkpoint.source == "input" and not reached_a_router
 
+    def _lasting_keys(self, has_tasks: bool) -> Container[str]:
+        """The keys that count once the run rests: of a subgraph's finished call, its result."""
+        is_continued = has_tasks or self.owns_thread or self.serves
+        return self._plan.layout.fields if is_continued else self._plan.output.key_set
+
     def _unstored_edits(self) -> list[Row]:
         """A checkpoint never changes, so an edit that it missed is stored with the next step."""
         assert self.checkpoint is not None
-        if edits := self._encoder.unstored_edits(blobs_of(self.checkpoint.image)):
+        keys = self._lasting_keys(bool(self.checkpoint.next) or SENDS in self.checkpoint.image)
+        if edits := self._encoder.unstored_edits(blobs_of(self.checkpoint.image), keys):
             self.step.edit = Outcome(writes=[list(each) for each in edits])
             return [(EDIT, self.step.edit.encoded())]
         return []
@@ -461,12 +468,11 @@ class Recorder:
         checkpoint: Checkpoint,
         position: Position,
         finished: Sequence[Finished],
-        *,
-        must_be_exact: bool,
+        exact: Container[str],
     ) -> None:
         updates = [each.update for each in finished]
-        blobs, checkpoint.written = self._encoder.step(
-            position, updates, must_be_exact=must_be_exact
+        blobs, checkpoint.written, checkpoint.written_parts = self._encoder.step(
+            position, updates, exact=exact
         )
         checkpoint.image = self._image(blobs, position, updates)
         untracked, step = self._plan.layout.untracked, self.step
@@ -544,7 +550,7 @@ class ExitRecorder(Recorder):
         # A reducer of the user's may spoil its value in a later step that then fails.
         updates, impure = [each.update for each in finished], self._plan.layout.impure
         if impure:
-            self._encoder.step(position, updates, must_be_exact=rests, only=impure)
+            self._encoder.step(position, updates, exact=impure if rests else (), only=impure)
         keys: dict[str, dict[str, None]] = {}
         if self._unencoded and self.checkpoint:
             checkpoint.parent_id = self.checkpoint.parent_id
