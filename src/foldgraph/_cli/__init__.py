@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from foldgraph._cli import check, dev, draw, execute, importing, new, run, serve, threads, worker
+from foldgraph._cli import (
+    check,
+    dev,
+    draw,
+    execute,
+    importing,
+    new,
+    reindex,
+    run,
+    serve,
+    threads,
+    worker,
+)
 
 app = typer.Typer(
     name="foldgraph",
@@ -13,7 +25,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for module in (new, run, dev, serve, worker, check, draw, threads, importing, execute):
+for module in (new, run, dev, serve, worker, check, draw, threads, reindex, importing, execute):
     app.add_typer(module.commands)
 
 

@@ -43,15 +43,19 @@ _FORMS = "Give file.py:name, module:name, or a graph's name in langgraph.json."
 def load_targets(texts: list[str] | None) -> dict[str, Any]:
     """Graphs, or functions that make them, by id: the given ones, or all of the project file's.
 
-    An id is a graph's name in that file, or else its attribute's.
+    An id is a graph's name in that file, or else its attribute's. Where several have the same
+    attribute, each is called after its file or module.
     """
     from foldgraph._runs.factories import is_factory
 
     if not texts and not PROJECT_FILE.exists():
         fail(f"no graph was named, and this folder has no {PROJECT_FILE}. {_FORMS}")
     graphs = {}
-    for text in texts or read_project()["graphs"]:
-        name = text.rpartition(":")[2]
+    texts = texts or list(read_project()["graphs"])
+    attributes = [text.rpartition(":")[2] for text in texts]
+    for text, name in zip(texts, attributes, strict=True):
+        if attributes.count(name) > 1 and (where := text.rpartition(":")[0]):
+            name = _short_name(where, [each.rpartition(":")[0] for each in texts])
         if name in graphs:
             fail(f"two graphs are called {name!r}. Rename one, or name them in {PROJECT_FILE}.")
         text, found = _find(text)
@@ -59,6 +63,17 @@ def load_targets(texts: list[str] | None) -> dict[str, Any]:
             _factory(found, text)  # checked now, and called by the server
         graphs[name] = found if is_factory(found) else _compiled(found, text, "is")
     return graphs
+
+
+def _short_name(where: str, among: list[str]) -> str:
+    """The last part of a file's or a module's name, or its folder's if others have that too."""
+
+    def parts(text: str) -> list[str]:
+        return list(Path(text).with_suffix("").parts) if text.endswith(".py") else text.split(".")
+
+    *folders, last = parts(where)
+    is_shared = any(parts(other)[-1] == last for other in among if other != where)
+    return folders[-1] if is_shared and folders else last
 
 
 def load_target(text: str, config: Mapping[str, Any] | None = None) -> Pregel[Any, Any, Any, Any]:
@@ -127,12 +142,18 @@ def _from_project_file(name: str) -> str:
     target = graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name]
     if not isinstance(target, str) or ":" not in target:
         fail(f"graph {name!r} in {PROJECT_FILE} must be file.py:name or module:name.")
+    enter_project()
+    return target
+
+
+def enter_project() -> None:
+    """Set the project's variables, and make its folders importable."""
+    project = read_project()
     _set_environment(project.get("env") or {})
     folders = project.get("dependencies")
     for folder in folders if isinstance(folders, list) else ():
         if isinstance(folder, str) and folder.startswith("."):
             sys.path += [os.path.abspath(folder), os.path.abspath(os.path.join(folder, "src"))]
-    return target
 
 
 def _set_environment(env: object) -> None:

@@ -12,6 +12,7 @@ from foldgraph._sql import check_text
 from foldgraph.store import _table
 from foldgraph.store._filters import compile_filter, namespace_matches
 from foldgraph.store._index import Index, Vector
+from foldgraph.store._pgvector import PgVector
 from foldgraph.store._table import Reader, Record
 from foldgraph.store.base import (
     GetOp,
@@ -100,13 +101,13 @@ class Batch:
                 )
         return changes
 
-    def results(self, reader: Reader | None) -> list[Result]:
+    def results(self, reader: Reader | None, pgvector: PgVector | None = None) -> list[Result]:
         """The result of each operation. A batch without reads needs no reader."""
-        return [self._read(reader, op) if reader else None for op in self._ops]
+        return [self._read(reader, op, pgvector) if reader else None for op in self._ops]
 
-    def _read(self, reader: Reader, op: Op) -> Result:
+    def _read(self, reader: Reader, op: Op, pgvector: PgVector | None) -> Result:
         if isinstance(op, SearchOp):
-            return list(self._search(reader, op))
+            return list(self._search(reader, op, pgvector))
         if isinstance(op, ListNamespacesOp):
             return _list_namespaces(reader, op)
         if isinstance(op, GetOp) and (record := reader.get(op.namespace, op.key)):
@@ -118,12 +119,16 @@ class Batch:
         if op.refresh_ttl and record.ttl is not None:
             self.to_refresh.append(record)
 
-    def _search(self, reader: Reader, op: SearchOp) -> Iterator[SearchItem]:
+    def _search(
+        self, reader: Reader, op: SearchOp, pgvector: PgVector | None
+    ) -> Iterator[SearchItem]:
         skip = op.offset
         candidates: Iterable[Scored]
         if op.query and self._index:
-            records = reader.with_vectors(op.namespace_prefix)
-            candidates = self._rank(records, self._index, self._query_vectors[op.query])
+            query = self._query_vectors[op.query]
+            in_sql = pgvector.score(query, self._index.distance) if pgvector else None
+            scored = reader.with_vectors(op.namespace_prefix, in_sql)
+            candidates = self._rank(scored, self._index, query)
         elif op.filter:
             candidates = ((record, None) for record in reader.scan(op.namespace_prefix))
         else:
@@ -136,21 +141,23 @@ class Batch:
             self._note_read(record, op)
             yield SearchItem(value=value, score=score, **record.fields())
 
-    def _rank(self, records: list[Record], index: Index, query: bytes) -> list[Scored]:
+    def _rank(self, records: list[Scored], index: Index, query: bytes) -> list[Scored]:
         score, dims = index.scorer(query), len(query) // 4
         ranked = []
-        for record in records:
+        for record, known in records:
+            if known is not None:
+                ranked.append((record, known))
             if record.vectors is None:
                 continue
             if record.dims != dims:
                 raise ValueError(
                     f"The item {record.key!r} in {_table.split(record.namespace)} was embedded in "
                     f"{record.dims} dimensions, but the query has {dims}. After a change of "
-                    "embedding model, put the items again."
+                    "embedding model, call store.reindex(), or run `foldgraph reindex`."
                 )
             ranked.append((record, score(record.vectors)))
         ranked.sort(key=lambda scored: -scored[1])
-        unindexed = [r for r in records if r.vectors is None] if self._keep_unindexed else []
+        unindexed = [r for r, _ in records if r.dims is None] if self._keep_unindexed else []
         return [*ranked, *((record, None) for record in unindexed)]
 
 

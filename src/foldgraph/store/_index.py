@@ -30,16 +30,16 @@ class Index:
     def __init__(self, config: Mapping[str, Any]) -> None:
         if "ann_index_config" in config:
             raise ValueError(
-                "ann_index_config is not supported: searches are exact and need no pgvector. "
+                "ann_index_config is not supported: searches are exact, even with pgvector. "
                 "Remove it from index=."
             )
         check_keys(config, "index", ("dims", "embed", "fields", "distance_type"))
         self.embeddings = ensure_embeddings(config.get("embed"))
         self._dims = config.get("dims")
         self._fields = config.get("fields") or ["$"]
-        self._distance = config.get("distance_type", "cosine")
-        if self._distance not in _DISTANCES:
-            raise ValueError(f"distance_type must be one of {_DISTANCES}, got {self._distance!r}")
+        self.distance = config.get("distance_type", "cosine")
+        if self.distance not in _DISTANCES:
+            raise ValueError(f"distance_type must be one of {_DISTANCES}, got {self.distance!r}")
 
     def texts(self, op: PutOp) -> list[str]:
         """The texts by which the item will be found."""
@@ -88,10 +88,10 @@ class Index:
 
         def score(vector: Any) -> float:
             product = dot(target, vector)
-            if self._distance == "inner_product":
+            if self.distance == "inner_product":
                 return product
             square = dot(vector, vector)
-            if self._distance == "l2":
+            if self.distance == "l2":
                 return -math.sqrt(max(square - 2 * product + target_square, 0.0))
             return product / math.sqrt(square * target_square) if product else 0.0
 

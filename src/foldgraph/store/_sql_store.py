@@ -15,12 +15,14 @@ from foldgraph._sql.forks import Forking
 from foldgraph.store import _langgraph_tables, _table
 from foldgraph.store._batch import Batch
 from foldgraph.store._index import Index, check_keys
-from foldgraph.store.base import BaseStore, IndexConfig, Op, Result, TTLConfig
+from foldgraph.store._pgvector import PgVector
+from foldgraph.store.base import BaseStore, IndexConfig, Op, PutOp, Result, TTLConfig
 
 if TYPE_CHECKING:
     import asyncio
 
 _DEFAULT_SWEEP_MINUTES = 5
+_ITEMS_AT_A_TIME = 100
 
 logger = logging.getLogger("foldgraph.store")
 
@@ -81,6 +83,10 @@ def _keep_sweeping(
         ended.set_result(None)
 
 
+def _as_put(record: _table.Record) -> PutOp:
+    return PutOp(_table.split(record.namespace), record.key, record.load())
+
+
 class SqlStore(BaseStore):
     """A store in one table. Every instance serves both sync and async callers."""
 
@@ -99,11 +105,14 @@ class SqlStore(BaseStore):
         self.embeddings = self._index.embeddings if self._index else None
         self._database = database
         self._misses_no_items = False
+        self._pgvector: PgVector | None = None
+        self._has_looked_for_pgvector = False
         self._sweeper = _Sweeper()
 
     def setup(self) -> Awaitable[None]:
         """Create the table now, and not on first use. It may be called or awaited."""
         self._database.forget_migrations()
+        self._has_looked_for_pgvector = False
         return self._database.call_or_await(self._set_up)
 
     def _set_up(self) -> None:
@@ -111,6 +120,8 @@ class SqlStore(BaseStore):
             _langgraph_tables.refuse_unless_imported(self._database)
             self._misses_no_items = True
         _table.create(self._database)
+        if self._index and not self._has_looked_for_pgvector:
+            self._pgvector, self._has_looked_for_pgvector = PgVector.find(self._database), True
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Run the reads on one snapshot, then the writes in one transaction."""
@@ -118,13 +129,51 @@ class SqlStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         """The async form of `batch`."""
+        return await self._database.offload(self._run, await self._aprepare(ops))
+
+    def reindex(self) -> int:
+        """Embed every item anew by the index's `fields`, and give their number.
+
+        Call it after adding an index or changing its model. Values, times and lifetimes stay.
+        """
+        count, page = 0, self._page_after(None)
+        while page:
+            self._set_vectors(page, self._prepare(map(_as_put, page)))
+            count, page = count + len(page), self._page_after(page[-1])
+        return count
+
+    async def areindex(self) -> int:
+        """The async form of `reindex`."""
+        offload = self._database.offload
+        count, page = 0, await offload(self._page_after, None)
+        while page:
+            await offload(self._set_vectors, page, await self._aprepare(map(_as_put, page)))
+            count, page = count + len(page), await offload(self._page_after, page[-1])
+        return count
+
+    def _page_after(self, last: _table.Record | None) -> list[_table.Record]:
+        if self._index is None:
+            raise ValueError("This store has no index to embed by. Create it with index={...}.")
+        self._set_up()
+        with self._database.snapshot() as session:
+            reader = _table.Reader(session, -math.inf, self._order)
+            return reader.after(*(last[:2] if last else ("", "")), _ITEMS_AT_A_TIME)
+
+    def _set_vectors(self, page: list[_table.Record], embedded: Batch) -> None:
+        with self._database.transaction() as session:
+            for old, new in zip(page, filter(None, embedded.changes(0).values()), strict=True):
+                record = old._replace(dims=new.dims, vectors=new.vectors)
+                if _table.set_vectors(session, record) and self._pgvector:
+                    self._pgvector.write(session, [record])
+
+    async def _aprepare(self, ops: Iterable[Op]) -> Batch:
         batch = Batch(ops, self._index, self._keep_unindexed)
         if model := self.embeddings:
             batch.set_vectors(
                 await model.aembed_documents(batch.texts) if batch.texts else [],
                 [await model.aembed_query(query) for query in batch.queries],
             )
-        return await self._database.offload(self._run, batch)
+        return batch
 
     def _prepare(self, ops: Iterable[Op]) -> Batch:
         batch = Batch(ops, self._index, self._keep_unindexed)
@@ -142,7 +191,7 @@ class SqlStore(BaseStore):
             ttl: Mapping[str, Any] = self.ttl_config or {}
             cutoff = now if ttl.get("omit_expired") else -math.inf
             with self._database.snapshot() as session:
-                results = batch.results(_table.Reader(session, cutoff, self._order))
+                results = batch.results(_table.Reader(session, cutoff, self._order), self._pgvector)
         else:
             results = batch.results(None)
         if batch.to_refresh:
@@ -153,6 +202,8 @@ class SqlStore(BaseStore):
                 changes = dict(sorted(changes.items()))  # One order of row locks: no deadlock.
             with self._database.transaction() as session:
                 _table.write(session, changes)
+                if self._pgvector:
+                    self._pgvector.write(session, filter(None, changes.values()))
         return results
 
     def _sweep(self) -> int:

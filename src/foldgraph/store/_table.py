@@ -127,11 +127,28 @@ class Reader(NamedTuple):
                 return
             size, offset = size * 8, offset + size
 
-    def with_vectors(self, prefix: Iterable[str]) -> list[Record]:
-        """All the records under `prefix`, whole."""
+    def with_vectors(
+        self, prefix: Iterable[str], score: tuple[str, Sequence[Any]] | None
+    ) -> list[tuple[Record, float | None]]:
+        """All the records under `prefix`, each with its `score` in SQL or else its vectors."""
         under, bounds = _under(prefix)
-        rows = self._select(f"{_COLUMNS}, vectors", f"{under} ORDER BY {self.order}", bounds)
-        return [Record(*row) for row in rows]
+        if score is None:
+            rows = self._select(f"{_COLUMNS}, vectors", f"{under} ORDER BY {self.order}", bounds)
+            return [(Record(*row), None) for row in rows]
+        # The offset keeps PostgreSQL from working the score out anew for each use of it.
+        rows = self.session.execute(
+            f"""SELECT {_COLUMNS}, CASE WHEN score IS NULL THEN vectors END, score FROM (
+                SELECT {_COLUMNS}, vectors, {score[0]} AS score FROM foldgraph_store AS s
+                WHERE (expires_at IS NULL OR expires_at > ?) {under} OFFSET 0
+            ) AS scored ORDER BY {self.order}""",
+            (*score[1], self.cutoff, *bounds),
+        )
+        return [(Record(*row[:-1]), row[-1]) for row in rows]
+
+    def after(self, namespace: str, key: str, limit: int) -> list[Record]:
+        """The next records by address, without their vectors. Writes do not shift this order."""
+        where = "AND (namespace, key) > (?, ?) ORDER BY namespace, key LIMIT ?"
+        return [Record(*row) for row in self._select(_COLUMNS, where, (namespace, key, limit))]
 
     def namespaces(self, prefix: Iterable[str]) -> list[tuple[str, ...]]:
         """The namespaces under `prefix` that hold items."""
@@ -161,6 +178,14 @@ def write_unless_newer(session: Session, records: Iterable[Record]) -> None:
             OR (excluded.updated_at = foldgraph_store.updated_at AND excluded.dims IS NOT NULL)""",
         records,
     )
+
+
+def set_vectors(session: Session, record: Record) -> bool:
+    """Give an item the vectors of `record`, unless it has been put again since that was read."""
+    query = """UPDATE foldgraph_store SET dims = ?, vectors = ?
+        WHERE namespace = ? AND key = ? AND updated_at = ? RETURNING 1"""
+    found_by = (record.namespace, record.key, record.updated_at)
+    return bool(session.execute(query, (record.dims, record.vectors, *found_by)))
 
 
 def refresh(session: Session, records: Iterable[Record], now: float) -> None:
