@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -272,6 +273,10 @@ def _with_listeners(
     if graph._plan.records or configs.SERVER_KEY in options.config["configurable"]:
         others += _ledger(graph._plan, options, others)
     others += own
+    if "opentelemetry.trace" in sys.modules:  # whoever installs a provider has imported it
+        from foldgraph._observe import spans
+
+        others += [spans.Spans(graph.name)] if spans.is_recording() else []
     wants_tokens = own and any("messages" in getattr(each, "modes", ()) for each in own)
     if langchain_in_use() or "callbacks" in options.config or wants_tokens:
         from foldgraph._interop import UNHEARD, with_tracer
