@@ -68,6 +68,7 @@ class Connection:
         """The response's body, in pieces as they come."""
         data = b"" if body is None else json.dumps(body).encode()
         headers = [("host", "localhost"), ("content-length", str(len(data)))]
+        headers.append(("content-type", "application/json"))
         parts = h11.Request(method=method, target=path, headers=headers), h11.Data(data)
         self._writer.write(b"".join(map(self._http.send, (*parts, h11.EndOfMessage()))))
         while not isinstance(event := self._http.next_event(), h11.EndOfMessage):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import socket
@@ -133,6 +134,7 @@ def _run(server: Server, listener: socket.socket, greeting: str) -> None:
             except Exception as error:
                 fail(f"cannot start: {describe_error(error)}")
             await super().startup(sockets)
+            gc.freeze()  # what has been imported stays, so no collection need walk it again
             say(greeting, err=True)
 
         async def shutdown(self, sockets: Any = None) -> None:

@@ -40,7 +40,7 @@ async def repeating(
 
 @contextlib.asynccontextmanager
 async def upkeep(hub: Hub, runner: Runner, event_seconds: float) -> AsyncIterator[None]:
-    """During the block, start the runs whose time has come, and drop what has expired."""
+    """During the block, start the runs whose time has come, and do the other chores."""
 
     async def release() -> None:
         for run in await hub.call(hub.runs.release_due):
@@ -48,6 +48,7 @@ async def upkeep(hub: Hub, runner: Runner, event_seconds: float) -> AsyncIterato
 
     async with (
         repeating(0.5, "look for scheduled runs", release),
+        repeating(0.1, "look for changed threads", hub.watch.look),
         repeating(min(60, event_seconds), "expire", lambda: hub.call(hub.expire, event_seconds)),
     ):
         yield

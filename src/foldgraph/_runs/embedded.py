@@ -51,7 +51,7 @@ class EmbeddedRunner:
 
     async def submit(self, run: RunRecord) -> None:
         self._submitted.add(run.thread)
-        self._attend(run.thread)
+        self._attend(run.thread, run if run.is_first else None)
 
     async def cancel(self, thread_id: str, run_id: str) -> None:
         self._executor.cancel({run_id})
@@ -81,12 +81,14 @@ class EmbeddedRunner:
                 self._attend(thread_id)
             await self._executor.stop_cancelled()
 
-    def _attend(self, thread_id: str) -> None:
+    def _attend(self, thread_id: str, alone: RunRecord | None = None) -> None:
         if not self._is_owner or self._executor.control.drain_requested:
             self._submitted.discard(thread_id)
         elif thread_id not in self._workers:
             # A run must not inherit the context of whichever request happened to start its worker.
-            worker = asyncio.create_task(self._work(thread_id), context=contextvars.Context())
+            self._submitted.discard(thread_id)
+            work = self._work(thread_id, alone)
+            worker = asyncio.create_task(work, context=contextvars.Context())
             self._workers[thread_id] = worker
             worker.add_done_callback(lambda _: self._worker_ended(thread_id))
 
@@ -95,16 +97,18 @@ class EmbeddedRunner:
         if thread_id in self._submitted:
             self._attend(thread_id)
 
-    async def _work(self, thread_id: str) -> None:
+    async def _work(self, thread_id: str, alone: RunRecord | None) -> None:
+        """Take a thread's runs in turn. If one is known to be `alone`, no query need find it."""
+        hub = self._hub
         while not self._executor.control.drain_requested:
-            self._submitted.discard(thread_id)
             try:
                 async with self._room:
-                    if run := await self._hub.call(self._hub.runs.next, thread_id):
+                    if run := alone or await hub.call(hub.runs.next, thread_id):
                         await self._executor.attempt(run)
             except Exception as error:
                 _log.warning("Thread %r will be tried again: %s", thread_id, error)
                 await asyncio.sleep(_SECONDS_BEFORE_RETRY)
+                alone = None
                 continue
-            if run is None:
+            if alone or run is None:
                 return

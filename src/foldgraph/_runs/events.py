@@ -27,7 +27,7 @@ RESULT = "result"
 RunKey = tuple[str, str]
 """A thread's id and a run's."""
 
-_SECONDS_BEFORE_RETRY = 1.0
+_SECONDS_BEFORE_RETRY, _SECONDS_TO_BEGIN = 1.0, 0.1
 _PAGE = f"""WITH sizes AS (
         SELECT number, size FROM foldgraph_run_events WHERE run = ? AND number >= coalesce(
             (SELECT max(number) FROM foldgraph_run_events WHERE run = ? AND number <= ?), 0)
@@ -89,14 +89,24 @@ class EventLog:
             self.wake(*run)
 
     async def read(
-        self, thread_id: str, run_id: str, after: int, wanted: Callable[[str], bool]
+        self,
+        thread_id: str,
+        run_id: str,
+        after: int,
+        wanted: Callable[[str], bool],
+        is_new: bool = False,
     ) -> AsyncGenerator[list[Event], None]:
         """The events above a number that have a wanted name, in pages, until the run ends.
 
         Raises `Gone` if they have expired, and `ShuttingDown` if this log is closed first.
+        A run that `is_new` is given a moment to begin here, which spares a look at the database.
         """
         journal = None
         with self._reading((thread_id, run_id)) as news:
+            if is_new and not self._journal_of(thread_id, run_id):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_SECONDS_TO_BEGIN):
+                        await news.wait()
             while True:
                 news.clear()
                 closed = self.closed
@@ -120,9 +130,9 @@ class EventLog:
                 if not journal or journal.since(after) == []:
                     await news.wait()
 
-    async def wait_for_end(self, thread_id: str, run_id: str) -> None:
+    async def wait_for_end(self, thread_id: str, run_id: str, is_new: bool = False) -> None:
         """Return when the run has finished. This raises as `read` does."""
-        async for _ in self.read(thread_id, run_id, sys.maxsize, lambda name: False):
+        async for _ in self.read(thread_id, run_id, sys.maxsize, lambda name: False, is_new):
             pass
 
     def result(self, run: RunRecord) -> str | None:

@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from foldgraph._engine.configs import ON_CHUNK_KEY, REVISION_KEY, SERVER_KEY
+from foldgraph._engine.configs import ON_CHUNK_KEY, ON_WARNING_KEY, REVISION_KEY, SERVER_KEY
 from foldgraph._runs import telemetry
 from foldgraph._runs.current import CurrentRun, running
 from foldgraph._runs.factories import Graph, Occasion
@@ -31,7 +31,7 @@ from foldgraph._runs.sealing import Secrets, secret_fields, split
 from foldgraph._runs.settings import run_config, run_context
 from foldgraph._runs.users import User
 from foldgraph.constants import START
-from foldgraph.errors import GraphDrained, ThreadConflictError
+from foldgraph.errors import GraphDrained, StateWarning, ThreadConflictError
 from foldgraph.runtime import RunControl, ServerInfo
 from foldgraph.types import StateSnapshot
 
@@ -129,8 +129,18 @@ class _Attempt:
                     await self._seal_declared_secrets(settings, actual)
                     config = run_config(settings, actual, ids)
                     context = run_context(settings, actual)
-                ours = {SERVER_KEY: ServerInfo(assistant, run.graph, user)}
+                ours = {
+                    SERVER_KEY: ServerInfo(assistant, run.graph, user),
+                    ON_WARNING_KEY: self._warn,
+                }
                 return await self._go(graph, _configured(config, ours), context)
+
+    def _warn(self, warning: StateWarning, checkpoint_id: str) -> None:
+        """Keep a warning with this run, where the log would have it once for all threads."""
+        told = {"name": warning.name, "node": warning.node, "key": warning.key}
+        told |= {"message": self._secrets.scrub(str(warning)), "checkpoint_id": checkpoint_id}
+        self._journal.warn(told)
+        telemetry.WARNINGS.labels(self._run.graph, warning.name).inc()
 
     async def _seal_declared_secrets(self, settings: dict[str, Any], schema: Any) -> None:
         """Whoever stored the run may not have had its graph, and so knew secrets only by name."""
@@ -144,7 +154,11 @@ class _Attempt:
         run, request = self._run, self._run.request
         head = {"configurable": {"thread_id": run.thread}}
         given, place = request.given(), request.checkpoint.configurable(run.thread)
-        recording, status, is_over = Recording(self._journal, graph), "success", False
+        recording, status, is_over = (
+            Recording(self._journal, graph, self._secrets),
+            "success",
+            False,
+        )
         if run.first_revision != (EMPTY if self._revision is None else self._revision):
             left = await graph.aget_state(head, subgraphs=True)
             if _took_input(run, left):
@@ -161,6 +175,8 @@ class _Attempt:
                     # The thread's status shows if the run is cancelled before it goes on.
                     return Ending("pending", "interrupted")
                 status = "interrupted"
+        if status == "success" and recording.result_as_streamed():
+            return Ending(status, "idle")
         snapshot = await graph.aget_state(head)
         recording.result(snapshot)
         return Ending(status, thread_status(snapshot))
@@ -195,7 +211,7 @@ class _Attempt:
         if graph is None:
             return Ending("interrupted", "interrupted")
         snapshot = await graph.aget_state({"configurable": {"thread_id": self._run.thread}})
-        Recording(self._journal, graph).result(snapshot)
+        Recording(self._journal, graph, self._secrets).result(snapshot)
         return Ending("interrupted", thread_status(snapshot))
 
     async def _fail(self, error: BaseException) -> None:
@@ -256,21 +272,21 @@ async def _stream(
     if not modes:
         await graph.ainvoke(given, config, **options)
         return
-    config = _configured(config, {ON_CHUNK_KEY: on_chunk})
     options = options | {"stream_mode": [mode for mode in modes if mode != "events"] or ["custom"]}
-    wants_events = "events" in modes
-    chunks: Any = (graph.astream_events if wants_events else graph.astream)(
-        given, config, **options
-    )
-    async with contextlib.aclosing(chunks):
-        async for chunk in chunks:
-            if wants_events:
-                on_chunk((), "events", chunk)
-                if chunk["event"] != "on_chain_stream" or chunk["parent_ids"]:
-                    continue
-                chunk = chunk["data"]["chunk"]
-            *path, mode, data = chunk
-            on_chunk(path[0] if path else (), mode, data)
+    if "events" not in modes:
+        async for _ in graph.astream(
+            given, _configured(config, {ON_CHUNK_KEY: on_chunk}), **options
+        ):
+            pass  # every chunk has gone to `on_chunk`
+        return
+    # The graph's own events are its chunks, so here they must take the way through the reader.
+    events: Any = graph.astream_events(given, config, **options)
+    async with contextlib.aclosing(events):
+        async for event in events:
+            on_chunk((), "events", event)
+            if event["event"] == "on_chain_stream" and not event["parent_ids"]:
+                *path, mode, data = event["data"]["chunk"]
+                on_chunk(path[0] if path else (), mode, data)
 
 
 def _message(error: BaseException) -> str:

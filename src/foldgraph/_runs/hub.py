@@ -18,6 +18,7 @@ from foldgraph._runs.refusals import no_thread
 from foldgraph._runs.run_rows import RunRecord, RunRows
 from foldgraph._runs.sealing import Vault
 from foldgraph._runs.thread_rows import ThreadRecord, ThreadRows
+from foldgraph._runs.watching import ThreadWatch
 from foldgraph._sql import Database
 from foldgraph.analysis._steps import progress
 from foldgraph.checkpoint._saver import Saver, archive_of
@@ -71,7 +72,13 @@ class Hub:
         self.graphs = Graphs(graphs, self.saver, self._own_store)
         self.threads, self.runs = ThreadRows(database), RunRows(database)
         self.events = EventLog(tables, self.saver)
+        self.watch = ThreadWatch(database)
         self.vault = Vault()
+
+    def end_streams(self) -> None:
+        """End each reader once it has what is stored. This does not block."""
+        self.events.close()
+        self.watch.wake_all()
 
     async def call(self, function: Callable[..., T], *args: Any) -> T:
         """Call something that blocks on the database."""

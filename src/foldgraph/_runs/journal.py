@@ -38,6 +38,7 @@ _TOKEN_MODES = frozenset({"messages", "custom", "events"})
 _NUMBERS_OF_AN_ATTEMPT = 10**9
 _EVENT_OVERHEAD = 100
 _SECONDS_IF_AWAITED, _SECONDS_IF_SHOWN = 0.02, 1.0
+_SECONDS_BETWEEN_WRITES = 0.05
 _MOST_WARNINGS = 100
 _FENCE = """UPDATE foldgraph_runs SET events = ?, warnings = coalesce(?, warnings)
     WHERE id = ? AND attempt = ? AND status = 'running' RETURNING 1"""
@@ -66,24 +67,25 @@ class Journal:
     Attributes:
         is_last: Whether the run has ended, and all its events are stored.
         checkpoint_id: The outermost graph's checkpoint, if the last commit made one.
+        is_at_rest: Whether that commit was made as the graph's last.
     """
 
     def __init__(self, database: Database, run: RunRecord, wake: Callable[[], bool]) -> None:
         """`wake` rouses the run's readers in this process, and says whether it has any."""
         self.run = run
-        self.is_last = False
+        self.is_last = self.is_at_rest = False
         self.checkpoint_id: str | None = None
         self._database, self._wake = database, wake
         self._loop = asyncio.get_running_loop()
         self._shows_unstored = not _TOKEN_MODES.isdisjoint(run.request.graph_modes())
         skipped = (run.attempt - 1) * _NUMBERS_OF_AN_ATTEMPT
         self._last = max(run.events, skipped) if run.lost and self._shows_unstored else run.events
-        self._last_dropped = run.events
+        self._last_dropped = self._last_announced = run.events
         self._recent: list[Event] = []
         self._unstored: list[str] = []  # the stored form of the last of `_recent`
         self._warnings = list(run.warnings or ())
         self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._is_announced = self._is_closed = False
+        self._is_announced = self._is_shown = self._is_closed = False
         self._timer: asyncio.Task[None] | None = None
 
     def add(self, name: str, data: Written) -> None:
@@ -98,7 +100,7 @@ class Journal:
         if not was_announced:
             self._loop.call_soon_threadsafe(self._announce)
 
-    def warn(self, warning: dict[str, str]) -> None:
+    def warn(self, warning: dict[str, str | None]) -> None:
         """Keep a warning with the run. Any thread may call this."""
         if warning not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.append(warning)
@@ -145,15 +147,20 @@ class Journal:
             self._timer.cancel()
 
     def _announce(self) -> None:
-        self._is_announced = False
-        is_shown = self._wake() and self._shows_unstored
+        """A write to a socket costs as much as a token, so those that follow closely share one."""
+        with self._lock:
+            has_news = self._is_announced = self._last > self._last_announced
+            self._last_announced = self._last
+        if not has_news:
+            return
+        self._loop.call_later(_SECONDS_BETWEEN_WRITES, self._announce)
+        self._is_shown = self._wake() and self._shows_unstored
         if not self._is_closed and (self._timer is None or self._timer.done()):
-            seconds = _SECONDS_IF_SHOWN if is_shown else _SECONDS_IF_AWAITED
-            self._timer = asyncio.create_task(self._store_every(seconds))
+            self._timer = asyncio.create_task(self._keep_storing())
 
-    async def _store_every(self, seconds: float) -> None:
+    async def _keep_storing(self) -> None:
         while self._unstored:
-            await asyncio.sleep(seconds)
+            await asyncio.sleep(_SECONDS_IF_SHOWN if self._is_shown else _SECONDS_IF_AWAITED)
             try:
                 if self._unstored:
                     await self._database.offload(self._store)
@@ -221,4 +228,5 @@ class JournalledTables(SqlTables):
             keep_for_rollback(session, journal.run, tasks)
             following = write_in(session, thread, revision, busy, rows, tasks, replace)
         journal.checkpoint_id = rows[-1].id if rows and not rows[-1].ns else None
+        journal.is_at_rest = not (busy or tasks)
         return following

@@ -9,6 +9,7 @@ A run that is rolled back is deleted as it ends, with all that it wrote to its t
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -59,6 +60,7 @@ class RunRecord:
         events: The number of its last stored event.
         expired: Whether its events have been dropped.
         lost: How many attempts before the latest were cut off in a row, at one checkpoint.
+        is_first: Set by `add`, and not stored: whether no unfinished run was ahead of it.
     """
 
     id: str
@@ -79,10 +81,11 @@ class RunRecord:
     cancelled: Cancel = Cancel.NO
     cancel_reason: str | None = None
     error: dict[str, str] | None = None
-    warnings: list[dict[str, str]] | None = None
+    warnings: list[dict[str, str | None]] | None = None
     events: int = 0
     expired: bool = False
     lost: int = 0
+    is_first: bool = False
 
     @property
     def finished(self) -> bool:
@@ -127,7 +130,7 @@ class Ending:
     error: dict[str, str] | None = None
 
 
-_FIELDS = list(RunRecord.__dataclass_fields__)
+_FIELDS = [name for name in RunRecord.__dataclass_fields__ if name != "is_first"]
 _COLUMNS = ", ".join(_FIELDS)
 _NEWEST = """(SELECT coalesce(max(c.id), '') FROM foldgraph_checkpoints AS c
     WHERE c.thread = r.thread)"""
@@ -142,7 +145,8 @@ _BEGIN = f"""UPDATE foldgraph_runs AS r SET status = 'running', attempt = attemp
     WHERE id = ? AND {UNFINISHED} RETURNING {_COLUMNS}"""
 _RELEASE_THREAD = "UPDATE foldgraph_threads SET revision = revision + 1, busy = 0 WHERE thread = ?"
 _WAITING = f"""SELECT (SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED})
-    + (SELECT count(*) FROM foldgraph_runs WHERE status = 'scheduled')"""
+    + (SELECT count(*) FROM foldgraph_runs WHERE status = 'scheduled'),
+    EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = ? AND {UNFINISHED})"""
 _OF_TASK = "thread = ? AND ns = ? AND checkpoint_id = ? AND task_id = ?"
 
 
@@ -152,8 +156,8 @@ class RunRows:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, run: RunRecord, admission: Admission) -> list[str]:
-        """Queue `run` behind its thread's unfinished runs. Gives those that it has cancelled."""
+    def add(self, run: RunRecord, admission: Admission) -> tuple[RunRecord, list[str]]:
+        """Queue `run` behind its thread's unfinished runs. Gives it, and those it has cancelled."""
         request = run.request
         with self._database.transaction() as session:
             if admission.new_thread:
@@ -163,7 +167,8 @@ class RunRows:
             if admission.claim:
                 admission.claim(session)
             cancelled = _make_room(session, run.thread, request.multitask_strategy)
-            if session.execute(_WAITING)[0][0] >= admission.most:
+            [(waiting, is_behind)] = session.execute(_WAITING, (run.thread,))
+            if waiting >= admission.most:
                 told = f"{admission.most} runs are queued or running, the limit. Try later."
                 raise Overloaded(told)
             row = {
@@ -183,7 +188,7 @@ class RunRows:
             }
             query = f"INSERT INTO foldgraph_runs ({', '.join(row)}) VALUES ({places(len(row))})"
             session.execute(query, list(row.values()))
-            return cancelled
+            return dataclasses.replace(run, number=number, is_first=not is_behind), cancelled
 
     def get(self, thread_id: str, run_id: str) -> RunRecord:
         for run in self._runs("thread = ? AND id = ?", thread_id, run_id):
@@ -204,6 +209,10 @@ class RunRows:
     def latest_begun(self, thread_id: str) -> RunRecord | None:
         """The run whose settings the thread's state was made with."""
         where = "thread = ? AND attempt > 0 ORDER BY number DESC LIMIT 1"
+        return next(iter(self._runs(where, thread_id)), None)
+
+    def last_turn(self, thread_id: str) -> RunRecord | None:
+        where = "thread = ? AND status <> 'scheduled' ORDER BY number DESC LIMIT 1"
         return next(iter(self._runs(where, thread_id)), None)
 
     def following(self, thread_id: str, number: int) -> RunRecord | None:

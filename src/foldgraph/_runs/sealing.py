@@ -32,6 +32,9 @@ class Secrets:
     entries: list[tuple[Path, Any]] = field(default_factory=list)
     user: dict[str, Any] | None = None
 
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.user)
+
     def restored(self, settings: Settings) -> Settings:
         """`settings` with the entries back in their places."""
         whole = dict(settings)
@@ -141,7 +144,7 @@ class Vault:
 
     def seal(self, secrets: Secrets) -> bytes | None:
         """`None` if there is nothing to keep."""
-        if not (secrets.entries or secrets.user):
+        if not secrets:
             return None
         return encrypt(self._cipher, json.dumps(vars(secrets)).encode())
 

@@ -17,6 +17,7 @@ REQUESTS = Counter("foldgraph_requests", "HTTP requests answered.", ["method", "
 OPEN_RUNS = Gauge("foldgraph_open_runs", "The database's runs that have not ended.", ["status"])
 EXECUTING = Gauge("foldgraph_executing", "1 while this process has the right to execute runs.")
 WEBHOOKS = Counter("foldgraph_webhooks", "Tries at sending a webhook.", ["outcome"])
+WARNINGS = Counter("foldgraph_warnings", "StateWarnings of runs.", ["graph", "name"])
 _RUN_SECONDS = Histogram(
     "foldgraph_run_seconds",
     "How long the last attempt took, of each run that this process ended.",

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from foldgraph._runs.hub import Hub, Runner
 from foldgraph._service.assistants import Assistants
+from foldgraph._service.commands import Commands
 from foldgraph._service.crons import Crons
 from foldgraph._service.inspection import Inspection
 from foldgraph._service.principal import OPERATOR, Principal
@@ -17,6 +18,7 @@ from foldgraph._service.runs import Runs
 from foldgraph._service.states import States
 from foldgraph._service.store import Store
 from foldgraph._service.streams import Streams
+from foldgraph._service.subscriptions import Subscriptions
 from foldgraph._service.threads import Threads
 
 __all__ = ["OPERATOR", "Principal", "Rules", "Service"]
@@ -32,6 +34,8 @@ class Service:
         self.runs = Runs(hub, rules, runner, self.assistants)
         self.threads = Threads(hub, rules, self.states, self.runs)
         self.streams = Streams(hub, rules, self.states)
+        self.commands = Commands(hub, self.runs, self.states)
+        self.subscriptions = Subscriptions(hub, self.streams)
         self.crons = Crons(hub, rules, self.runs)
         self.store = Store(hub)
         self.inspection = Inspection(hub, rules, self.states, self.runs)

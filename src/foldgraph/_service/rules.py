@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from langgraph_sdk import Auth
 
 from foldgraph._runs.thread_rows import Ttl
-from foldgraph._service.hiding import hidden_error
+from foldgraph._service.hiding import hidden
 from foldgraph._service.webhooks import Webhooks
 
 
@@ -25,4 +25,4 @@ class Rules:
 
     def shown(self, error: dict[str, str] | None) -> dict[str, str] | None:
         """A run's error, as far as clients may know it."""
-        return hidden_error(error) if error and self.hide_errors else error
+        return hidden("error", error) if error and self.hide_errors else error

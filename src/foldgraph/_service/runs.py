@@ -240,15 +240,16 @@ class Runs:
         return split(settings, secret_fields(graph and graph.context_schema))[0]
 
     async def _admit(self, run: RunRecord, admission: Admission) -> RunRecord:
-        async def store_and_submit() -> None:
-            cancelled = await self._hub.call(self._hub.runs.add, run, admission)
+        async def store_and_submit() -> RunRecord:
+            stored, cancelled = await self._hub.call(self._hub.runs.add, run, admission)
             await self._tell_of_cancelling(run.thread, cancelled)
+            self._hub.watch.wake(run.thread)
             if run.status == "pending":
-                await self._runner.submit(run)
+                await self._runner.submit(stored)
+            return stored
 
         # Even if the caller is cancelled meanwhile, the runner must hear of what was stored.
-        await asyncio.shield(store_and_submit())
-        return run
+        return await asyncio.shield(store_and_submit())
 
     async def _tell_of_cancelling(self, thread_id: str, run_ids: list[str]) -> None:
         for run_id in run_ids:

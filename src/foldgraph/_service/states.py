@@ -16,7 +16,7 @@ from foldgraph._runs.refusals import Conflict, Invalid, NotFound
 from foldgraph._runs.request import Body, CheckpointRef, CommandRef, Name
 from foldgraph._runs.settings import run_config
 from foldgraph._runs.thread_rows import ThreadRecord
-from foldgraph._service.hiding import HIDDEN, hidden_in_task
+from foldgraph._service.hiding import HIDDEN, hidden
 from foldgraph._service.listing import Limit, selected
 from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules
@@ -199,7 +199,7 @@ class States:
         state = {
             "values": snapshot.values,
             "next": snapshot.next,
-            "tasks": list(map(hidden_in_task, tasks)) if self._rules.hide_errors else tasks,
+            "tasks": [hidden("tasks", t) for t in tasks] if self._rules.hide_errors else tasks,
             "interrupts": snapshot.interrupts,
             "metadata": snapshot.metadata or {},
             "created_at": snapshot.created_at,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import json
 import re
@@ -16,6 +15,7 @@ from foldgraph._runs.recording import brief, result_of
 from foldgraph._runs.refusals import Gone, Invalid, NotFound, ShuttingDown
 from foldgraph._runs.request import graph_mode
 from foldgraph._runs.run_rows import RunRecord
+from foldgraph._runs.watching import next_news
 from foldgraph._runs.wire import to_json
 from foldgraph._service.hiding import hidden_in_event
 from foldgraph._service.principal import Principal
@@ -24,7 +24,6 @@ from foldgraph._service.states import StateAt, States
 
 ThreadMode = Literal["run_modes", "lifecycle", "state_update"]
 
-_SECONDS_BETWEEN_LOOKS = 0.25
 _THREAD_EVENT_ID = re.compile(r"([0-9]{1,17})-([0-9]{1,17}|end)")
 
 
@@ -54,7 +53,7 @@ class Streams:
     async def result(self, principal: Principal, run: RunRecord) -> str:
         """Wait for a run to end. Gives the JSON of its last state, or of its error."""
         hub = self._hub
-        await hub.events.wait_for_end(run.thread, run.id)
+        await hub.events.wait_for_end(run.thread, run.id, run.status == "pending")
         ended, state = await hub.call(self._outcome, run)
         if ended.error:
             return to_json({"__error__": self._rules.shown(ended.error)})
@@ -74,19 +73,42 @@ class Streams:
         hub = self._hub
         await principal.thread(hub, "read", thread_id)
         if last is None:
-            due = await hub.call(hub.runs.next, thread_id)
-            newest = None if due else await hub.call(hub.runs.of_thread, thread_id, 1)
-            done = due.number - 1 if due else newest[0].number if newest else 0
-            last = f"{done}-end"
+            run = await self.current_run(thread_id)
+            last = f"{run.number - (not run.finished) if run else 0}-end"
         if not (place := _THREAD_EVENT_ID.fullmatch("0-end" if last in ("-", "-1") else last)):
             raise Invalid(f"Last-Event-ID must be the id of one of the events: {last!r:.40}")
         done, after = (
             (int(place[1]), 0) if place[2] == "end" else (int(place[1]) - 1, int(place[2]))
         )
         revision = await hub.call(hub.threads.revision, thread_id)
-        return self._turns(principal, thread_id, modes, done, after, revision)
+        return self._thread_parts(principal, thread_id, modes, done, after, revision)
 
-    async def _turns(
+    async def current_run(self, thread_id: str) -> RunRecord | None:
+        """The run whose turn it is, or else the last to have had one."""
+        runs = self._hub.runs
+        return await self._hub.call(lambda: runs.next(thread_id) or runs.last_turn(thread_id))
+
+    async def turns(
+        self, principal: Principal, thread_id: str, done: int
+    ) -> AsyncGenerator[RunRecord | None, None]:
+        """A thread's runs after that turn, and `None` whenever there is none to follow."""
+        hub = self._hub
+        with hub.watch.following(thread_id) as news:
+            while not hub.events.closed:
+                run = await hub.call(hub.runs.following, thread_id, done)
+                try:
+                    # Asked each time, as the thread may be deleted or given to someone else.
+                    await principal.thread(hub, "read", thread_id)
+                except NotFound:
+                    return
+                yield run
+                if run:
+                    done = run.number
+                else:
+                    await next_news(news)
+        raise ShuttingDown("The server is stopping. Join the thread again.")
+
+    async def _thread_parts(
         self,
         principal: Principal,
         thread_id: str,
@@ -96,29 +118,18 @@ class Streams:
         seen: int | None,
     ) -> Parts:
         hub = self._hub
-
-        def look() -> tuple[RunRecord | None, int | None]:
-            return hub.runs.following(thread_id, done), hub.threads.revision(thread_id)
-
-        while not hub.events.closed:
-            run, revision = await hub.call(look)
-            try:
-                # Asked each time, as the thread may be deleted or given to someone else.
-                await principal.thread(hub, "read", thread_id)
-            except NotFound:
-                return
-            if "state_update" in modes and revision != seen:
-                state, seen = await self._states.get(principal, thread_id, StateAt()), revision
-                yield [Part("state_update", to_json(state))]
-            if run is None:
-                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-                continue
-            turn = self._turn(run, modes, after if run.number == done + 1 else 0)
-            async with contextlib.aclosing(turn):
-                async for parts in turn:
-                    yield parts
-            done, after = run.number, 0
-        raise ShuttingDown("The server is stopping. Join the thread again.")
+        async with contextlib.aclosing(self.turns(principal, thread_id, done)) as turns:
+            async for run in turns:
+                if "state_update" in modes:
+                    earlier, seen = seen, await hub.call(hub.threads.revision, thread_id)
+                    if seen != earlier:
+                        state = await self._states.get(principal, thread_id, StateAt())
+                        yield [Part("state_update", to_json(state))]
+                if run:
+                    turn = self._turn(run, modes, after if run.number == done + 1 else 0)
+                    async with contextlib.aclosing(turn):
+                        async for parts in turn:
+                            yield parts
 
     async def _turn(self, run: RunRecord, modes: Collection[ThreadMode], after: int) -> Parts:
         shown = run.request.stream_mode if "run_modes" in modes else ()
@@ -136,7 +147,9 @@ class Streams:
         view = _View(modes, run.recorded)
         # A partial message is the sum of its tokens, so those that the client has are read too.
         start = 0 if "messages" in modes else after
-        pages = self._hub.events.read(run.thread, run.id, start, view.needs)
+        pages = self._hub.events.read(
+            run.thread, run.id, start, view.needs, run.status == "pending"
+        )
         async with contextlib.aclosing(pages):
             async for page in pages:
                 parts: list[Part] = []

@@ -227,7 +227,7 @@ class _Running:
 
     async def _drain(self) -> None:
         await self._runner.stop()
-        self._hub.events.close()
+        self._hub.end_streams()
 
     async def _is_ready(self) -> bool:
         """A database that does not answer keeps one probe waiting, and no caller for long."""

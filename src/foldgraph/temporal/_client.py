@@ -126,7 +126,7 @@ async def connect(
         try:
             yield RunClient(hub, runner, queued_runs)
         finally:
-            hub.events.close()
+            hub.end_streams()
 
 
 @contextlib.contextmanager

@@ -7,8 +7,10 @@ from typing import Any, Literal
 from starlette.responses import Response
 
 from foldgraph._runs.request import Body, CheckpointRef
+from foldgraph._service.commands import ThreadCommand
 from foldgraph._service.states import Edit, History, StateAt
 from foldgraph._service.streams import ThreadMode
+from foldgraph._service.subscriptions import Subscription
 from foldgraph._service.threads import NewThread, Pruning, ThreadChange, ThreadSearch
 from foldgraph.server._following import event_stream, thread_path
 from foldgraph.server._http import Call, Routes
@@ -77,6 +79,18 @@ async def join_stream(call: Call) -> Response:
     query = "&".join(f"stream_mode={mode}" for mode in dict.fromkeys(modes))
     rejoin_at = f"{thread_path(call.path['thread_id'])}/stream?{query}"
     return event_stream(parts, {"location": rejoin_at})
+
+
+@routes.on("POST", f"{_ONE}/commands")
+async def command(call: Call) -> Any:
+    given = await call.body(ThreadCommand)
+    return await call.service.commands.obey(*call.about("thread_id"), given)
+
+
+@routes.on("POST", f"{_ONE}/stream/events")
+async def subscribe(call: Call) -> Response:
+    wanted = await call.body(Subscription)
+    return event_stream(await call.service.subscriptions.open(*call.about("thread_id"), wanted), {})
 
 
 @routes.on("GET", f"{_ONE}/state", _ONE + "/state/{checkpoint_id}")
