@@ -174,6 +174,37 @@ async def reply(state):
     return {"messages": [await model.ainvoke(state["messages"])]}
 
 
+def agent():
+    """A model that calls a tool, with its arguments in two pieces, and then answers."""
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessageChunk
+    from langchain_core.outputs import ChatGenerationChunk
+
+    from foldgraph.prebuilt import ToolNode, tools_condition
+
+    def add(a: int, b: int):
+        """Add two numbers."""
+        return a + b
+
+    class Model(BaseChatModel):
+        _llm_type, _generate = "scripted", None
+
+        async def _astream(self, messages, *arguments, **options):
+            if messages[-1].type == "tool":
+                chunks = [AIMessageChunk(text) for text in ("It ", "is ", messages[-1].text)]
+            else:
+                pieces = [{"name": "add", "id": "c1", "args": '{"a": 1,'}, {"args": ' "b": 2}'}]
+                chunks = [AIMessageChunk("", tool_call_chunks=[p | {"index": 0}]) for p in pieces]
+            for chunk in chunks:
+                yield ChatGenerationChunk(message=chunk)
+
+    async def model(state):
+        return {"messages": [await Model().ainvoke(state["messages"], stream=True)]}
+
+    builder = chain(model, schema=MessagesState).add_node("tools", ToolNode([add]))
+    return builder.add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+
+
 steps = chain(first, hold, last)
 blocking = chain(first, block, last)
 asking = chain(first, ask, last)
@@ -194,6 +225,7 @@ introspecting = chain(introspect, context_schema=Context)
 remembering = chain(remember)
 chat = chain(reply, schema=MessagesState)
 nested = around(asking.compile())
+nested_failing = around(failing.compile())
 nested_steps = around(steps.compile())
 after_a_subgraph = around(chain(first).compile()).add_node(hold).add_edge("inner", "hold")
 nested_breakpoint = around(steps.compile(interrupt_before=["hold"]))

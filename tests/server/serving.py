@@ -33,6 +33,7 @@ GRAPHS = [
     "introspecting",
     "remembering",
     "chat",
+    "agent",
     "nested",
     "nested_steps",
     "nested_breakpoint",
@@ -166,6 +167,7 @@ MODES = {"sqlite": sqlite, "postgres": postgres, "temporal": temporal}
 @contextmanager
 def serving(mode, folder, *options, targets=TARGETS):
     with MODES[mode](folder, targets) as more, Served(folder, *targets, *more, *options) as served:
+        served.db = str(more[1])
         yield served
 
 

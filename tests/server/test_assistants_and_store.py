@@ -9,9 +9,10 @@ def test_health(server):
 
 
 def test_each_graph_is_an_assistant(client):
-    found = client.assistants.search(limit=100, sort_by="name", sort_order="asc")
+    own = {"metadata": {"created_by": "system"}}
+    found = client.assistants.search(**own, limit=100, sort_by="name", sort_order="asc")
     assert [each["graph_id"] for each in found] == sorted(GRAPHS)
-    assert client.assistants.count() == len(GRAPHS)
+    assert client.assistants.count(**own) == len(GRAPHS)
     assert client.assistants.search(limit=2, response_format="object")["next"] == "2"
     [steps] = client.assistants.search(graph_id="steps", metadata={"created_by": "system"})
     assert client.assistants.get(steps["assistant_id"]) == client.assistants.get("steps") == steps
@@ -19,6 +20,35 @@ def test_each_graph_is_an_assistant(client):
     assert client.runs.wait(None, steps["assistant_id"], input={})["log"]
     with refused(409, "cannot be changed"):
         client.assistants.delete("steps")
+
+
+def test_an_assistant_has_versions(client):
+    assistants, mine = client.assistants, {"team": uuid.uuid4().hex}
+    first = assistants.create("introspecting", context={"user": "ann"}, metadata=mine, name="Één")
+    name = first["assistant_id"]
+
+    def user():
+        return client.runs.wait(None, name, input={})["log"][0]["user"]
+
+    second = assistants.update(name, context={"user": "bob"}, metadata={"more": 1})
+    assert (second["version"], second["metadata"], user()) == (2, mine | {"more": 1}, "bob")
+    assert assistants.search(metadata=mine, name="éÉN") == [second]
+    assert (assistants.set_latest(name, 1)["version"], user()) == (1, "ann")
+    assert assistants.search(metadata=mine | {"more": 1}) == []
+    assert assistants.update(name, name="third")["version"] == 3
+    assert [each["version"] for each in assistants.get_versions(name)] == [3, 2, 1]
+    with refused(404, "version 9"):
+        assistants.set_latest(name, 9)
+    with refused(409, "exists"):
+        assistants.create("steps", assistant_id=name)
+    assert assistants.create("steps", assistant_id=name, if_exists="do_nothing")["name"] == "third"
+
+    thread = client.runs.create(None, name, input={}, on_completion="keep")["thread_id"]
+    client.crons.create(name, schedule="0 0 1 1 *")
+    assistants.delete(name, delete_threads=True)
+    assert client.threads.search(ids=[thread]) == client.crons.search(assistant_id=name) == []
+    with refused(404, name):
+        assistants.get(name)
 
 
 def test_shapes_and_schemas(client):

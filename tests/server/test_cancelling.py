@@ -123,3 +123,41 @@ def test_a_thread_that_is_deleted_as_a_run_comes_stays_deleted(server, client):
             client.threads.delete(thread)
             assert running.result().status_code in (200, 404)
     assert client.threads.search(ids=threads) == []
+
+
+def test_rollback_leaves_no_trace_of_the_run(client, thread, gate):
+    client.runs.wait(thread, "steps", input={})
+    before = client.threads.get_history(thread)
+    run = held(client, thread, gate)
+    client.runs.cancel(thread, run["run_id"], wait=True, action="rollback")
+    assert client.threads.get_history(thread) == before
+    assert (client.threads.get(thread)["status"], len(client.runs.list(thread))) == ("idle", 1)
+
+    client.runs.create(thread, "steps", input={"gate": gate.path, "log": ["undone"]})
+    gate.reached(2)
+    result = client.runs.wait(thread, "steps", input={}, multitask_strategy="rollback")
+    assert result == {"log": STEPS * 2}
+
+
+@pytest.mark.parametrize("graph", ["asking", "nested"])
+def test_an_answer_that_is_rolled_back_is_asked_for_again(client, thread, gate, graph):
+    client.runs.wait(thread, graph, input={"gate": gate.path})
+    before = client.threads.get_state(thread, subgraphs=True)
+    run = client.runs.create(thread, graph, command={"resume": "undone"})
+    gate.reached()
+    client.runs.cancel(thread, run["run_id"], wait=True, action="rollback")
+    gate.open()
+    assert client.threads.get_state(thread, subgraphs=True) == before
+    assert client.runs.wait(thread, graph, command={"resume": 2})["log"] == ["first", 2, "last"]
+
+
+def test_many_runs_are_cancelled_and_one_is_deleted(client, thread, gate):
+    runs = [held(client, thread, gate), client.runs.create(thread, "steps", input={})]
+    ids = [run["run_id"] for run in runs]
+    with refused(409, "Cancel it first"):
+        client.runs.delete(thread, ids[0])
+    client.runs.cancel_many(thread_id=thread, run_ids=ids)
+    assert join(client, runs[0])["log"] == ["first"]
+    assert [status_of(client, run) for run in runs] == ["interrupted"] * 2
+    client.runs.delete(thread, ids[0])
+    assert (len(client.runs.list(thread)), log_of(client, thread)) == (1, ["first"])

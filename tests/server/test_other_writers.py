@@ -22,7 +22,7 @@ def other(config):
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def project(request, tmp_path_factory):
+def written_to(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     (folder / "app.py").write_text(APP)
     graphs = {"asking": "./app.py:asking", "other": "./app.py:other"}
@@ -42,32 +42,32 @@ def paused_by_the_server(client):
     return thread
 
 
-def test_a_thread_paused_in_a_send_is_listed_with_its_graph(project):
-    project.command("run", "asking", "--thread", "t", "--input", "{}")
-    [found] = project.client.threads.search(ids=["t"], status="interrupted")
+def test_a_thread_paused_in_a_send_is_listed_with_its_graph(written_to):
+    written_to.command("run", "asking", "--thread", "t", "--input", "{}")
+    [found] = written_to.client.threads.search(ids=["t"], status="interrupted")
     assert found["metadata"]["graph_id"] == "asking"
-    assert project.client.threads.get_state("t")["next"] == ["ask"]
+    assert written_to.client.threads.get_state("t")["next"] == ["ask"]
 
 
-def test_a_thread_finished_elsewhere_is_idle(project):
-    threads = project.client.threads
-    one, other = (paused_by_the_server(project.client) for _ in range(2))
+def test_a_thread_finished_elsewhere_is_idle(written_to):
+    threads = written_to.client.threads
+    one, other = (paused_by_the_server(written_to.client) for _ in range(2))
     for thread in (one, other):
         assert threads.get(thread)["status"] == "interrupted"
-        project.command("run", "asking", "--thread", thread, "--resume", "1")
+        written_to.command("run", "asking", "--thread", thread, "--resume", "1")
     assert threads.get(one)["status"] == "idle"
     assert len(threads.search(ids=[other], status="idle")) == 1
 
 
-def test_deleting_a_thread_takes_its_runs_along(project):
-    thread = paused_by_the_server(project.client)
-    assert project.command("prune", thread, "--delete", "--yes").returncode == 0
+def test_deleting_a_thread_takes_its_runs_along(written_to):
+    thread = paused_by_the_server(written_to.client)
+    assert written_to.command("prune", thread, "--delete", "--yes").returncode == 0
     with refused(404):
-        project.client.runs.list(thread)
+        written_to.client.runs.list(thread)
 
 
-def test_a_failed_run_of_the_wrong_graph_leaves_the_thread_to_its_own(project):
-    client = project.client
+def test_a_failed_run_of_the_wrong_graph_leaves_the_thread_to_its_own(written_to):
+    client = written_to.client
     thread = paused_by_the_server(client)
     run = client.runs.create(thread, "other", command={"resume": 1})
     client.runs.join(thread, run["run_id"])

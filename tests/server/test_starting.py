@@ -78,6 +78,12 @@ def test_what_cannot_start_says_why_in_one_line(tmp_path, options, word):
     assert word in complaint(tmp_path, TARGETS[0], *options)
 
 
+def test_a_project_that_expects_its_own_encryption_is_refused(tmp_path):
+    project = {"graphs": {"agent": TARGETS[0]}, "encryption": {"path": "./keys.py:encryption"}}
+    (tmp_path / "langgraph.json").write_text(json.dumps(project))
+    assert "FOLDGRAPH_AES_KEY" in complaint(tmp_path)
+
+
 def test_a_second_server_that_would_execute_the_same_runs_is_refused(mode, tmp_path):
     if mode == "postgres":
         pytest.skip("there a second server waits for its turn")

@@ -1,8 +1,12 @@
 import json
+import uuid
+from contextlib import contextmanager
+from itertools import takewhile
 
 import pytest
 
 from tests.server.serving import eventually, join, refused, status_of
+from tests.server.tenants import tables_holding
 
 
 def named(parts):
@@ -111,3 +115,89 @@ def test_a_reader_that_joined_may_cancel_by_leaving(client, thread, gate):
     next(stream)
     stream.close()
     eventually(lambda: status_of(client, run) == "interrupted")
+
+
+def test_the_mode_messages_sends_each_message_as_far_as_it_has_got(client, thread):
+    parts = named(
+        client.runs.stream(thread, "agent", input={"messages": "?"}, stream_mode="messages")
+    )
+    whole = [data[0] for name, data in parts if name != "messages/metadata"]
+    assert [each["type"] for name, [each] in parts if name == "messages/complete"] == ["tool"]
+    assert list(dict.fromkeys(each["content"] for each in whole)) == [
+        "",
+        "3",
+        "It ",
+        "It is ",
+        "It is 3",
+    ]
+    assert whole[1]["tool_calls"][0]["args"] == {"a": 1, "b": 2}
+    assert len([name for name, _ in parts if name == "messages/metadata"]) == 3
+
+
+def test_the_modes_tools_and_events(client, thread):
+    modes = ["tools", "events", "updates"]
+    parts = named(client.runs.stream(thread, "agent", input={"messages": "?"}, stream_mode=modes))
+    start, end = (data for name, data in parts if name == "tools")
+    call = {"toolCallId": "c1", "name": "add"}
+    assert start == call | {"event": "on_tool_start", "input": {"a": 1, "b": 2}}
+    assert (end["event"], end["name"], end["output"]["content"]) == ("on_tool_end", "add", "3")
+    events = {data["event"] for name, data in parts if name == "events"}
+    assert events >= {"on_chain_start", "on_chat_model_stream", "on_tool_end"}
+    assert [[*data] for name, data in parts if name == "updates"] == [
+        ["model"],
+        ["tools"],
+        ["model"],
+    ]
+
+
+def test_a_background_run_is_joined_in_any_mode(client, thread):
+    run = client.runs.create(thread, "agent", input={"messages": "?"})
+    for mode in (
+        "values",
+        "updates",
+        "messages-tuple",
+        "messages",
+        "tools",
+        "tasks",
+        "checkpoints",
+    ):
+        parts = named(client.runs.join_stream(thread, run["run_id"], stream_mode=mode))
+        assert {name.partition("/")[0] for name, _ in parts} == {mode.partition("-")[0]}
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_stored_state_refers_to_its_checkpoint_and_reads_the_same(server, thread, durability):
+    client, text = server.client, uuid.uuid4().hex * 20
+    options = {"stream_mode": ["values", "debug"], "durability": durability}
+    client.runs.wait(thread, "asking", input={"log": [text]})
+    for given in ({"input": {}}, {"command": {"resume": 1, "update": {"log": ["edit"]}}}):
+        live = list(client.runs.stream(thread, "asking", **given, **options))
+        assert list(client.runs.join_stream(thread, live[0].data["run_id"])) == live
+        assert text in str(live[-1].data) + str(live[-2].data)
+
+
+def test_the_events_of_a_conversation_do_not_hold_its_state(server, client, thread):
+    client.threads.update(thread, metadata={"graph_id": "steps"})
+    client.threads.update_state(thread, {"log": [(text := uuid.uuid4().hex) * 20]}, as_node="last")
+    assert text in str(list(client.runs.stream(thread, "steps", input={}))[-1].data)
+    assert "foldgraph_run_events" not in tables_holding(server.db, text)
+
+
+def test_a_thread_is_followed_over_its_runs(client, thread):
+    client.runs.wait(thread, "steps", input={"log": ["before"]})
+    modes = ["run_modes", "state_update"]
+    with server_stream(client, thread, modes) as lines:
+        runs = [client.runs.create(thread, "steps", input={}, stream_mode="custom") for _ in "ab"]
+        seen = list(takewhile(lambda line: line != "id: 3-end", lines))
+        assert "event: state_update" in seen or "event: state_update" in lines
+    assert seen.count("event: custom") == 2
+    again = client.threads.join_stream(thread, last_event_id="2-end")
+    assert next(iter(again)).data["run_id"] == runs[1]["run_id"]
+
+
+@contextmanager
+def server_stream(client, thread, modes):
+    """The SDK connects only when it is first read from."""
+    path = f"/threads/{thread}/stream"
+    with client.http.client.stream("GET", path, params={"stream_mode": modes}) as answer:
+        yield answer.iter_lines()

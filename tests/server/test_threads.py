@@ -111,3 +111,42 @@ def test_a_thread_starts_with_given_steps(client):
 def test_a_thread_without_a_graph_cannot_be_edited(client, thread):
     with refused(409, "graph_id"):
         client.threads.update_state(thread, {"log": []})
+
+
+def test_a_copy_goes_its_own_way(client):
+    thread = client.threads.create(metadata={"a": 1})["thread_id"]
+    client.runs.wait(thread, "asking", input={})
+    copy = client.threads.copy(thread)
+    assert (copy["status"], copy["metadata"]) == (
+        "interrupted",
+        client.threads.get(thread)["metadata"],
+    )
+    answered = client.runs.wait(copy["thread_id"], "asking", command={"resume": 1})
+    assert (answered["log"], log_of(client, thread)) == (["first", 1, "last"], ["first"])
+
+
+def test_pruning_history_keeps_the_question(client, thread):
+    client.runs.wait(thread, "nested", input={})
+    assert client.threads.prune([thread, "none"], strategy="keep_latest") == {"pruned_count": 1}
+    assert len(client.threads.get_history(thread)) == 1
+    assert client.runs.wait(thread, "nested", command={"resume": 1})["log"] == ["first", 1, "last"]
+
+
+def test_select_and_extract(client, thread):
+    client.runs.wait(thread, "steps", input={"count": 2})
+    paths = {"last": "values.log[-1]", "graph": "metadata.graph_id", "none": "values.log[9].x"}
+    [found] = client.threads.search(ids=[thread], select=["status"], extract=paths)
+    assert found == {
+        "status": "idle",
+        "extracted": {"last": "last", "graph": "steps", "none": None},
+    }
+    state = client.threads.get_state(thread, select=["next", "values.count"])
+    assert state == {"next": [], "values": {"count": 2}}
+    with refused(422, "colour"):
+        client.threads.search(ids=[thread], select=["colour"])
+
+
+def test_an_id_survives_on_run_created(client):
+    name, created = f"user:{uuid.uuid4()}@example.com", []
+    client.runs.wait(name, "steps", input={}, if_not_exists="create", on_run_created=created.append)
+    assert created[0]["thread_id"] == name

@@ -87,3 +87,86 @@ test("the store", async () => {
   await store.deleteItem([top, "a"], "key");
   assert.deepEqual((await store.searchItems([top])).items, []);
 });
+
+test("every method of the client", async () => {
+  const called = new Set();
+  const parts = ["assistants", "crons", "runs", "store", "threads"];
+  const noting = (part) =>
+    new Proxy(client[part], {
+      get(target, name) {
+        called.add(`${part}.${name}`);
+        return target[name].bind(target);
+      },
+    });
+  await useEveryMethod(...parts.map(noting));
+  const methods = parts.flatMap((part) =>
+    Object.getOwnPropertyNames(Object.getPrototypeOf(client[part]))
+      .filter((name) => name !== "constructor")
+      .map((name) => `${part}.${name}`),
+  );
+  assert.deepEqual([...called].sort(), methods.sort());
+});
+
+async function useEveryMethod(assistants, crons, runs, store, threads) {
+  const name = randomUUID();
+  const { assistant_id: assistantId } = await assistants.create({ graphId: "nested_steps", name });
+  assert.equal((await assistants.update(assistantId, { description: "new" })).version, 2);
+  assert.deepEqual(await assistants.setLatest(assistantId, 1), await assistants.get(assistantId));
+  assert.equal((await assistants.getVersions(assistantId)).length, 2);
+  assert.equal((await assistants.search({ name })).length, await assistants.count({ name }));
+  assert.ok((await assistants.getGraph(assistantId)).nodes);
+  assert.ok((await assistants.getSchemas(assistantId)).state_schema);
+  assert.ok((await assistants.getSubgraphs(assistantId)).inner);
+
+  const [metadata, input] = [{ name }, {}];
+  const thread = `user:${name}`;
+  await threads.create({ threadId: thread, metadata, ttl: 60 });
+  let created;
+  await runs.wait(thread, assistantId, { input, onRunCreated: (run) => (created = run) });
+  assert.equal(created.thread_id, thread);
+  assert.ok((await all(runs.stream(thread, assistantId, { input }))).length);
+  const { run_id: run } = await runs.create(thread, assistantId, { input, afterSeconds: 0.01 });
+  assert.ok((await runs.join(thread, run)).log);
+  assert.ok((await all(runs.joinStream(thread, run))).length);
+  assert.deepEqual(await runs.get(thread, run), (await runs.list(thread))[0]);
+  await runs.cancel(thread, run);
+  await runs.cancelMany({ threadId: thread, runIds: [run] });
+  await runs.delete(thread, run);
+  const [batched] = await runs.createBatch([{ assistantId, input, multitaskStrategy: "reject" }]);
+  assert.ok((await runs.join(batched.thread_id, batched.run_id)).log);
+
+  await threads.update(thread, { metadata: { a: 1 } });
+  await threads.patchState(thread, { b: 2 });
+  assert.equal((await threads.get(thread)).metadata.b, 2);
+  await threads.updateState(thread, { values: { count: 1 } });
+  assert.deepEqual(await threads.getState(thread), (await threads.getHistory(thread))[0]);
+  for await (const part of threads.joinStream(thread, { lastEventId: "-" })) {
+    assert.equal(part.event, "metadata");
+    break;
+  }
+  const { thread_id: copy } = await threads.copy(thread);
+  assert.equal((await threads.search({ metadata })).length, 2);
+  assert.equal(await threads.count({ metadata }), 2);
+  const stream = threads.stream({ assistantId: "steps" });
+  await stream.run.start({ input });
+  assert.deepEqual((await stream.output).log, STEPS);
+  await stream.close();
+
+  const options = { schedule: "0 0 1 1 *", input, timezone: "Europe/Oslo" };
+  const { cron_id: cron } = await crons.create(assistantId, options);
+  await crons.createForThread(thread, assistantId, options);
+  assert.equal((await crons.update(cron, { enabled: false })).enabled, false);
+  assert.equal((await crons.search({ assistantId })).length, 2);
+  assert.equal(await crons.count({ assistantId }), 2);
+  await crons.delete(cron);
+
+  await store.putItem([name], "key", { n: 1 });
+  assert.ok(await store.getItem([name], "key"));
+  assert.equal((await store.searchItems([name])).items.length, 1);
+  assert.deepEqual((await store.listNamespaces({ prefix: [name] })).namespaces, [[name]]);
+  await store.deleteItem([name], "key");
+
+  assert.equal((await threads.prune([copy])).pruned_count, 1);
+  await threads.delete(thread);
+  await assistants.delete(assistantId, { deleteThreads: true });
+}

@@ -108,6 +108,27 @@ test("a reloaded page rejoins its run", async (t) => {
   await page.settles(`wait ${gate.path}`, "You said wait");
 });
 
+test("a page that was reloaded in a run rejoins it by itself", async (t) => {
+  const [gate, kept] = [makeGate(), new Map()];
+  const storage = {
+    getItem: (key) => kept.get(key) ?? null,
+    setItem: (key, value) => kept.set(key, value),
+    removeItem: (key) => kept.delete(key),
+  };
+  globalThis.window = globalThis; // the hook remembers a run only in a browser
+  t.after(() => delete globalThis.window);
+  const page = await openPage(t, { reconnectOnMount: () => storage });
+  const submitted = page.stream.submit(human(`wait ${gate.path}`));
+  await gate.reached();
+  await eventually(() => kept.size);
+  const reloaded = await openPage(t, { reconnectOnMount: () => storage, threadId: page.threadId });
+  await eventually(() => reloaded.stream.isLoading);
+  gate.open();
+  await submitted;
+  await reloaded.settles(`wait ${gate.path}`, "You said wait");
+  assert.equal(reloaded.stream.error, undefined);
+});
+
 test("a node's error is shown", async (t) => {
   const page = await openPage(t, { assistantId: "failing", onError() {} });
   t.mock.method(console, "error", () => {});

@@ -1,5 +1,5 @@
 // The server is started by tests/server/test_javascript.py.
-import { mkdtempSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -20,7 +20,11 @@ export async function eventually(look) {
 
 export function makeGate() {
   const path = mkdtempSync(join(process.env.FOLDGRAPH_SCRATCH, "gate"));
-  return { path, open: () => writeFileSync(join(path, "open"), "") };
+  return {
+    path,
+    open: () => writeFileSync(join(path, "open"), ""),
+    reached: () => eventually(() => existsSync(join(path, "arrivals"))),
+  };
 }
 
 export async function all(stream) {
