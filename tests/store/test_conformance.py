@@ -248,7 +248,7 @@ def test_a_faulty_model_is_named(make_store):
             store.put(NS, "k", {"n": 2})
     assert store.get(NS, "k").value == {"n": 1}
     answer = [[1.0]]
-    with pytest.warns(UserWarning, match="dims=2"), pytest.raises(ValueError, match="put the item"):
+    with pytest.warns(UserWarning, match="dims=2"), pytest.raises(ValueError, match="reindex"):
         store.search(NS, query="x")
 
 

@@ -35,6 +35,7 @@ class Spans(Wrapper):
         self._graph_name = graph_name
         self._run_span: trace.Span = trace.INVALID_SPAN
         self._step_span: trace.Span = trace.INVALID_SPAN
+        self._step: int | None = None
         self.handlers = {TasksStarting: self._on_step}
 
     async def around_run(self, run: Run, work: Callable[[], Running]) -> Ending:
@@ -54,6 +55,9 @@ class Spans(Wrapper):
             span.end()
 
     def _on_step(self, run: Run, event: TasksStarting) -> None:
+        if run.position.step == self._step:
+            return  # a retry or a call is starting
+        self._step = run.position.step
         self._step_span.end()
         self._step_span = trace.INVALID_SPAN
         if any(task.node.callee for task in event.tasks):  # the input's own step has no node
@@ -62,10 +66,9 @@ class Spans(Wrapper):
             self._step_span = _tracer.start_span("step", parent, attributes=number)
 
     async def around_node(self, attempt: Attempt, on_loop: bool, work: Work, given: Any) -> Result:
-        result: Result
         if attempt.node.callee is None:
-            result = await work(given)
-            return result
+            untraced: Result = await work(given)
+            return untraced
         # A `@task` or a tool call comes under the node that made it, whose span is the current one.
         parent = None if attempt.outer else trace.set_span_in_context(self._step_span)
         with _tracer.start_as_current_span(
@@ -75,7 +78,7 @@ class Spans(Wrapper):
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
-            result = await work(given)
+            result: Result = await work(given)
             if isinstance(result, Failed):
                 _note_error(span, result.error)
             else:
