@@ -1,5 +1,6 @@
 """Decoding bytes into the program's own objects."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -55,7 +56,7 @@ _OF_A_CLASS = [tag for tag in Tag if Tag.ENUM <= tag <= Tag.EXCEPTION]
 _FORGIVING = _BUILDERS | {tag: _or_plain(tag) for tag in _OF_A_CLASS}
 
 
-_WORTH_A_MEMO = 4096
+_LARGE = 4096
 
 
 def _models() -> Builder:
@@ -73,8 +74,17 @@ def _models() -> Builder:
 
 def decode(blob: bytes, name: str = "value") -> Any:
     """The value that `encode` turned into `blob`. `name` is for errors."""
-    builders = _BUILDERS if len(blob) < _WORTH_A_MEMO else _BUILDERS | {Tag.MODEL: _models()}
-    return _decoded(blob, name, builders)
+    if len(blob) < _LARGE:
+        return _decoded(blob, name, _BUILDERS)
+    # Thousands of new containers, none of them garbage, would set the cycle collector off again
+    # and again, and soon over the whole heap. That took a quarter of a long chat's turn.
+    was_collecting = gc.isenabled()
+    try:
+        gc.disable()
+        return _decoded(blob, name, _BUILDERS | {Tag.MODEL: _models()})
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def decode_repairable(blob: bytes, name: str = "value") -> Any:

@@ -28,7 +28,7 @@ _REACH = 8
 
 _FREE_SEARCH = 1 << 15
 _SEARCH_PER_BYTE = 2
-_FREE_COPIES = 4
+_FREE_COPIES = 3
 _BYTES_PER_COPY = 4096
 """Finding a copy takes about as long as encoding this many bytes."""
 
@@ -104,10 +104,7 @@ class _Search:
         self._bytes_to_search = _FREE_SEARCH + _SEARCH_PER_BYTE * size
         self._windows: dict[str, tuple[int, bytes]] = {}
         self._credit = _FREE_COPIES * _BYTES_PER_COPY
-
-    @property
-    def _shortest_copy(self) -> int:
-        return _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
+        self._shortest_copy = _SHORTEST_COPY
 
     def pieces_of(self, new: bytes) -> list[Any]:
         if len(new) < _WORTH_DIFFING:
@@ -118,7 +115,7 @@ class _Search:
             copy = self._copy_around(new, at, done)
             if copy is None:
                 # Long strides over new data; a match is extended backwards, so little is missed.
-                at += max(_ANCHOR, at - done)
+                at += max(_ANCHOR, 2 * (at - done))
                 continue
             start, source, offset, length = copy
             if start > done:
@@ -135,6 +132,7 @@ class _Search:
             behind = _common_suffix(old, found, view[done:at])
             if ahead + behind >= self._shortest_copy:
                 self._credit += ahead + behind - _BYTES_PER_COPY
+                self._shortest_copy = _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
                 self.source, self.offset = source, shift + found + ahead
                 return at - behind, source, shift + found - behind, ahead + behind
         return None
@@ -174,8 +172,7 @@ class _Search:
 
     @lazy
     def _sizes(self) -> list[tuple[str, int]]:
-        sizes = zip(self.base, map(len, self.base.values()), strict=True)
-        return [each for each in sizes if each[1] >= _SHORTEST_COPY]
+        return [(key, size) for key, blob in self.base.items() if (size := len(blob)) >= _SHORTEST_COPY]
 
     def _window(self, source: str, start: int) -> tuple[int, bytes]:
         """An offset in `source` that is no later than `start`, and its bytes from there on."""
