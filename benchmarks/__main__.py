@@ -11,9 +11,27 @@ import sys
 import time
 import tracemalloc
 
-from benchmarks import agent_workload, peers, workloads
+from benchmarks import agent_workload, large_states, peers, workloads
 
-WORKLOADS = {
+LARGE = {
+    each.__name__: each
+    for each in (
+        large_states.unstored_messages,
+        large_states.stored_messages,
+        large_states.exit_durability,
+        large_states.idle_documents,
+        large_states.short_turns,
+        large_states.routed_fanout,
+        large_states.stored_subgraphs,
+        large_states.heavy_validators,
+        large_states.wide_schema,
+        large_states.deep_dict,
+        large_states.rewritten_records,
+        large_states.big_arrays,
+        large_states.async_agent,
+    )
+}
+WORKLOADS = LARGE | {
     each.__name__: each
     for each in (
         workloads.cold_start,
@@ -31,6 +49,7 @@ WORKLOADS = {
     )
 }
 PEERS = {"burr": peers.burr, "pydantic-graph": peers.pydantic_graph}
+OTHERS = ("peers", "scaling", "long_chat")
 SCALED = {"chain": 1000, "loop": 1000, "fanout": 2000}
 ONCE_A_PROCESS = ("cold_start", "chat_messages", "chat_own_reducer")
 
@@ -106,9 +125,16 @@ def scaling(rounds):
         row(name, *(f"{large[key] / small[key]:.1f}x" for key in ("seconds", "memory")))
 
 
+def long_chat(rounds):
+    heading("a step inside a run, after", "time")
+    for turns in (200, 2000):
+        seconds = min(large_states.step_in_a_long_chat("foldgraph", turns) for _ in range(rounds))
+        row(f"{turns:,} turns", f"{seconds * 1000:.2f} ms")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(WORKLOADS)}, peers, scaling")
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join([*WORKLOADS, *OTHERS])}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--size", type=int, default=0, help="steps, nodes, Sends or turns")
     parser.add_argument("--job", help=argparse.SUPPRESS)
@@ -116,13 +142,15 @@ def main():
     if options.job:
         print(json.dumps(measure_here(*json.loads(options.job))))
         return
-    names = options.names or [*WORKLOADS, "peers", "scaling"]
-    if unknown := set(names) - {*WORKLOADS, "peers", "scaling"}:
+    names = options.names or [*WORKLOADS, *OTHERS]
+    if unknown := set(names) - {*WORKLOADS, *OTHERS}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     if chosen := [name for name in names if name in WORKLOADS]:
         beside_langgraph(chosen, options.rounds, options.size)
     if "peers" in names:
         beside_others(options.rounds)
+    if "long_chat" in names:
+        long_chat(options.rounds)
     if "scaling" in names:
         scaling(options.rounds)
 

@@ -26,9 +26,8 @@ def langchain_in_use() -> bool:
 
 def ambient_langchain_config() -> Any:
     """The config of the LangChain runnable that the caller runs in, if it runs in one."""
-    variable = getattr(
-        sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None
-    )
+    module = sys.modules.get("langchain_core.runnables.config")
+    variable = module and getattr(module, "var_child_runnable_config", None)
     config = variable and variable.get()
     # Anything but a dict is the bridge's lazy stand-in for the current task's own config.
     return config if isinstance(config, dict) else None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from foldgraph._engine.position import Position
 from foldgraph._engine.task import Finished, Label, Paused, Result, Task
 from foldgraph._state.fold import State, Update
+from foldgraph._value import Value, frozen
 from foldgraph.types import Interrupt
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ class TasksStarting(NamedTuple):
     finished: Sequence[Finished] = ()
 
 
-class NodeReturned(NamedTuple):
+@frozen
+class NodeReturned(Value):
     """From an attempt: its node has returned, and its routers have not been asked yet."""
 
     given: Any
@@ -58,7 +60,8 @@ class Folding(NamedTuple):
     updates: Sequence[Update]
 
 
-class Folded(NamedTuple):
+@frozen
+class Folded(Value):
     """They have made `state`, which is not committed yet. A handler may raise `StepRejected`."""
 
     state: State

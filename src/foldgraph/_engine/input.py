@@ -14,8 +14,9 @@ from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Finished
 from foldgraph._engine.tasks.writes import input_writes, validated_fields
 from foldgraph._state.copying import same
-from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._state.schema import Field
+from foldgraph._value import NOTHING, Value, frozen
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import EmptyInputError
@@ -41,7 +42,8 @@ class Abandons(NamedTuple):
             raise StepRejected(error, [each.update for each in took_input]) from None
 
 
-class Start(NamedTuple):
+@frozen
+class Start(Value):
     """Where a run begins. `last_step` is the highest step that its recursion limit allows."""
 
     position: Position

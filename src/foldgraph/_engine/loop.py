@@ -18,8 +18,9 @@ steps, so while lone sync nodes follow one another, the loop itself runs on the 
 from __future__ import annotations
 
 import functools
+import operator
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Container, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
@@ -60,6 +61,8 @@ from foldgraph.types import Command
 Stop: TypeAlias = Literal["finished", "unfinished step"] | Pause
 """Why no further step follows."""
 
+_update_of = operator.attrgetter("update")
+
 
 def run_to_rest(run: Run) -> Coroutine[Any, Any, Ending]:
     """Carry `run` to its end or to a pause. A subgraph that pauses raises `GraphInterrupt`."""
@@ -75,17 +78,23 @@ class _Loop:
     Attributes:
         results: Those of the present step so far, in the order in which they came.
         shown: The state after the last step that wrote a key which the caller sees.
+        shown_keys: The keys that the caller sees, or `None` if it sees all.
         watch_from: The step from which the run's limits need watching.
     """
 
     start: Start
-    has_begun = False
-    shown: State | None = None
-    watch_from = 0
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.results: dict[Label, Result] = {}
+        self.has_begun = False
+        self.shown: State | None = None
+        self.watch_from = 0
+        keys = run.options.output_keys
+        if not (keys or run.options.reader):
+            self.shown_keys: Container[str] | None = run.plan.output.key_set
+        else:
+            self.shown_keys = [keys] if isinstance(keys, str) else keys
 
     async def to_rest(self) -> Ending:
         run = self.run
@@ -138,12 +147,16 @@ class _Loop:
             tasks = run.position.frontier.tasks
             if len(tasks) > 1 or self.results or (reader and reader.is_live):
                 await self._perform_side_by_side(tasks)
-                stop = await self._conclude_step(driver)
+                stop = await self._conclude_step(driver, self._finished(tasks))
             elif driver.on_loop and self._belongs_on_a_thread(tasks):
                 stop = await self._steps_on_a_thread()
             else:
-                self._take(await driver.alone(perform, Attempt(run, tasks[0], True)))
-                stop = await self._conclude_step(driver)
+                task = tasks[0]
+                if type(task) is WrittenTask and not (task.node.routers or run.listeners.wrappers):
+                    result: Result = Finished(task, task.node, task.update, task.commanded)
+                else:
+                    result = await driver.alone(perform, Attempt(run, task, True))
+                stop = await self._conclude_step(driver, self._take(result))
         return stop
 
     def _announce_step(self, ran: Sequence[Finished]) -> Stop | None:
@@ -189,22 +202,23 @@ class _Loop:
         self.results.update({result.task.label: result for result in results})
         return results
 
-    def _take(self, result: Result) -> None:
+    def _take(self, result: Result) -> list[Finished]:
+        """Note the result of a step's only task, and give it if it has finished."""
         self.results[result.task.label] = result
         if TaskEnded in self.run.listeners.handlers:
             self.run.emit(TaskEnded(result))
+        return [result] if type(result) is Finished else []
 
-    async def _conclude_step(self, driver: Driver) -> Stop | None:
+    async def _conclude_step(self, driver: Driver, finished: list[Finished]) -> Stop | None:
         """Commit the step if all of its tasks have finished, and move on to the next."""
         run, recorder = self.run, self.run.recorder
         position = run.position
         if run.previews and not run.previews.were_right():
-            await self._route_again(driver)
-        finished = self._finished(position.frontier.tasks)
+            finished = await self._route_again(driver)
         if len(finished) < len(position.frontier.tasks):
             return "unfinished step"
 
-        state = finished[0].state or run.fold([each.update for each in finished])
+        state = finished[0].state or run.fold(list(map(_update_of, finished)))
         frontier = advance(position.frontier, finished)
         changes = position.changes and position.changes.after(state, finished)
         following = Position(state, frontier, position.step + 1, changes)
@@ -233,7 +247,7 @@ class _Loop:
                 finished.append(result)
         return finished
 
-    async def _route_again(self, driver: Driver) -> None:
+    async def _route_again(self, driver: Driver) -> list[Finished]:
         """A reducer has spoilt what the step's routers were shown: see `_state/previews.py`."""
         run = self.run
         restored = run.position.restored.finished if run.position.restored else ()
@@ -243,6 +257,7 @@ class _Loop:
                 self.results[label] = await route_again(run, result, driver)
                 if run.recorder:
                     await run.recorder.save_results(driver, [self.results[label]])
+        return self._finished(run.position.frontier.tasks)
 
     # Lone sync nodes in an async run
 
@@ -272,8 +287,7 @@ class _Loop:
                 with concluding:
                     if run.is_cancelled:
                         return None
-                    self._take(result)
-                    stop = await self._conclude_step(driver)
+                    stop = await self._conclude_step(driver, self._take(result))
                 needs_loop = not self._belongs_on_a_thread(run.position.frontier.tasks)
                 if stop or needs_loop or (reader and reader.chunks):
                     return stop
@@ -411,14 +425,9 @@ class _Loop:
 
     def _show(self, state: State, *, even_unchanged: bool = False) -> None:
         """Let the caller and the listeners see `state`, if it changes what they see."""
-        run, options = self.run, self.run.options
-        keys = (
-            options.output_keys
-            if options.reader or options.output_keys
-            else run.plan.output.key_set
-        )
+        run, keys = self.run, self.shown_keys
         for key in state.written:
-            if keys is None or (key == keys if type(keys) is str else key in keys):
+            if keys is None or key in keys:
                 break
         else:
             if not even_unchanged:

@@ -9,7 +9,8 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Finished, Label
 from foldgraph._findings import Mistake
-from foldgraph._state.fold import NOTHING, State, Write
+from foldgraph._state.fold import State, Write
+from foldgraph._value import NOTHING, Value, frozen
 from foldgraph._wording import listed, nearest
 from foldgraph.types import Interrupt
 
@@ -69,7 +70,8 @@ class Restored(NamedTuple):
     migration: tuple[Checkpoint, Mapping[str, bytes]] | None = None
 
 
-class Position(NamedTuple):
+@frozen
+class Position(Value):
     """A run between two steps.
 
     Attributes:
@@ -88,7 +90,8 @@ class Position(NamedTuple):
 Pause: TypeAlias = Literal["pending", "interrupt_before", "interrupt_after"]
 
 
-class Ending(NamedTuple):
+@frozen
+class Ending(Value):
     """How a run that did not fail came to rest.
 
     Attributes:

@@ -14,7 +14,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from foldgraph._engine import configs
 from foldgraph._engine.bounds import Bounds
@@ -26,9 +26,10 @@ from foldgraph._engine.position import Changes, Ending, Position
 from foldgraph._engine.task import CallTask, Result, SendTask, Task
 from foldgraph._findings import Mistake
 from foldgraph._lazy import lazy
-from foldgraph._state.fold import NOTHING, State, Update, Write
+from foldgraph._state.fold import State, Update, Write
 from foldgraph._state.previews import Previews
 from foldgraph._storage.ids import Namespace, derived_id, digest, task_id
+from foldgraph._value import NOTHING, Value, frozen
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import GraphDrained, GraphInterrupt, NodeError
 from foldgraph.runtime import ExecutionInfo, RunControl, Runtime
@@ -121,7 +122,8 @@ class Reader(Protocol):
     def chunks(self) -> deque[Any]: ...
 
 
-class Options(NamedTuple):
+@frozen
+class Options(Value):
     """What a run was started with.
 
     Attributes:
@@ -143,7 +145,8 @@ class Options(NamedTuple):
     changes: Changes | None = None
 
 
-class SubgraphCall(NamedTuple):
+@frozen
+class SubgraphCall(Value):
     """One call of a graph from inside a node.
 
     Attributes:
@@ -183,12 +186,8 @@ class Run:
     """
 
     position: Position
-    last_step = 0
-    bounds: Bounds | None = None
     ending: Ending | None = None
     rewritten: set[str] | None = None
-    is_cancelled = False
-    is_in_step = False
 
     def __init__(
         self,
@@ -208,6 +207,9 @@ class Run:
         self.call = call
         self.caller = call.caller if call else None
         self.recorder = recorder
+        self.last_step = 0
+        self.bounds: Bounds | None = None
+        self.is_cancelled = self.is_in_step = False
         self.previews = Previews(plan.experience.editing_reducers) if plan.layout.impure else None
         if call:
             call.caller.subgraphs.add(call.number, self)
@@ -270,7 +272,7 @@ class Run:
 
     def fold(self, updates: Sequence[Update]) -> State:
         """The state after the present step. Each reducer takes each write here, once for good."""
-        state, _, step, _, _ = self.position
+        state, step = self.position.state, self.position.step
         if Folded not in self.listeners.handlers:
             return state.fold(updates, step)
         if Folding in self.listeners.handlers:
@@ -340,7 +342,7 @@ class Run:
                 raise GraphDrained(reason)
             if (caller := run.caller) is None:
                 return
-            if caller.subgraphs.must_stop:
+            if caller.subgraph_calls and caller.subgraph_calls.must_stop:
                 raise Abandoned
             run = caller.run
             if run.bounds and run.bounds.is_late():

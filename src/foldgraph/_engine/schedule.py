@@ -9,7 +9,8 @@ from typing import Any
 
 from foldgraph._engine.plan import Node, Plan
 from foldgraph._engine.task import ArgumentTask, Finished, SendTask, Target, Task, WrittenTask
-from foldgraph._state.fold import NOTHING, Update
+from foldgraph._state.fold import Update
+from foldgraph._value import NOTHING
 from foldgraph.types import Send
 
 
@@ -31,7 +32,7 @@ class Frontier:
     plan: Plan
     nodes: Sequence[Node] = ()
     sends: Sequence[Send] = ()
-    joins: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    joins: Mapping[str, frozenset[str]] = NOTHING
     deferred: frozenset[str] = frozenset()
     commanded: Sequence[str | int] = ()
     fired: Sequence[str] = ()
@@ -60,8 +61,9 @@ class Frontier:
 def advance(frontier: Frontier, finished: Sequence[Finished]) -> Frontier:
     """The frontier after the tasks that have `finished`, which are in fold order."""
     if len(finished) == 1 and not (frontier.joins or frontier.deferred):
-        _, node, _, commanded, routed, _, _, _, _ = finished[0]
-        if not commanded and (not routed or (len(routed) == 1 and type(routed[0]) is str)):
+        result = finished[0]
+        node, routed = result.by, result.routed
+        if not result.commanded and (not routed or (len(routed) == 1 and type(routed[0]) is str)):
             choice: Any = routed[0] if routed else None
             if choice not in node.following:
                 node.following[choice] = _advance(frontier, finished)

@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 from foldgraph._engine.plan import Node, Plan
 from foldgraph._state.fold import State, Update
+from foldgraph._value import Value, frozen
 from foldgraph.constants import START
 from foldgraph.errors import GraphInterrupt, NodeError, ParentCommand
 from foldgraph.types import Interrupt, Send, TimeoutPolicy
@@ -117,7 +118,8 @@ class WrittenTask(Task):
         return dict(self.update.writes)
 
 
-class Finished(NamedTuple):
+@frozen
+class Finished(Value):
     """The task has written, and chosen what follows it.
 
     Attributes:

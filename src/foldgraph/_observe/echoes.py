@@ -204,7 +204,7 @@ def _handed_off(attempt: Attempt, event: NodeReturned, key: str, write: Any, hel
 
 
 def _made_from(attempt: Attempt, event: NodeReturned, key: str, write: Any) -> bool:
-    given, returned, _ = event
+    given, returned = event.given, event.returned
     seen = _seen(given, key)
     if type(seen) is not type(write) or not seen:
         return False

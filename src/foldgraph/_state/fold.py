@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from foldgraph._state.copying import same
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT
+from foldgraph._value import NOTHING, Value, frozen
 from foldgraph._wording import listed, schema_name, type_name
 from foldgraph.channels import BaseChannel
 from foldgraph.channels._reducer import FoldAll
@@ -20,10 +20,9 @@ from foldgraph.types import Overwrite
 
 Write = tuple[str, Any]
 
-NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
-
-class Update(NamedTuple):
+@frozen
+class Update(Value):
     """What one task wrote.
 
     Attributes:

@@ -13,9 +13,13 @@ from foldgraph._wording import nearest, schema_name, type_name
 
 
 class View:
-    """Builds what a node, a router or the caller is given."""
+    """Builds what a node, a router or the caller is given.
 
-    __slots__ = ("schema", "keys", "key_set", "managed", "build", "_layout")
+    Attributes:
+        read: Gives the view of a state, in a step that has so many more after it.
+    """
+
+    __slots__ = ("schema", "keys", "key_set", "managed", "build", "read", "_layout")
 
     def __init__(self, schema: Any, fields: Mapping[str, Field], layout: Layout) -> None:
         self.schema = schema_class(schema)
@@ -33,11 +37,11 @@ class View:
             self.build = lambda picked, unvalidated: build(picked, foreign | unvalidated)
         elif dataclasses.is_dataclass(self.schema):
             self.build = _dataclass_builder(self.schema)
+        self.read: Callable[[State, int], Any] = self._built if self.build else self.entries
 
-    def read(self, state: State, remaining: int) -> Any:
-        """The view of `state` in a step that has `remaining` more after it."""
-        picked = self.entries(state, remaining)
-        return picked if self.build is None else self.build(picked, state.unvalidated)
+    def _built(self, state: State, remaining: int) -> Any:
+        assert self.build is not None
+        return self.build(self.entries(state, remaining), state.unvalidated)
 
     def entries(self, state: State, remaining: int) -> dict[str, Any]:
         """The keys of the view that have a value."""

@@ -172,7 +172,9 @@ class _Search:
 
     @lazy
     def _sizes(self) -> list[tuple[str, int]]:
-        return [(key, size) for key, blob in self.base.items() if (size := len(blob)) >= _SHORTEST_COPY]
+        return [
+            (key, size) for key, blob in self.base.items() if (size := len(blob)) >= _SHORTEST_COPY
+        ]
 
     def _window(self, source: str, start: int) -> tuple[int, bytes]:
         """An offset in `source` that is no later than `start`, and its bytes from there on."""

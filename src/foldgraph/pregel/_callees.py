@@ -16,9 +16,10 @@ from foldgraph._engine.position import Position, WriteLog, WrittenKeys
 from foldgraph._engine.run import Attempt
 from foldgraph._extras import langchain_in_use
 from foldgraph._lazy import lazy
-from foldgraph._state.fold import NOTHING, Write
+from foldgraph._state.fold import Write
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import is_model
+from foldgraph._value import NOTHING
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.pregel._launch import new_run

@@ -20,9 +20,9 @@ from foldgraph._extras import ambient_langchain_config, langchain_in_use
 from foldgraph._observe.echoes import Echoes
 from foldgraph._observe.mistakes import Mistakes
 from foldgraph._observe.streams import Printer, PushedStream, ReadStream
-from foldgraph._state.fold import NOTHING
 from foldgraph._state.schema import is_model
 from foldgraph._storage.ids import Namespace
+from foldgraph._value import NOTHING
 from foldgraph._wording import did_you_mean
 from foldgraph.runtime import RunControl
 from foldgraph.types import All, Durability, StreamMode

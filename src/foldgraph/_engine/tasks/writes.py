@@ -13,10 +13,11 @@ from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.task import Target, WrittenTask
 from foldgraph._findings import Mistake
 from foldgraph._state.copying import same
-from foldgraph._state.fold import NOTHING, Update, Write
+from foldgraph._state.fold import Update, Write
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Viewed, is_model
 from foldgraph._state.view import View
+from foldgraph._value import NOTHING
 from foldgraph._wording import Place, did_you_mean, listed, nearest, schema_name
 from foldgraph.channels import AnyValue, EphemeralValue, LastValue, UntrackedValue
 from foldgraph.channels.base import MISSING

@@ -25,9 +25,10 @@ from foldgraph._engine.threads.load import node_name
 from foldgraph._engine.threads.record import Recorder
 from foldgraph._engine.threads.start import find, missing_checkpoint, restore
 from foldgraph._state.copying import same
-from foldgraph._state.fold import NOTHING, Update
+from foldgraph._state.fold import Update
 from foldgraph._storage.checkpoint import CHANGES, Checkpoint
 from foldgraph._storage.outcome import Outcome
+from foldgraph._value import NOTHING
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.constants import END
 from foldgraph.errors import InvalidUpdateError

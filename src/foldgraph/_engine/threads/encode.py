@@ -23,11 +23,12 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
 from foldgraph._engine.task import Finished, Target
 from foldgraph._state.copying import ATOMS
-from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
 from foldgraph._storage.image import Blob
 from foldgraph._storage.outcome import Outcome
 from foldgraph._storage.tracking import Tracked
+from foldgraph._value import NOTHING
 from foldgraph._wording import listed
 from foldgraph.constants import START
 from foldgraph.errors import UnstorableValueError

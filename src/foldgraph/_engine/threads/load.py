@@ -16,7 +16,7 @@ from foldgraph._engine.schedule import Frontier, extended
 from foldgraph._engine.task import Finished, Label, Task
 from foldgraph._engine.threads.migrate import key_name, migrated, subject_of
 from foldgraph._findings import Mistake
-from foldgraph._state.fold import NOTHING, State, Unread, Update, Write
+from foldgraph._state.fold import State, Unread, Update, Write
 from foldgraph._state.layout import Layout
 from foldgraph._storage.archive import Entry
 from foldgraph._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Checkpoint
@@ -24,6 +24,7 @@ from foldgraph._storage.image import blobs_of
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.scheduled import id_of
 from foldgraph._storage.tracking import Tracked
+from foldgraph._value import NOTHING
 from foldgraph._wording import listed, nearest, schema_name, type_name
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import MigrationError, UnstorableValueError

@@ -23,13 +23,14 @@ from foldgraph._engine.threads.encode import Encoder
 from foldgraph._engine.threads.migrate import migration_step
 from foldgraph._engine.threads.thread import ExitThread, Thread
 from foldgraph._lazy import lazy
-from foldgraph._state.fold import NOTHING, State, StepRejected, Update, Write
+from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._storage.archive import Commit
 from foldgraph._storage.checkpoint import SENDS, Checkpoint
 from foldgraph._storage.ids import Namespace, as_uuid, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
 from foldgraph._storage.outcome import EDIT, LOG, Outcome
 from foldgraph._storage.scheduled import id_of
+from foldgraph._value import NOTHING
 from foldgraph._wording import raising_place
 from foldgraph.channels.base import MISSING
 
