@@ -157,6 +157,13 @@ def test_a_filter_that_is_not_understood_lets_nobody_in(ann, tenant):
         tenant("banned").client.threads.search()
 
 
+def test_a_handler_of_runs_that_gives_no_filter_opens_no_thread(ann, tenant):
+    client, hers = tenant("trusted").client, ann.thread()
+    with refused(404):
+        client.runs.wait(hers, "echo", input={}, if_not_exists="create")
+    assert client.runs.wait(f"beside {hers}", "echo", input={}, if_not_exists="create")["log"]
+
+
 def test_a_run_without_a_thread_is_its_owners(ann, bob):
     run = ann.client.runs.create(None, "echo", input={})
     assert ann.client.runs.join(run["thread_id"], run["run_id"])["log"]

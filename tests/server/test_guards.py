@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 from langgraph_sdk import get_sync_client
+from starlette.testclient import TestClient
 
+from foldgraph.server import Server, ServerLimits
+from tests.server import graphs
 from tests.server.serving import eventually, join, refused, serving, status_of
 
 SITE = "https://chat.example"
@@ -146,3 +149,11 @@ def test_slow_readers_cost_little_memory_and_learn_what_they_missed(guarded):
             assert b'event: error\ndata: {"error":"RunGone"' in rest.read()[-300:]
         for reader in readers:
             reader.close()
+
+
+def test_values_are_counted_before_they_are_parsed(tmp_path):
+    limits = ServerLimits(body_values=50)
+    server = Server({"steps": graphs.steps}, db=tmp_path / "a.db", limits=limits)
+    with TestClient(server, base_url="http://localhost") as http:
+        for value, status in (([[]] * 30, 413), ([0] * 30, 200), ('\\"[,{' * 100, 200)):
+            assert http.post("/threads", json={"metadata": {"a": value}}).status_code == status

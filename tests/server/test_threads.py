@@ -1,7 +1,9 @@
 import uuid
 
 import pytest
+from starlette.testclient import TestClient
 
+from foldgraph.server import Server
 from tests.server.serving import log_of, refused
 
 
@@ -150,3 +152,17 @@ def test_an_id_survives_on_run_created(client):
     name, created = f"user:{uuid.uuid4()}@example.com", []
     client.runs.wait(name, "steps", input={}, if_not_exists="create", on_run_created=created.append)
     assert created[0]["thread_id"] == name
+
+
+def test_a_search_is_the_same_whether_its_metadata_is_common_or_rare(monkeypatch, tmp_path):
+    monkeypatch.setattr("foldgraph._runs.labels._COMMON", 3)
+    with TestClient(Server({}, db=tmp_path / "a.db"), base_url="http://localhost") as http:
+        for n in range(8):
+            metadata = {"all": True, "odd": n % 2, "half": n // 4, "own": n}
+            http.post("/threads", json={"thread_id": str(n), "metadata": metadata})
+        for wanted, found in (
+            ({"odd": 1, "half": 0}, ["3", "1"]),
+            ({"all": True, "own": 5}, ["5"]),
+        ):
+            assert ids(http.post("/threads/search", json={"metadata": wanted}).json()) == found
+            assert http.post("/threads/count", json={"metadata": wanted}).json() == len(found)

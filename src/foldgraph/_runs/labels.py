@@ -19,6 +19,7 @@ from foldgraph._sql import Session
 Kind: TypeAlias = Literal["thread", "assistant", "cron"]
 
 _MOST_LABELS_IN_A_FILTER = 200
+_COMMON = 1000
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ class Filter:
             return rest, params
         first = f"SELECT id FROM foldgraph_labels WHERE label = ? AND kind = '{kind}'"
         return f"{id_column} IN ({first}) AND {rest}", [self.labels[0], *params]
+
+    def search_for_page(
+        self, session: Session, kind: Kind, id_column: str
+    ) -> tuple[str, list[Any]]:
+        """`search` by a rare label. If all are common, the first rows in order fill a page."""
+        query = f"""SELECT count(*) FROM (SELECT 1 FROM foldgraph_labels
+            WHERE label = ? AND kind = '{kind}' LIMIT {_COMMON}) AS found"""
+        for label in self.labels:
+            if session.execute(query, (label,))[0][0] < _COMMON:
+                return (Filter((label,)) & self).search(kind, id_column)
+        return self.check(kind, id_column)
 
 
 EVERYTHING = Filter()

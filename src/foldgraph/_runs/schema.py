@@ -97,6 +97,7 @@ _FORMAT_2: Step = (
     ),
     "UPDATE foldgraph_server_threads SET state_updated = updated",
     "CREATE INDEX foldgraph_threads_by_change ON foldgraph_server_threads (updated)",
+    "CREATE INDEX foldgraph_threads_by_status ON foldgraph_server_threads (status, created)",
     """CREATE INDEX foldgraph_threads_passing ON foldgraph_server_threads (id)
         WHERE temporary = 1 OR ttl IS NOT NULL""",
     *_columns(

@@ -69,15 +69,17 @@ class ThreadQuery:
     descending: bool = True
     with_temporary: bool = False
 
-    def where(self) -> tuple[str, list[Any]]:
+    def where(self, session: Session) -> tuple[str, list[Any]]:
         if self.ids is None:
-            condition, params = self.filter.search("thread", "t.id")
+            condition, params = self.filter.search_for_page(session, "thread", "t.id")
         else:
             condition, params = self.filter.check("thread", "t.id")
             condition += f" AND t.id IN ({places(len(self.ids)) or 'NULL'})"
             params += self.ids
-        if self.status:
-            condition += f" AND {_STATUS} = ?"
+        if self.status == "busy":
+            condition += f" AND t.id IN (SELECT thread FROM foldgraph_runs WHERE {UNFINISHED})"
+        elif self.status:
+            condition += f" AND t.status = ? AND NOT {_BUSY}"
             params.append(self.status)
         return f"WHERE temporary <= {self.with_temporary:d} AND {condition}", params
 
@@ -100,9 +102,9 @@ class ThreadRows:
         return _thread(rows[0]) if rows else None
 
     def page(self, query: ThreadQuery, limit: int, offset: int) -> list[ThreadRecord]:
-        where, params = query.where()
         order = f"{_ORDERS[query.sort_by]} {'DESC' if query.descending else ''}, id"
         with self._database.snapshot() as session:
+            where, params = query.where(session)
             statement = f"{_THREADS} {where} ORDER BY {order} LIMIT ? OFFSET ?"
             return [_thread(row) for row in session.execute(statement, (*params, limit, offset))]
 
@@ -114,8 +116,8 @@ class ThreadRows:
             offset, size = offset + size, 2 * size
 
     def count(self, query: ThreadQuery) -> int:
-        where, params = query.where()
         with self._database.snapshot() as session:
+            where, params = query.where(session)
             statement = f"SELECT count(*) FROM foldgraph_server_threads AS t {where}"
             return int(session.execute(statement, params)[0][0])
 

@@ -14,6 +14,7 @@ from pydantic import Field
 from foldgraph._runs import telemetry
 from foldgraph._runs.graphs import assistant_id, graph_metadata
 from foldgraph._runs.hub import Hub, Runner
+from foldgraph._runs.labels import Filter
 from foldgraph._runs.refusals import Conflict, Gone, Invalid, NotFound
 from foldgraph._runs.request import Body, Name, RunRequest, valid
 from foldgraph._runs.run_rows import Admission, Cancel, RunRecord
@@ -92,7 +93,10 @@ class Runs:
             "scheduled" if request.after_seconds else "pending",
         )
         ids = graph_metadata(assistant.graph, assistant.id)
-        admission = Admission(self._rules.queued_runs, ids, grant.filter, claim=claim)
+        allowed = grant.filter
+        if thread_id is not None and not allowed.labels:
+            allowed = await _readable(principal, thread_id)
+        admission = Admission(self._rules.queued_runs, ids, allowed, claim=claim)
 
         if thread_id is not None:
             try:
@@ -311,6 +315,11 @@ async def _authorised(
     settings = {name: kwargs[name] for name in ("input", "config", "context") if name in kwargs}
     settings["config"] = {name: item for name, item in settings["config"].items() if item}
     return grant, asked | settings | {"metadata": metadata}, stamps
+
+
+async def _readable(principal: Principal, thread_id: str) -> Filter:
+    """A run shows its thread's state, yet many handlers stamp a new run and return no filter."""
+    return (await principal.may("threads", "read", {"thread_id": thread_id})).filter
 
 
 def _modes_to_record(request: RunRequest, in_background: bool) -> list[str]:

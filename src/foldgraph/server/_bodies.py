@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from typing import Any
 
@@ -40,17 +41,18 @@ async def read_json(request: Request, limits: ServerLimits) -> Any:
 
 def _has_more_values(data: bytearray, most: int) -> bool:
     """Counted without parsing: as Python's objects, `[],` takes thirty times its three bytes."""
-    if _count_values(data) <= most:
+    if not _counts_over(data, most):
         return False
     # Commas and brackets inside strings do not count. A member has two strings at most.
-    unescaped = bytes(data).replace(b"\\\\", b"").replace(b'\\"', b"")
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
     if unescaped.count(b'"') > 4 * most:
         return True
-    return _count_values(b"".join(unescaped.split(b'"')[::2])) > most
+    return _counts_over(b"".join(unescaped.split(b'"')[::2]), most)
 
 
-def _count_values(text: bytes | bytearray) -> int:
-    return sum(map(text.count, (b",", b"[", b"{")))
+def _counts_over(text: bytes | bytearray, most: int) -> bool:
+    counts = itertools.accumulate(map(text.count, (b",", b"[", b"{")))
+    return len(text) > most and any(count > most for count in counts)
 
 
 def _is_deeper(value: Any, levels: int) -> bool:
