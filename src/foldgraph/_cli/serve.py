@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's default, each run would cause several
+
 
 def _limit(meaning: str) -> Any:
     return typer.Option(help=meaning, min=1, rich_help_panel="Limits", show_default=False)
@@ -135,6 +137,7 @@ def _run(server: Server, listener: socket.socket, greeting: str) -> None:
                 fail(f"cannot start: {describe_error(error)}")
             await super().startup(sockets)
             gc.freeze()  # what has been imported stays, so no collection need walk it again
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             say(greeting, err=True)
 
         async def shutdown(self, sockets: Any = None) -> None:

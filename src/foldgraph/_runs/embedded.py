@@ -77,9 +77,10 @@ class EmbeddedRunner:
 
     async def _look_for_runs(self) -> None:
         if self._is_owner:
-            for thread_id in await self._hub.call(self._hub.runs.threads_with_work):
+            threads, cancelled = await self._hub.call(self._hub.runs.queue)
+            for thread_id in threads:
                 self._attend(thread_id)
-            await self._executor.stop_cancelled()
+            self._executor.cancel(cancelled)
 
     def _attend(self, thread_id: str, alone: RunRecord | None = None) -> None:
         if not self._is_owner or self._executor.control.drain_requested:

@@ -62,6 +62,7 @@ class EventLog:
         self._database, self._journals, self._saver = tables.database, tables.journals, saver
         self._readers: dict[RunKey, set[asyncio.Event]] = {}
         self._watched: dict[str, int] = {}
+        self._waiting_for_others = 0
         self.closed = False
 
     @contextlib.contextmanager
@@ -127,7 +128,9 @@ class EventLog:
                     return
                 if closed:
                     raise ShuttingDown(f"The server is stopping. Join run {run_id} again.")
-                if not journal or journal.since(after) == []:
+                if journal is None:
+                    await self._wait_for_other_processes(news)
+                elif journal.since(after) == []:
                     await news.wait()
 
     async def wait_for_end(self, thread_id: str, run_id: str, is_new: bool = False) -> None:
@@ -147,12 +150,20 @@ class EventLog:
 
     async def look_for_other_processes(self) -> None:
         """Wake the readers of what other processes have written, with one query for them all."""
-        if not all(self._journal_of(*run) for run in self._readers):
+        if self._waiting_for_others:
             counts = await self._database.offload(self._counts)
             for thread_id, run_id in self._readers:
-                if run_id not in counts or counts[run_id] != self._watched.get(run_id):
+                has_news = run_id not in counts or counts[run_id] != self._watched.get(run_id)
+                if has_news and not self._journal_of(thread_id, run_id):
                     self.wake(thread_id, run_id)
             self._watched = counts
+
+    async def _wait_for_other_processes(self, news: asyncio.Event) -> None:
+        self._waiting_for_others += 1
+        try:
+            await news.wait()
+        finally:
+            self._waiting_for_others -= 1
 
     def _journal_of(self, thread_id: str, run_id: str) -> Journal | None:
         journal = self._journals.get(thread_id)

@@ -225,10 +225,12 @@ class RunRows:
         found = self._runs(f"thread = ? AND {UNFINISHED} ORDER BY number LIMIT 1", thread_id)
         return found[0] if found else None
 
-    def threads_with_work(self) -> list[str]:
+    def queue(self) -> tuple[list[str], set[str]]:
+        """The threads that have work, the longest waiting first, and `cancelled`."""
+        query = f"SELECT thread, id, cancelled FROM foldgraph_runs WHERE {UNFINISHED}"
         with self._database.snapshot() as session:
-            query = f"SELECT thread FROM foldgraph_runs WHERE {UNFINISHED} GROUP BY thread"
-            return [row[0] for row in session.execute(f"{query} ORDER BY min(created)")]
+            rows = session.execute(f"{query} ORDER BY created")
+        return list(dict.fromkeys(row[0] for row in rows)), {row[1] for row in rows if row[2]}
 
     def open_runs(self, allowed: Filter = EVERYTHING) -> list[tuple[str, str, str]]:
         """The thread, id and status of each run that has not ended."""
@@ -268,6 +270,8 @@ class RunRows:
         with self._database.transaction() as session:
             for row in session.execute(_BEGIN, (time.time(), run_id)):
                 run = _run(row)
+                if run.attempt == 1:
+                    return run, None if run.first_revision == EMPTY else run.first_revision
                 return run, revision_of(session, run.thread)
         return None
 

@@ -38,7 +38,7 @@ class Strays:
 
     async def revive(self, attended: set[str]) -> None:
         """Start workflows for threads that had work last time too, and are not `attended` here."""
-        threads = await self._hub.call(self._hub.runs.threads_with_work)
+        threads, _ = await self._hub.call(self._hub.runs.queue)
         seen_before, self._seen = self._seen, set(threads) - attended
         for thread_id in threads:
             suspect = thread_id in seen_before and thread_id not in attended
