@@ -18,6 +18,7 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from urllib.parse import urlsplit
 
 import psycopg
@@ -198,14 +199,17 @@ def main():
     parser.add_argument("--clients", type=int, default=20)
     parser.add_argument("--turns", type=int, default=15)
     parser.add_argument("--pause", type=float, default=0.005, help="seconds before each token")
+    parser.add_argument("--rounds", type=int, default=3, help="the figures are their medians")
     parser.add_argument("--only", choices=SERVERS)
     given = parser.parse_args()
     options = {"clients": given.clients, "turns": given.turns, "pause": given.pause}
     names = [given.only] if given.only else list(SERVERS)
-    results = [measure(SERVERS[name], given.db, **options) for name in names]
+    rounds = [
+        [measure(SERVERS[name], given.db, **options) for name in names] for _ in range(given.rounds)
+    ]
     print(" " * 24 + "".join(f"{name:>12}" for name in names) + "       ratio" * (not given.only))
-    for figure in results[0]:
-        values = [each[figure] for each in results]
+    for figure in rounds[0][0]:
+        values = [median(each[figure] for each in tries) for tries in zip(*rounds, strict=True)]
         values += [] if given.only else [values[0] / values[1]]
         print(f"{figure:<24}" + "".join(f"{value:>12.2f}" for value in values))
 

@@ -10,6 +10,8 @@ from foldgraph.graph import START, StateGraph
 from foldgraph.runtime import Runtime
 from foldgraph.types import interrupt
 
+made_early = get_client()  # as the module is imported, before there is a server
+
 
 class State(TypedDict, total=False):
     log: Annotated[list[Any], operator.add]
@@ -55,6 +57,7 @@ def leak(state, runtime: Runtime[Context]):
 
 async def call(state):
     found = await get_client().threads.search(limit=100)
+    assert await made_early.threads.count() == len(found)
     return {"log": [thread["thread_id"] for thread in found]}
 
 
