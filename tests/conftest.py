@@ -8,7 +8,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["LANGSMITH_TRACING"] = "false"
-for name in ("FOLDGRAPH_STRICT", "FOLDGRAPH_AES_KEY", "LANGGRAPH_AES_KEY"):
+for name in ("FOLDGRAPH_STRICT", "FOLDGRAPH_RECORD", "FOLDGRAPH_AES_KEY", "LANGGRAPH_AES_KEY"):
     os.environ.pop(name, None)
 
 

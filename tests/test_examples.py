@@ -126,3 +126,18 @@ def test_mistakes_are_found_before_during_and_after_the_run():
     assert "[unknown-key, " in warned and "[state-echo, " in warned
     assert "notes, step 3: added 'triaged' (node answer)" in after
     assert "tags, step 2: added 'billing' (in-place look_up)" in after
+
+
+def test_refunds_stops_a_deploy_and_catches_a_prompt():
+    told = " ".join(script("refunds").split())
+    for words in (
+        "0 threads resume, 2 break",
+        "2 threads resume",
+        "'amount': 2500",
+        "no difference",
+    ):
+        assert words in told
+    against = ["--against", f"{EXAMPLES / 'refunds.py'}:reworded", "--live", "draft"]
+    assert "offer a voucher" in python(
+        "-m", "foldgraph", "replay", "order-7.json", *against, code=1
+    )

@@ -100,7 +100,13 @@ class EncryptionKeyError(ValueError):
 
 
 class UnknownClassError(LookupError):
-    """Stored data holds an object whose class this program lacks, or no longer matches."""
+    """Stored data holds an object whose class this program lacks, or no longer matches.
+
+    Attributes:
+        key: The key of the state that holds it, or the name of whatever else does.
+    """
+
+    key: str | None = None
 
 
 class FormatVersionError(RuntimeError):

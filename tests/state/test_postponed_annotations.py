@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, NotRequired, TypedDict
 import pydantic
 import pytest
 
+from foldgraph.checkpoint.memory import InMemorySaver
+from foldgraph.func import task
 from foldgraph.graph import END, StateGraph
 from foldgraph.types import Command
 from tests.support import chain, mark, parallel, raises, single
@@ -103,3 +105,29 @@ def test_literal_targets_are_still_checked():
         single(Typed, mark("a")).add_conditional_edges("a", route).compile()
     with raises(ValueError, "absent"):
         single(Typed, jump).compile()
+
+
+def test_reducers_tasks_and_stored_classes_may_name_what_only_type_checkers_know():
+    @dataclasses.dataclass
+    class Price:
+        amount: Decimal
+
+    def latest(current: list[Decimal], more: list[Decimal]) -> list[Decimal]:
+        return more
+
+    class State(TypedDict):
+        price: Price
+        log: Annotated[list, latest]
+
+    @task
+    def double(amount: Decimal) -> Decimal:
+        return 2 * amount
+
+    def quote(state: State, config: RunnableConfig) -> dict[str, Decimal]:
+        return {"log": [double(state["price"].amount).result()]}
+
+    graph = single(State, quote).compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}}
+    assert graph.invoke({"price": Price(2)}, config)["log"] == [4]
+    assert graph.get_state(config).values["price"] == Price(2)
+    assert graph.check().findings == ()

@@ -8,6 +8,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from foldgraph.temporal import Run, RunError, connect
 from foldgraph.types import Command
+from tests.support import Log, ask, chain, mark
 from tests.temporal.graphs import GRAPHS, STEPS, signing
 from tests.temporal.services import Relay, run, until
 
@@ -152,17 +153,42 @@ def test_a_run_whose_workflow_is_lost_goes_on(deployment, journal):
     run(scenario())
 
 
+async def until_it_is_refused(deployment, thread_id):
+    workflow = await deployment.workflow(thread_id)
+    while b"no graph" not in b"".join(
+        event.SerializeToString() for event in (await workflow.fetch_history()).events
+    ):
+        await asyncio.sleep(0.05)
+
+
 def test_a_run_waits_for_the_worker_that_has_its_graph(deployment):
     async def scenario():
         async with deployment.working({"old": signing}), connect(**deployment.keywords) as runs:
             submitted = await runs.submit("new", {"name": "x"}, thread_id="t")
-            workflow = await deployment.workflow("t")
-            while b"no graph" not in b"".join(
-                event.SerializeToString() for event in (await workflow.fetch_history()).events
-            ):
-                await asyncio.sleep(0.05)
+            await until_it_is_refused(deployment, "t")
             async with deployment.working({"new": signing}):
                 assert (await runs.result(submitted))["log"] == ["x"]
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("made_by_a_factory", [False, True])
+def test_an_older_worker_leaves_a_newer_thread_to_another(deployment, made_by_a_factory):
+    old = chain(Log, pay=ask("Pay?"))
+    new = chain(Log, pay=ask("Pay?"), receipt=mark("receipt")).compile(version=2)
+
+    async def scenario():
+        async with connect(**deployment.keywords) as runs:
+            async with deployment.working({"shop": new}):
+                await runs.result(await runs.submit("shop", {}, thread_id="t"))
+            async with deployment.working({"shop": (lambda: old) if made_by_a_factory else old}):
+                answer = await runs.submit("shop", thread_id="t", command={"resume": "yes"})
+                await until_it_is_refused(deployment, "t")
+                async with deployment.working({"shop": new}):
+                    assert (await runs.result(answer))["log"] == ["yes", "receipt"]
+            async with deployment.working({"shop": old}, missing_graph_seconds=0.1):
+                with pytest.raises(RunError, match="stored by version 2"):
+                    await runs.result(await runs.submit("shop", {}, thread_id="t"))
 
     run(scenario())
 

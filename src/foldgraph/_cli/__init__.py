@@ -6,6 +6,7 @@ import typer
 
 from foldgraph._cli import (
     check,
+    deploy,
     dev,
     draw,
     execute,
@@ -25,7 +26,20 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for module in (new, run, dev, serve, worker, check, draw, threads, reindex, importing, execute):
+for module in (
+    new,
+    run,
+    dev,
+    serve,
+    worker,
+    check,
+    draw,
+    threads,
+    deploy,
+    reindex,
+    importing,
+    execute,
+):
     app.add_typer(module.commands)
 
 

@@ -23,6 +23,11 @@ commands = typer.Typer()
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's default, each run would cause several
 
 
+Record = Annotated[
+    bool, typer.Option("--record", help="Store each call of a model, tool or task, for replay.")
+]
+
+
 def _limit(meaning: str) -> Any:
     return typer.Option(help=meaning, min=1, rich_help_panel="Limits", show_default=False)
 
@@ -52,6 +57,7 @@ def serve(
     hide_errors: Annotated[
         bool, typer.Option("--hide-errors", help="Tell clients only the type of a node's error.")
     ] = False,
+    record: Record = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "warning",
     temporal: Annotated[
@@ -75,6 +81,8 @@ def serve(
         fail("--namespace and --task-queue are Temporal's, so they need --temporal HOST:PORT.")
     if temporal is not None and concurrent_runs:
         fail("--concurrent-runs has no effect with --temporal: the workers execute the runs.")
+    if temporal is not None and record:
+        fail("--record has no effect with --temporal: give it to the workers.")
     start_logging(log_format, log_level)
     graphs = load_targets(targets)
     options = project_options(targets, webhook_host or ())
@@ -103,6 +111,7 @@ def serve(
             limits=ServerLimits(**{name: value for name, value in limits.items() if value}),
             runner=runner,
             hide_errors=hide_errors,
+            record=record,
             **options,
         )
     except (ValueError, TypeError) as error:

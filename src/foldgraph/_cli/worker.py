@@ -13,6 +13,7 @@ import typer
 from foldgraph._cli.logs import LogFormat, LogLevel, start_logging
 from foldgraph._cli.output import describe_error, fail, say
 from foldgraph._cli.project import project_options
+from foldgraph._cli.serve import Record
 from foldgraph._cli.target import Targets, load_targets
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def worker(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics.")
     ] = None,
+    record: Record = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "warning",
 ) -> None:
@@ -63,6 +65,7 @@ def worker(
         task_queue=task_queue,
         concurrent_runs=concurrent_runs,
         event_seconds=event_seconds,
+        record=record,
         **options,
     )
     try:

@@ -96,9 +96,9 @@ def _decoded(blob: bytes, name: str, builders: dict[Tag, Builder]) -> Any:
     try:
         return read(blob, builders)
     except Mismatch as mismatch:
-        raise UnknownClassError(
-            f"Cannot load {name!r}: it holds {mismatch}"
-        ) from mismatch.__cause__
+        unknown = UnknownClassError(f"Cannot load {name!r}: it holds {mismatch}")
+        unknown.key = name
+        raise unknown from mismatch.__cause__
     except MemoryError:
         raise
     except Exception as error:

@@ -48,12 +48,14 @@ def without_secrets(blob: bytes, known: Collection[str]) -> bytes:
     return _rewritten(blob, masked)
 
 
-def without_message_ids(blob: bytes) -> bytes:
-    """Blank the ids of LangChain's messages, which are made up anew in each run."""
-    return _rewritten(blob, _anonymous)
+def comparable(blob: bytes) -> bytes:
+    """Blank the ids of LangChain's messages, which each run makes up, and sort dicts by key."""
+    return _rewritten(blob, _comparable)
 
 
-def _anonymous(part: Any) -> Any:
+def _comparable(part: Any) -> Any:
+    if type(part) is _Map:
+        return _Map(sorted(part.items(), key=lambda entry: repr(entry[0])))
     if type(part) is tuple and part[:1] == (_MESSAGE,):
         at = _FIELDS_FROM + LAYOUTS[part[1]].fields.index("id")
         return *part[:2], 0, *part[_FIELDS_FROM:at], None, *part[at + 1 :]

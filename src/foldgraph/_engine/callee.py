@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from foldgraph._annotations import signature_of
+
 INJECTED: dict[str, tuple[Callable[[Any], Any], str]] = {
     "config": (operator.attrgetter("config"), "RunnableConfig"),
     "writer": (operator.attrgetter("write_custom"), "StreamWriter"),
@@ -81,7 +83,7 @@ def is_async(function: Any) -> bool:
 def parameters(function: Any) -> list[inspect.Parameter]:
     """The parameters of a callable; none if it has no signature."""
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(signature_of(function).parameters.values())
     except ValueError:
         return []
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections import UserDict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from foldgraph._annotations import signature_of
 from foldgraph._engine.configs import stored_metadata
 from foldgraph._engine.drivers import StreamClosed, readers_turn
 from foldgraph._engine.output import pick
@@ -218,6 +218,6 @@ def _shown_input(attempt: Attempt, given: Any) -> Any:
         return given
     args, kwargs = given
     try:
-        return dict(inspect.signature(attempt.node.bound).bind(*args, **kwargs).arguments)
+        return dict(signature_of(attempt.node.bound).bind(*args, **kwargs).arguments)
     except (TypeError, ValueError):  # the call itself will say what is wrong with them
         return {"args": args, "kwargs": kwargs}

@@ -18,7 +18,13 @@ from foldgraph._state.fingerprint import fingerprint, first_edit, parts_of
 from foldgraph._state.fold import StepRejected, Update
 from foldgraph._state.schema import ROOT, Field, is_model
 from foldgraph._wording import Place, function_place, listed, schema_name, type_name
-from foldgraph.channels import AnyValue, EphemeralValue, UntrackedValue
+from foldgraph.channels import (
+    AnyValue,
+    BinaryOperatorAggregate,
+    EphemeralValue,
+    LastValue,
+    UntrackedValue,
+)
 from foldgraph.channels.base import MISSING
 
 
@@ -190,14 +196,14 @@ def _report_reducer(run: Run, field: Field, writers: Sequence[Update]) -> None:
     _refuse(run, "in-place-edit", text, function_place(field.reducer), field, writers)
 
 
-def _check_type(run: Run, field: Field, value: Any, writers: Sequence[Update]) -> None:
+def type_error(field: Field, value: Any) -> str | None:
+    """Why `value` does not have its field's type, unless Pydantic sees to that or it does."""
     import typeguard
 
-    holds_its_type = field.name in run.plan.layout.folds or isinstance(
-        field.channel, EphemeralValue | UntrackedValue | AnyValue
-    )
-    if is_model(field.schema) or not holds_its_type:
-        return
+    holding = LastValue | BinaryOperatorAggregate | EphemeralValue | UntrackedValue | AnyValue
+    is_ours = type(field.channel).__module__.startswith("foldgraph.")
+    if is_model(field.schema) or not (isinstance(field.channel, holding) and is_ours):
+        return None
     try:
         typeguard.check_type(
             value,
@@ -206,17 +212,19 @@ def _check_type(run: Run, field: Field, value: Any, writers: Sequence[Update]) -
             collection_check_strategy=typeguard.CollectionCheckStrategy.ALL_ITEMS,
         )
     except typeguard.TypeCheckError as error:
-        how = (
-            f"with its reducer, made {field.name!r}" if field.reducer else f"set {field.name!r} to"
-        )
-        text = (
-            f"{_who(run, writers)} {how} {value!r:.60}, but "
-            f"{schema_name(field.schema, field.name)} declares it as "
-            f"{type_name(field.annotation)}: {' '.join(str(error).split()):.200}. "
-            "Write that type, or widen the annotation."
-        )
-    else:
+        return f"{' '.join(str(error).split()):.200}"
+    return None
+
+
+def _check_type(run: Run, field: Field, value: Any, writers: Sequence[Update]) -> None:
+    if (error := type_error(field, value)) is None:
         return
+    how = f"with its reducer, made {field.name!r}" if field.reducer else f"set {field.name!r} to"
+    text = (
+        f"{_who(run, writers)} {how} {value!r:.60}, but "
+        f"{schema_name(field.schema, field.name)} declares it as "
+        f"{type_name(field.annotation)}: {error}. Write that type, or widen the annotation."
+    )
     node = run.plan.node(writers[0].name)
     _refuse(run, "wrong-type", text, node.place if node and node.callee else None, field, writers)
 

@@ -32,6 +32,11 @@ def check(report: Report, width: int) -> Iterator[Line]:
             yield Line(fold(_names(nodes), f"May {verb} other keys too: ", "  "))
     if report.unknown_readers or report.unknown_writers:
         yield Line()
+    yield from findings(report)
+
+
+def findings(report: Report) -> Iterator[Line]:
+    """Each finding with its line of source, and their number."""
     for finding in report.findings:
         yield from _finding(finding)
     errors, advice = len(report.errors), len(report.advice)

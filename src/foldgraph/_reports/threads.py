@@ -233,6 +233,11 @@ def prune(plan: Sequence[a.Pruned]) -> Iterator[Line]:
     yield Line(fold(f"To delete: {total} of {counted(len(plan), 'thread')}. {loss}"))
 
 
+def place(step: a.Step) -> str:
+    """A checkpoint, as in "team > step 2 (checkpoint e81f-634f)"."""
+    return f"{_within(step)}step {step.number} (checkpoint {_short(step)})"
+
+
 def _short(step: a.Step) -> str:
     """The part of a UUID that differs most within a thread: the low digits of its time."""
     return step.id[9:18] if len(step.id) == 36 else step.id[-9:]

@@ -15,7 +15,13 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from foldgraph._engine.configs import ON_CHUNK_KEY, ON_WARNING_KEY, REVISION_KEY, SERVER_KEY
+from foldgraph._engine.configs import (
+    ON_CHUNK_KEY,
+    ON_WARNING_KEY,
+    RECORD_KEY,
+    REVISION_KEY,
+    SERVER_KEY,
+)
 from foldgraph._runs import telemetry
 from foldgraph._runs.current import CurrentRun, running
 from foldgraph._runs.factories import Graph, Occasion
@@ -132,6 +138,7 @@ class _Attempt:
                 ours = {
                     SERVER_KEY: ServerInfo(assistant, run.graph, user),
                     ON_WARNING_KEY: self._warn,
+                    RECORD_KEY: hub.records,
                 }
                 return await self._go(graph, _configured(config, ours), context)
 

@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from foldgraph._annotations import signature_of
 from foldgraph._extras import needs_extra
 from foldgraph._wording import listed
 from foldgraph.pregel import Pregel
@@ -56,7 +57,7 @@ class Factory:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._function = function
         try:
-            parameters = list(inspect.signature(function).parameters.values())
+            parameters = list(signature_of(function).parameters.values())
         except ValueError:
             raise TypeError(f"{name!r} is neither a graph nor a function that makes one") from None
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -53,6 +53,7 @@ class Hub:
 
     Args:
         store_options: The `index` and `ttl` of the database's store.
+        records: Whether this process records the runs that it executes.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class Hub:
         graphs: Mapping[str, Any],
         database: Database,
         store_options: Mapping[str, Any] | None = None,
+        records: bool = False,
     ) -> None:
+        self.records = records
         self.database = database = Watched(database)
         tables = JournalledTables(database)
         tables.setup()

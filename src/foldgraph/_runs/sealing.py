@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from foldgraph._annotations import annotations_of
 from foldgraph._codec.ciphers import cipher_from_environment, decrypt, encrypt
 from foldgraph._secrets import is_secret, is_secret_type
 
@@ -115,7 +116,7 @@ def field_types(cls: Any) -> dict[str, Any]:
     try:
         return typing.get_type_hints(cls) if isinstance(cls, type) else {}
     except NameError:  # a name that is imported only for type checkers
-        return dict(getattr(cls, "__annotations__", {}))
+        return annotations_of(cls)
 
 
 def _classes_in(hint: Any) -> Iterator[type]:

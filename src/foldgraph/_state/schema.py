@@ -16,6 +16,7 @@ from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
 
 import typing_extensions
 
+from foldgraph._annotations import signature_of
 from foldgraph._state.annotation import Annotation
 from foldgraph._wording import schema_name, type_name, user_frame
 from foldgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
@@ -216,7 +217,7 @@ def _reducing(field: Field, reducer: Callable[..., Any]) -> BaseChannel:
         raise ValueError(
             f"Invalid reducer signature for {field.name!r} in "
             f"{schema_name(field.schema, field.name)}: {getattr(reducer, '__name__', reducer)} "
-            f"takes {inspect.signature(reducer)}. A reducer is called as reducer(current, write) "
+            f"takes {signature_of(reducer)}. A reducer is called as reducer(current, write) "
             f"and returns the next {type_name(field.annotation)}."
         )
     return BinaryOperatorAggregate(field.annotation, reducer)
@@ -226,7 +227,7 @@ def _takes_two(function: Callable[..., Any]) -> bool:
     if isinstance(function, operator.itemgetter):
         return True
     try:
-        inspect.signature(function).bind(None, None)
+        signature_of(function).bind(None, None)
     except TypeError:
         return False
     except ValueError:  # a builtin without a signature, such as max

@@ -14,7 +14,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from types import UnionType
@@ -30,6 +29,7 @@ from pydantic import (
     field_validator,
 )
 
+from foldgraph._annotations import signature_of
 from foldgraph._state.copying import begins_with, detached, same
 from foldgraph._state.schema import Viewed
 from foldgraph.channels.base import MISSING
@@ -344,7 +344,7 @@ class _Hook(NamedTuple):
     def takes_info(self) -> bool:
         """Whether Pydantic passes it `info`, as it does to a function with a parameter to spare."""
         try:
-            parameters = inspect.signature(self.function).parameters.values()
+            parameters = signature_of(self.function).parameters.values()
         except (TypeError, ValueError):  # a built-in
             return False
         later = [each for each in parameters if each.kind < each.VAR_POSITIONAL][1:]

@@ -42,6 +42,7 @@ class Outcome:
         raised_at: The user's line that its `error` came from, as in "/app/nodes.py:12".
         replaces: The keys of `writes` that had no reducer, for a migration that drops them.
         given: For `EDIT`, the writes of each `Command` before they were folded, for a replay.
+        finished_first: For `EDIT`, the labels of the tasks that had finished before it.
         costs: For a `LOG` row, what attempts took whose step did not commit.
         recording: For a `LOG` row, one attempt's calls of models, tools and `@task`s, encoded.
     """
@@ -64,6 +65,7 @@ class Outcome:
     raised_at: str | None = None
     replaces: Sequence[str] = ()
     given: Sequence[Sequence[Sequence[Any]]] = ()
+    finished_first: Sequence[str | int] = ()
     costs: Sequence[Sequence[Any]] = ()
     recording: bytes = b""
 
@@ -98,6 +100,6 @@ _STORED_NAMES: Final = (
     *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
     *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
     "raised_at",
-    *("replaces", "given", "costs", "recording"),
+    *("replaces", "given", "finished_first", "costs", "recording"),
 )
 """These are in users' databases: a renamed field must still be stored under its old name."""

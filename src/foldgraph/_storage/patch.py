@@ -19,6 +19,7 @@ Patch: TypeAlias = bytes | list[Any]
 
 _WORTH_DIFFING = 96
 _ANCHOR = 32
+_LONG_ANCHOR = 512
 _SHORTEST_COPY = 48
 _NEARBY = 2048
 _AS_ONE_NUMBER = 256
@@ -88,6 +89,31 @@ def patch_of_writes(
         pieces += [written[done : at - len(body)], [key, shift + found, len(body)]]
         done = at
     return [*pieces, written[done:]] if pieces else written
+
+
+def diff_of_wrapper(new: bytes, base: Mapping[str, Blob]) -> Patch:
+    """`diff`, for new bytes that may hold a long stretch of `base` deep inside them.
+
+    A recorded request holds the whole conversation so. A search from the left would spend its
+    effort on what comes before that, so a few long anchors from the middle are tried first.
+    """
+    view, long = memoryview(new), _BYTES_PER_COPY
+    for source in (key for key in base if len(base[key]) >= long) if len(new) >= long else ():
+        old = bytes(base[source])
+        for at in (len(new) // 2, len(new) // 4, 3 * len(new) // 4):
+            if (found := old.find(new[at : at + _LONG_ANCHOR])) < 0:
+                continue
+            start = at - _common_suffix(old, found, view[:at])
+            end = at + _common_prefix(old, found, view[at:])
+            if end - start >= len(new) // 8:
+                left, right = (diff_of_wrapper(each, base) for each in (new[:start], new[end:]))
+                copy = [source, found - (at - start), end - start]
+                return [*_pieces(left), copy, *_pieces(right)]
+    return diff(new, base)
+
+
+def _pieces(patch: Patch) -> list[Any]:
+    return patch if isinstance(patch, list) else [patch]
 
 
 class _Search:

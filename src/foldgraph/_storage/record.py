@@ -11,7 +11,16 @@ import ormsgpack
 from foldgraph._codec import seal, unseal
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.image import blobs_of
-from foldgraph._storage.patch import Patch, diff, expand, patch_of, patch_of_writes, replay
+from foldgraph._storage.outcome import LOG
+from foldgraph._storage.patch import (
+    Patch,
+    diff,
+    diff_of_wrapper,
+    expand,
+    patch_of,
+    patch_of_writes,
+    replay,
+)
 from foldgraph._storage.rows import Row, TaskRow
 from foldgraph.errors import CorruptDataError
 
@@ -107,7 +116,8 @@ def _outline(row: Row, fields: Sequence[Any]) -> Checkpoint:
 
 def to_task_row(checkpoint: Checkpoint, task_id: str, outcome: bytes | None) -> TaskRow:
     """The row of an encoded outcome, as a patch on its checkpoint."""
-    record = outcome and _pack(diff(outcome, blobs_of(checkpoint.image)), checkpoint.id, task_id)
+    patch = diff_of_wrapper if task_id.startswith(LOG) else diff
+    record = outcome and _pack(patch(outcome, blobs_of(checkpoint.image)), checkpoint.id, task_id)
     return TaskRow(checkpoint.ns, checkpoint.id, task_id, record)
 
 

@@ -10,7 +10,7 @@ from foldgraph._storage.archive import Entry, conflict
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.outcome import EDIT
 from foldgraph._storage.patch_archive import PatchArchive
-from foldgraph._storage.record import from_rows, from_task_row, to_row, to_task_row
+from foldgraph._storage.record import from_rows, from_task_row, outline, to_row, to_task_row
 from foldgraph._storage.rows import Reader, Row, Tables, TaskRow
 from foldgraph._storage.scheduled import is_finished, scheduled
 
@@ -62,22 +62,36 @@ def overwrite(tables: Tables, thread: str, revision: int | None, new: Checkpoint
 
 def keep_latest(archive: PatchArchive, thread: str) -> None:
     """Keep the newest checkpoint of the graph, and of each subgraph that will read its own."""
-    with archive.tables.reading() as reader:
-        revision, busy = reader.status(thread)
-        namespaces = reader.namespaces(thread)
-    unfinished: dict[str, set[str]] = {}
+    revision, busy, entries = heads_in_use(archive, thread)
     rows: list[Row] = []
     tasks: list[TaskRow] = []
-    for ns in namespaces:
-        entry = archive.load(thread, ns).entry
-        if entry and _will_be_read(entry.checkpoint, unfinished):
-            unfinished[ns] = _unfinished(entry)
-            # Whole, since what it was a patch on goes, even if that is in another namespace.
-            kept = dataclasses.replace(entry.checkpoint, parent_id=None)
-            rows.append(to_row(kept, None))
-            tasks += [to_task_row(kept, *outcome) for outcome in entry.outcomes.items()]
+    for entry in entries:
+        # Whole, since what it was a patch on goes, even if that is in another namespace.
+        kept = dataclasses.replace(entry.checkpoint, parent_id=None)
+        rows.append(to_row(kept, None))
+        tasks += [to_task_row(kept, *outcome) for outcome in entry.outcomes.items()]
     if rows:
         archive.tables.write(thread, revision, busy, rows, tasks, replace=True)
+
+
+def heads_in_use(archive: PatchArchive, thread: str) -> tuple[int | None, bool, list[Entry]]:
+    """A thread's revision, whether it is busy, and the heads that a run may yet read.
+
+    Those are the graph's, and that of each subgraph which is unfinished or remembers.
+    """
+    with archive.tables.reading() as reader:
+        revision, busy = reader.status(thread)
+        # A head's outline says whether it is needed, and is far cheaper than its values.
+        heads = [reader.before(thread, ns, None, 1)[0] for ns in reader.namespaces(thread)]
+    unfinished: dict[str, set[str]] = {}
+    entries = []
+    for head in heads:
+        if _will_be_read(outline(head), unfinished) and (
+            entry := archive.load(thread, head.ns).entry
+        ):
+            unfinished[head.ns] = _unfinished(entry)
+            entries.append(entry)
+    return revision, busy, entries
 
 
 def _unfinished(entry: Entry) -> set[str]:

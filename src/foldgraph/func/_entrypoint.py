@@ -17,7 +17,7 @@ from foldgraph._state.schema import ROOT, Field, read_fields
 from foldgraph._state.view import View
 from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import LastValue
-from foldgraph.graph._compile import make_node, strict_by_default
+from foldgraph.graph._compile import is_switched_on, make_node
 from foldgraph.graph._specs import NodeSpec, Policies, retry_policies
 from foldgraph.pregel import Pregel
 from foldgraph.pregel._callees import UserFunction
@@ -81,7 +81,8 @@ class entrypoint:
         spec = NodeSpec(callee, None, function_place(function) or caller_place(), self._policies)
         node = make_node(str(callee.name), spec, view, Policies())
         plan = Plan("LangGraph", layout, node, {node.name: node}, {}, view, view, view, view)
-        plan.context_schema, plan.strict = self._context_schema, strict_by_default()
+        plan.context_schema, plan.strict = self._context_schema, is_switched_on("FOLDGRAPH_STRICT")
+        plan.records = is_switched_on("FOLDGRAPH_RECORD")
         return Pregel[Any, Any, Any, Any](plan).copy(self._attached)
 
 

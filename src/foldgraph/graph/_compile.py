@@ -85,7 +85,7 @@ def build_plan(
         everything=View(dict, graph._fields, layout),
         context_schema=graph.context_schema,
         limits=limits,
-        strict=strict_by_default() if strict is None else strict,
+        strict=is_switched_on("FOLDGRAPH_STRICT") if strict is None else strict,
         ignored=frozenset([ignore] if isinstance(ignore, str) else ignore),
         renamed=dict(renamed),
     )
@@ -94,9 +94,9 @@ def build_plan(
     return plan
 
 
-def strict_by_default() -> bool:
-    """Whether the environment asks for strict mode."""
-    return os.environ.get("FOLDGRAPH_STRICT", "").lower() in ("1", "true", "yes")
+def is_switched_on(variable: str) -> bool:
+    """Whether the environment turns on an option, such as FOLDGRAPH_STRICT."""
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
 def make_node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int = 0) -> Node:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
+from foldgraph._annotations import signature_of
 from foldgraph._engine.callee import Callee, Function, parameters
 from foldgraph._state.schema import ROOT, enclosing_names, read_fields, schema_class
 from foldgraph._wording import Place
@@ -114,7 +115,7 @@ def returned_literals(callee: Callee, *, within_command: bool) -> list[Any]:
     if not isinstance(callee, Function):
         return []
     try:
-        hint = _resolved(inspect.signature(callee.function).return_annotation, callee.function)
+        hint = _resolved(signature_of(callee.function).return_annotation, callee.function)
     except ValueError:
         return []
     hints = _command_arguments(hint) if within_command else [hint]

@@ -12,7 +12,7 @@ from foldgraph._state.schema import ROOT, Field, read_fields
 from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import BaseChannel
 from foldgraph.constants import END, START
-from foldgraph.graph._compile import build_plan, check_graph, checked_migrations
+from foldgraph.graph._compile import build_plan, check_graph, checked_migrations, is_switched_on
 from foldgraph.graph._specs import (
     NodeSpec,
     Policies,
@@ -264,7 +264,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         renamed: Mapping[str, str] | None = None,
         version: int = 1,
         migrations: Mapping[int, Callable[[Any], Any]] | None = None,
-        record: bool = False,
+        record: bool | None = None,
         exact_history: bool = False,
         transformers: Sequence[Any] | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
@@ -288,14 +288,16 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             migrations: By an earlier version, a function that takes a stored state of that
                 version as a dict, and returns the next version's.
             record: Store each node's calls of models, tools and tasks, for a replay to answer
-                them offline, and its duration and tokens.
+                them offline, and its duration and tokens. By default, whether
+                `FOLDGRAPH_RECORD=1` is set.
             exact_history: Compare the whole state at every stored step, so that even an edit
                 inside an old item is in the checkpoint of the very step that made it.
             transformers: Stream transformers, which only the unsupported v3 streams would use.
         """
         self.validate()
         plan = build_plan(self, name or "LangGraph", limits, strict, ignore, renamed or {})
-        plan.exact_history, plan.records = exact_history, record
+        plan.exact_history = exact_history
+        plan.records = is_switched_on("FOLDGRAPH_RECORD") if record is None else record
         plan.version, plan.migrations = version, checked_migrations(version, migrations or {})
         compiled: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(plan)
         if checkpointer is not None and not isinstance(checkpointer, bool):

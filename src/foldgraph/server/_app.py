@@ -58,6 +58,7 @@ class Server:
         limits: Bounds on requests and runs.
         runner: What executes the runs; by default this process does.
         hide_errors: Whether to tell clients only the type of a node's exception.
+        record: Whether to record every run, as `compile(record=True)` does.
         webhooks: Where runs may ask to be reported to; by default nowhere.
         store: The `index` and the `ttl` of the database's store, as a store takes them.
         thread_ttl: That of a thread which is given none, as in `{"ttl": 60, "strategy": "delete"}`.
@@ -80,6 +81,7 @@ class Server:
         limits: ServerLimits | None = None,
         runner: Runner | None = None,
         hide_errors: bool = False,
+        record: bool = False,
         webhooks: Webhooks | None = None,
         store: Mapping[str, Any] | None = None,
         thread_ttl: Mapping[str, Any] | None = None,
@@ -92,6 +94,9 @@ class Server:
         if auth is not None:
             check_auth(auth)
         self._graphs, self._db, self._store, self._runner = dict(graphs), db, store, runner
+        if record and runner is not None:
+            raise ValueError("record has no effect with a runner: give it to the workers")
+        self._record = record
         self._limits = limits or ServerLimits()
         ttl = TtlRef.model_validate(thread_ttl) if thread_ttl else None
         self._rules = Rules(
@@ -148,7 +153,7 @@ class Server:
             right = await asyncio.to_thread(ownership.claim, self._db, alone=True)
             stack.push_async_callback(asyncio.to_thread, right.close)
             runner = EmbeddedRunner(self._limits.concurrent_runs, right)
-        hub = await asyncio.to_thread(Hub, self._graphs, database, self._store)
+        hub = await asyncio.to_thread(Hub, self._graphs, database, self._store, self._record)
         service, state = Service(hub, runner, self._rules), None
         stack.enter_context(_loopback.offered(service, self._limits))
         if self._app is not None:  # before any run begins, as a node may need what it opens

@@ -19,6 +19,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope
 
+from foldgraph._annotations import signature_of
 from foldgraph._runs import refusals
 from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.request import Name, valid
@@ -137,7 +138,7 @@ def check_auth(auth: Auth) -> None:
         raise TypeError(f"auth must be a langgraph_sdk.Auth, not a {type(auth).__name__}.")
     if auth._authenticate_handler is None:
         raise ValueError("The Auth has no @auth.authenticate handler to say who is asking.")
-    for name, parameter in inspect.signature(auth._authenticate_handler).parameters.items():
+    for name, parameter in signature_of(auth._authenticate_handler).parameters.items():
         if name not in _AUTHENTICATE_MAY_TAKE and parameter.default is parameter.empty:
             raise TypeError(
                 f"The authenticate handler takes {name!r}. "
@@ -149,7 +150,7 @@ async def authenticate(auth: Auth | None, request: Request) -> Principal:
     """Ask the app's handler who is behind a request."""
     if auth is None or (handler := auth._authenticate_handler) is None:
         return OPERATOR
-    wanted = inspect.signature(handler).parameters.keys() & _AUTHENTICATE_MAY_TAKE.keys()
+    wanted = signature_of(handler).parameters.keys() & _AUTHENTICATE_MAY_TAKE.keys()
     try:
         found = handler(**{name: _AUTHENTICATE_MAY_TAKE[name](request) for name in wanted})
         user = await found if inspect.isawaitable(found) else found

@@ -7,6 +7,7 @@ so a node that blocks its loop does not get the worker taken for dead.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 
@@ -15,7 +16,12 @@ from temporalio.client import AsyncActivityHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from foldgraph._runs.executor import Executor
+from foldgraph._runs.factories import Occasion
 from foldgraph._runs.hub import Hub
+from foldgraph._runs.run_rows import RunRecord
+from foldgraph._storage.rewriting import heads_in_use
+from foldgraph.checkpoint._saver import own_archive
+from foldgraph.deploy._subgraphs import graph_of
 from foldgraph.temporal._workflow import ACTIVITY, Outcome
 
 SECONDS_BETWEEN_HEARTBEATS = 1.0
@@ -61,10 +67,10 @@ class Attempts:
             return "idle"
         if self.executor.control.drain_requested:
             return "more"
-        # While a new graph is being rolled out, only some workers have it. In the end one of those
-        # that lack it makes the attempt, which fails the run and names the graphs that there are.
-        lacks_graph = run.graph not in hub.graphs and not run.cancelled
-        if lacks_graph and refused_for < self._missing_graph_seconds:
+        # While a new graph or version is being rolled out, only some workers have it. In the end
+        # one of those that lack it makes the attempt, which fails the run and says why.
+        may_leave_it = refused_for < self._missing_graph_seconds and not run.cancelled
+        if may_leave_it and (run.graph not in hub.graphs or await self._is_newer(run)):
             return "no graph"
         if run.status == "running":
             # A task that reached this worker while it was frozen has since gone to another, and
@@ -72,3 +78,18 @@ class Attempts:
             await handle.heartbeat()
         await self.executor.attempt(run)
         return "more" if await hub.call(hub.runs.next, thread_id) else "idle"
+
+    async def _is_newer(self, run: RunRecord) -> bool:
+        """Whether a later version of the graph, or of a subgraph, has stored the run's thread."""
+        hub = self._hub
+        # The attempt itself tells of a thread that cannot be read, or of a factory that fails.
+        with contextlib.suppress(Exception):
+            _, _, heads = await hub.call(heads_in_use, own_archive(hub.saver), run.thread)
+            if versioned := [each.checkpoint for each in heads if each.checkpoint.version > 1]:
+                occasion = Occasion(
+                    "threads.read", {"configurable": {"thread_id": run.thread}}, None
+                )
+                async with hub.graphs.open(run.graph, occasion) as root:
+                    graphs = ((each, graph_of(root, [each])) for each in versioned)
+                    return any(g and each.version > g._plan.version for each, g in graphs)
+        return False

@@ -41,6 +41,7 @@ async def run_worker(
     event_seconds: float = 3600,
     auth: Auth | None = None,
     store: Mapping[str, Any] | None = None,
+    record: bool = False,
 ) -> None:
     """Execute runs on this event loop until cancelled.
 
@@ -53,11 +54,12 @@ async def run_worker(
         namespace: As for `TemporalRunner`.
         task_queue: As for `TemporalRunner`.
         concurrent_runs: Runs that this worker executes at once.
-        missing_graph_seconds: How long a run whose graph this worker lacks is offered to the
-            others, before it fails.
+        missing_graph_seconds: How long a run is offered to the other workers before it fails, if
+            this one lacks its graph, or has an older version of that than its thread.
         event_seconds: How long after its end a run's stream and result are kept.
         auth: The servers', by which to judge what a node asks of `get_client()`.
         store: As for `Server`.
+        record: As for `Server`.
     """
     require_postgres(db)
     if concurrent_runs < 1 or event_seconds <= 0:
@@ -73,7 +75,7 @@ async def run_worker(
 
         right = await asyncio.to_thread(ownership.claim, db, alone=False)
         stack.push_async_callback(asyncio.to_thread, right.close)
-        hub = await asyncio.to_thread(Hub, graphs, await opened(postgres.POOL_SIZE), store)
+        hub = await asyncio.to_thread(Hub, graphs, await opened(postgres.POOL_SIZE), store, record)
         runner = TemporalRunner(address, namespace=namespace, task_queue=task_queue)
         await runner.start(hub)
         service = Service(hub, runner, Rules(auth=auth))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_o
 
 from typing_extensions import is_typeddict
 
+from foldgraph._annotations import annotations_of
 from foldgraph._state.schema import is_model
 
 
@@ -54,6 +55,6 @@ def inner(annotation: Any, name: object = None) -> Any:
     if is_model(annotation):
         return getattr(annotation.model_fields.get(name), "annotation", Any)
     if is_typeddict(annotation) or dataclasses.is_dataclass(annotation):
-        return annotation.__annotations__.get(name, Any)
+        return annotations_of(annotation).get(str(name), Any)
     arguments = get_args(annotation)
     return arguments[-1] if arguments and is_container(annotation) else Any

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args, get_origin
 from weakref import WeakKeyDictionary
 
+from foldgraph._annotations import annotations_of
 from foldgraph._codec import declare, declare_home
 from foldgraph._engine.plan import Plan
 from foldgraph._state.schema import is_model
@@ -63,4 +63,4 @@ def _classes_in(hints: Iterable[Any], seen: dict[int, Any]) -> Iterator[type]:
 def _member_hints(cls: Any) -> Iterable[Any]:
     if is_model(cls):
         return [field.annotation for field in cls.model_fields.values()]
-    return [hint for base in cls.__mro__ for hint in inspect.get_annotations(base).values()]
+    return [hint for base in cls.__mro__ for hint in annotations_of(base).values()]

@@ -231,7 +231,9 @@ class Recorder:
         """Store the held input now. An entrypoint needs that, as its one step is the whole run."""
         await self.save(driver, ())
 
-    def add_edit(self, state: State, update: Update, targets: Sequence[Target]) -> None:
+    def add_edit(
+        self, state: State, update: Update, targets: Sequence[Target], finished: Iterable[Label]
+    ) -> None:
         """Add to the step the `update` of a `Command`, which has made `state`, and its targets."""
         earlier, stored = self.step.edit or Outcome(), state.stored()
         keys = dict.fromkeys([*(key for key, _ in earlier.writes), *state.written])
@@ -242,6 +244,7 @@ class Recorder:
             writes=[[key, stored[key]] for key in keys if key in stored],
             commanded=[*earlier.commanded, *targets],
             given=[*earlier.given, given],
+            finished_first=earlier.finished_first if self.step.edit else list(finished),
         )
 
     async def claim(self, driver: Driver, position: Position, changed: Collection[Label]) -> None:

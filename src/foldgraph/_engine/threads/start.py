@@ -468,7 +468,8 @@ async def _edit_step(
     """Add a command's update and targets to the present step, beside its stored checkpoint."""
     state, edit, targets = _applied(run, position.state, position.step, command)
     if position.frontier.tasks or targets:
-        recorder.add_edit(state, edit.update, targets)
+        finished = [each.task.label for each in _finished_in(position)]
+        recorder.add_edit(state, edit.update, targets, finished)
         return position._replace(state=state, frontier=extended(position.frontier, targets))
     edited = position._replace(state=state, step=position.step + 1)  # there is no step to add to
     recorder.hold("update", edited, [edit])
