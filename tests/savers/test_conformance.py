@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import aiosqlite
 import pytest
 
+from foldgraph.checkpoint._saver import own_archive
 from foldgraph.checkpoint.base import empty_checkpoint, get_checkpoint_id
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -186,9 +187,9 @@ def test_threads_are_listed_with_their_last_time(saver):
     graph = counter(saver)
     for name in "ba":
         graph.invoke({"log": []}, thread(name))
-    assert [(each.id, each.busy, each.updated_at.isoformat()) for each in saver._threads()] == [
-        (name, False, graph.get_state(thread(name)).created_at) for name in "ab"
-    ]
+    assert [
+        (each.id, each.busy, each.updated_at.isoformat()) for each in own_archive(saver).threads()
+    ] == [(name, False, graph.get_state(thread(name)).created_at) for name in "ab"]
 
 
 @pytest.fixture(params=["memory", "sqlite", "aiosqlite", "postgres", "connection", "pool"])

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from foldgraph.checkpoint._opening import open_saver
+from foldgraph.checkpoint._sql_saver import open_saver
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.errors import CorruptDataError, FormatVersionError, ThreadConflictError
 from foldgraph.graph import StateGraph

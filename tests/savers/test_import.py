@@ -19,7 +19,7 @@ from pydantic import BaseModel, SecretStr
 from typer.testing import CliRunner
 
 from foldgraph._cli import app
-from foldgraph.checkpoint._opening import open_saver
+from foldgraph.checkpoint._sql_saver import open_saver
 from foldgraph.func import entrypoint
 from foldgraph.store.sqlite import SqliteStore
 from foldgraph.types import Command

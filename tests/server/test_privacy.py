@@ -6,7 +6,7 @@ import uuid
 import pytest
 from starlette.testclient import TestClient
 
-from foldgraph.checkpoint._opening import open_saver
+from foldgraph.checkpoint._sql_saver import open_saver
 from foldgraph.server import Server
 from tests.server import graphs
 from tests.server.serving import FOLDGRAPH, join, refused

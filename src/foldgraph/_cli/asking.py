@@ -8,9 +8,10 @@ from typing import Any
 
 import typer
 
-from foldgraph._cli.output import fold, say, to_json
+from foldgraph._cli.output import say, to_json
 from foldgraph._cli.reading import parse_json
 from foldgraph._cli.showing import in_full
+from foldgraph._text import fold
 from foldgraph.types import Command, Interrupt
 
 _SAMPLES = {"boolean": True, "integer": 0, "number": 0, "array": [], "object": {}}

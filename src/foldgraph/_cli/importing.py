@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldgraph._cli.output import console, fail, say
+from foldgraph._cli.output import fail, say
 from foldgraph._cli.target import load_target
 from foldgraph._cli.threads import one_line_errors
+from foldgraph._text import console
 from foldgraph.compat._finder import uninstall
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from foldgraph._cli.output import safe
 from foldgraph._runs.current import CURRENT_RUN
+from foldgraph._text import safe
 
 LogFormat = Annotated[
     Literal["text", "json"],

@@ -1,4 +1,4 @@
-"""Showing users' text in a terminal. It stays text: no markup or control character acts."""
+"""Printing to a terminal. Users' text stays text: no markup or control character acts."""
 
 from __future__ import annotations
 
@@ -13,9 +13,7 @@ import typer
 
 import foldgraph
 from foldgraph._jsonable import jsonable
-from foldgraph._text import UNSAFE, WIDTH, Line, console, fold, safe, shorten
-
-__all__ = ["WIDTH", "console", "fold", "safe", "shorten"]  # beside its own names
+from foldgraph._text import UNSAFE, Line, safe
 
 _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in UNSAFE if code >= 0x20}
 _MACHINERY = (os.path.dirname(foldgraph.__file__) + os.sep, "<frozen ")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldgraph._cli.asking import ask, sample_answer, show_question
-from foldgraph._cli.output import fail, fold, print_json, safe, say
+from foldgraph._cli.output import fail, print_json, say
 from foldgraph._cli.showing import Steps, in_full, readable_warnings, show_error
 from foldgraph._cli.target import load_target
 from foldgraph._engine.drivers import finish
@@ -20,8 +20,9 @@ from foldgraph._engine.loop import run_to_rest
 from foldgraph._engine.output import INTERRUPT, output_of
 from foldgraph._engine.position import Ending
 from foldgraph._state.schema import ROOT
+from foldgraph._text import fold, safe
 from foldgraph._wording import did_you_mean, listed
-from foldgraph.checkpoint._saver import Saver
+from foldgraph.checkpoint._saver import Saver, own_archive
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.errors import UnstorableValueError
 from foldgraph.pregel import Pregel
@@ -82,7 +83,7 @@ class Session:
         if isinstance(graph.checkpointer, bool):
             graph.checkpointer = None
         if self.db is not None:
-            from foldgraph.checkpoint._opening import open_saver
+            from foldgraph.checkpoint._sql_saver import open_saver
             from foldgraph.store._sql_store import SqlStore
 
             try:
@@ -123,7 +124,7 @@ class Session:
             fail(f"cannot read thread {self.thread!r}: {error}")
         if snapshot.created_at is None:
             saver = self.graph.checkpointer
-            threads = saver._threads() if isinstance(saver, Saver) else []
+            threads = own_archive(saver).threads() if isinstance(saver, Saver) else []
             hint = did_you_mean(self.thread, [each.id for each in threads])
             fail(f"there is no thread {self.thread!r}{hint} To start it, give --input.")
         if given is not None and not (snapshot.next or snapshot.interrupts):

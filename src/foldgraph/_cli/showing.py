@@ -13,11 +13,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from foldgraph._cli.output import WIDTH, fold, safe, say, shorten, to_json, user_frames
+from foldgraph._cli.output import say, to_json, user_frames
 from foldgraph._engine.events import Chunk, TaskEnded, TasksStarting
 from foldgraph._engine.run import PREVIOUS, Listener, Run
 from foldgraph._engine.task import Finished, Result
 from foldgraph._state.schema import ROOT
+from foldgraph._text import WIDTH, fold, safe, shorten
 from foldgraph.channels import BinaryOperatorAggregate, Topic
 from foldgraph.errors import StateWarning
 from foldgraph.types import Overwrite

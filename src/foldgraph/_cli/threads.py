@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status, server_threads
-from foldgraph._cli.output import fail, fold, print_json, say, say_lines
+from foldgraph._cli.output import fail, print_json, say, say_lines
 from foldgraph._reports import threads as reports
-from foldgraph._text import Line, counted
+from foldgraph._text import Line, counted, fold
 
 commands = typer.Typer()
 

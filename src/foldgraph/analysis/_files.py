@@ -7,8 +7,8 @@ from contextlib import nullcontext
 
 from foldgraph._storage.thread_file import write_thread_file
 from foldgraph.analysis._stored import Source, read_export, read_thread, refuse_export
-from foldgraph.checkpoint._opening import open_saver
 from foldgraph.checkpoint._saver import Saver, own_archive
+from foldgraph.checkpoint._sql_saver import open_saver
 from foldgraph.errors import ThreadConflictError
 
 

@@ -13,9 +13,8 @@ from foldgraph._storage.record import from_rows, from_task_row, outline
 from foldgraph._storage.rows import Row, TaskRow
 from foldgraph._storage.thread_file import ThreadFile, is_thread_file, read_thread_file
 from foldgraph._wording import listed, nearest
-from foldgraph.checkpoint._opening import open_saver
 from foldgraph.checkpoint._saver import Saver, own_archive
-from foldgraph.checkpoint._sql_saver import SqlSaver
+from foldgraph.checkpoint._sql_saver import SqlSaver, open_saver
 from foldgraph.checkpoint.memory import InMemorySaver
 
 Source: TypeAlias = Saver | str | os.PathLike[str]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -16,7 +15,7 @@ from foldgraph._storage.encrypted_tables import EncryptedTables
 from foldgraph._storage.memory_tables import MemoryTables
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.patch_archive import PatchArchive, newest_first
-from foldgraph._storage.rows import Tables, ThreadSummary
+from foldgraph._storage.rows import Tables
 from foldgraph._storage.scheduled import scheduled
 from foldgraph.checkpoint._contract import names
 from foldgraph.checkpoint._contract.from_dict import from_dict
@@ -205,9 +204,6 @@ class Saver(BaseCheckpointSaver[Any]):
     def get_next_version(self, current: Any, channel: None) -> Any:
         # A checkpoint that was put here may have come with another saver's text versions.
         return int(str(current or 0).partition(".")[0]) + 1
-
-    def _threads(self) -> builtins.list[ThreadSummary]:
-        return self._archive.threads()
 
     def _change(
         self,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, Self
 
 from foldgraph._codec.ciphers import KEY_VARIABLES, decrypt, encrypt
-from foldgraph._sql import Database, Opened
+from foldgraph._sql import Database, Opened, is_postgres_url, open_database
+from foldgraph._storage import langgraph_tables
 from foldgraph._storage.sql_tables import SqlTables
 from foldgraph.checkpoint._saver import Saver
 from foldgraph.checkpoint.serde.base import SerializerProtocol
@@ -45,7 +48,7 @@ class SqlSaver(Saver):
                 f"This saver has no key to encrypt with. Set {KEY_VARIABLES[0]}, "
                 "or pass serde=EncryptedSerializer(...)."
             )
-        threads = self._threads()
+        threads = self._archive.threads()
         for thread in threads:
             self._sql_tables.recode(thread.id, partial(self._reencrypted, f"Thread {thread.id!r}"))
         return len(threads)
@@ -56,3 +59,31 @@ class SqlSaver(Saver):
 
     def _reencrypted(self, subject: str, record: bytes) -> bytes:
         return encrypt(self._cipher, decrypt(self._cipher, record, subject))
+
+
+# Opening one by a path or URL, as the command line does
+
+
+@contextmanager
+def open_saver(path_or_url: str | os.PathLike[str], *, create: bool) -> Iterator[SqlSaver]:
+    """The saver in a SQLite file or at a PostgreSQL URL.
+
+    Without `create`, a missing file raises `FileNotFoundError` and a database that lacks
+    foldgraph's tables `ValueError`; neither is changed.
+    """
+    is_url = is_postgres_url(path_or_url)
+    # A URL may hold a password, so messages never repeat it.
+    name = "The PostgreSQL database" if is_url else repr(os.fspath(path_or_url))
+    if not (create or is_url or os.path.isfile(path_or_url)):
+        raise FileNotFoundError(f"There is no database file {name}. Check the path.")
+    with closing(open_database(path_or_url)) as database:
+        saver = SqlSaver(database)
+        if not (create or saver._sql_tables.open_existing()):
+            if langgraph_tables.exist(database):
+                raise ValueError(
+                    f"{name} holds LangGraph's threads. {langgraph_tables.HOW_TO_IMPORT}"
+                )
+            raise ValueError(
+                f"{name} has no foldgraph tables. Check that it is the one your graph's saver uses."
+            )
+        yield saver
