@@ -38,3 +38,9 @@ def mark_as_tool_output(cls: type) -> None:
     marker = getattr(sys.modules.get("langchain_core.messages.tool"), "ToolOutputMixin", None)
     if marker is not None and marker not in cls.__bases__:
         cls.__bases__ = (*cls.__bases__, marker)
+
+
+def is_langchain_message(value: Any) -> bool:
+    """Whether `value` is a message. It cannot be one unless LangChain is loaded."""
+    base = getattr(sys.modules.get("langchain_core.messages.base"), "BaseMessage", None)
+    return base is not None and isinstance(value, base)

@@ -219,7 +219,7 @@ def test_runnable_callable_as_a_node_is_given_what_it_asks_for(is_async):
 
     builder = e.StateGraph(Log).add_node(RunnableCallable(work, awork, extra=7))
     graph = builder.add_edge(e.START, "work").compile(store=InMemoryStore())
-    expected = [["async" if is_async else "sync", {"x": 1}, "work", "c", 7]]
+    expected = [["async" if is_async else "sync", {"log": [], "x": 1}, "work", "c", 7]]
     for config in None, {"callbacks": [Recorder()]}:
         assert e.stream(graph, {"x": 1}, config, context="c", stream_mode="custom") == expected
     assert graph.store.get(("n",), "k")

@@ -35,7 +35,7 @@ ON_CHUNK_KEY: Final = "__foldgraph_on_chunk"
 
 _REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
 KEYS: Final = ("configurable", "metadata", "tags", "callbacks", *_REPLACED)
-_SHOWN_IN_METADATA = ("thread_id", "run_id", "assistant_id", "graph_id")
+_IDS = ("thread_id", "checkpoint_id", "run_id", "task_id", "assistant_id", "graph_id")
 _OF_THE_ENGINE = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
 
@@ -88,14 +88,20 @@ def recursion_limit(config: Mapping[str, Any]) -> int:
     return int(min(limit, 2**62))
 
 
+def metadata_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config's metadata, with the ids in its "configurable", as nodes and streams show it."""
+    configurable = config["configurable"]
+    ids = {key: configurable[key] for key in _IDS if configurable.get(key) is not None}
+    return {**ids, **config.get("metadata", {})}
+
+
 def for_task(
     config: Mapping[str, Any], metadata: Mapping[str, Any], configurable: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The config that a node is given: its run's `config`, with the task's own entries."""
     of_run = config["configurable"]
-    ids = {key: of_run[key] for key in _SHOWN_IN_METADATA if key in of_run}
     made = {key: value for key, value in config.items() if key not in ("run_name", "run_id")}
-    made["metadata"] = {**ids, **config.get("metadata", {}), **metadata}
+    made["metadata"] = {**metadata_of(config), **metadata}
     made["configurable"] = {**of_run, **configurable}
     made.setdefault("callbacks", None)  # nodes pass config["callbacks"] on
     made["recursion_limit"] = recursion_limit(config)  # or LangChain would fill in its own, 25

@@ -32,6 +32,7 @@ from foldgraph._storage.ids import Namespace, derived_id, digest, task_id
 from foldgraph._value import NOTHING, Value, frozen
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import GraphDrained, GraphInterrupt, NodeError
+from foldgraph.managed.base import Scratchpad
 from foldgraph.runtime import ExecutionInfo, RunControl, Runtime
 from foldgraph.types import Interrupt, TimeoutPolicy
 
@@ -259,8 +260,8 @@ class Run:
     # Its state
 
     @property
-    def remaining_steps(self) -> int:
-        return self.last_step - self.position.step
+    def progress(self) -> Scratchpad:
+        return Scratchpad(self.position.step, self.last_step)
 
     @property
     def visible_keys(self) -> str | Sequence[str] | None:
@@ -580,7 +581,7 @@ class Attempt:
         wanted = [keys] if isinstance(keys, str) else keys
         managed, values = run.plan.layout.managed, state.holding(wanted)
         found = {key: values[key] for key in wanted if key in values}
-        found |= {key: managed[key](run.remaining_steps) for key in wanted if key in managed}
+        found |= {key: managed[key].get(run.progress) for key in wanted if key in managed}
         return found.get(keys) if isinstance(keys, str) else found
 
     def push(self, writes: Sequence[Write]) -> None:

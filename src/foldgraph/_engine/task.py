@@ -45,9 +45,9 @@ class Task:
         joins = sorted(key for key, join in plan.joins.items() if join.target == self.node.name)
         return f"branch:to:{self.node.name}", *joins
 
-    def given(self, state: State, remaining: int) -> Any:
-        """Its input, in a step that has `remaining` more after it."""
-        return self.node.view.read(state, remaining)
+    def given(self, state: State, step: int, stop: int) -> Any:
+        """Its input, in `step` of a run that may go on until the step `stop`."""
+        return self.node.view.read(state, step, stop)
 
 
 class ArgumentTask(Task):
@@ -59,7 +59,7 @@ class ArgumentTask(Task):
         super().__init__(node, stored_name, label)
         self.argument: Final = argument
 
-    def given(self, state: State, remaining: int) -> Any:
+    def given(self, state: State, step: int, stop: int) -> Any:
         return self.argument
 
 
@@ -114,7 +114,7 @@ class WrittenTask(Task):
         self.update: Final = update
         self.commanded: Final = commanded
 
-    def given(self, state: State, remaining: int) -> Any:
+    def given(self, state: State, step: int, stop: int) -> Any:
         return dict(self.update.writes)
 
 

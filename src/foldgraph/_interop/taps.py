@@ -30,7 +30,8 @@ class Tap(OwnHandler):
         self._runs_by_task_ns.pop(attempt.ns, None)
 
     def _shows(self, run: Run) -> bool:
-        return self._stream in run.listeners.all
+        # A graph that a node runs on a thread id of its own inherits callbacks, but no listeners.
+        return self._stream.follows_subgraphs or self._stream in run.listeners.all
 
     def _source(self, tags: list[str] | None, metadata: Mapping[str, Any] | None) -> Run | None:
         """The run in which a model or tool was called, if the reader is to hear of the call."""

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from foldgraph._annotations import signature_of
-from foldgraph._engine.configs import stored_metadata
+from foldgraph._engine.configs import metadata_of, stored_metadata
 from foldgraph._engine.drivers import StreamClosed, readers_turn
 from foldgraph._engine.output import pick
 from foldgraph._engine.plan import Router
@@ -28,7 +28,6 @@ from foldgraph.constants import TAG_HIDDEN
 from foldgraph.errors import ParentCommand
 
 _TAPS = {"messages": MessageTap, "tools": ToolTap}
-_IDS_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
 _LOOKS_SECRET = re.compile("key|token|secret|password|auth", re.IGNORECASE)
 
 
@@ -191,10 +190,10 @@ class _Reported(_Tapped, Reporter):
 
 async def _start_report(run: Run, name: str) -> Report:
     config, configurable = run.options.config, run.options.config["configurable"]
-    metadata = INTEGRATION | {k: configurable[k] for k in _IDS_IN_METADATA if configurable.get(k)}
+    metadata = dict(INTEGRATION)
     if run.caller:
         metadata["checkpoint_ns"] = run.caller.ns.text
-    metadata |= config.get("metadata", {})
+    metadata |= metadata_of(config)
     searchable = stored_metadata({"configurable": configurable})
     return await Report.start(
         config | {"metadata": metadata},

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, get_args
 
+from foldgraph._engine.configs import metadata_of
 from foldgraph._engine.events import (
     BreakpointMet,
     CheckpointReached,
@@ -145,8 +146,11 @@ class Stream(Listener):
         self._debug(run, "tasks", "task_result", payload)
 
     def _on_checkpoint(self, run: Run, event: CheckpointReached) -> None:
-        step = event.position.step - 1
-        self._debug(run, "checkpoints", "checkpoint", _checkpoint_payload(run, event), step)
+        position, payload = event.position, _checkpoint_payload(run, event)
+        # Before START has written the input, the state may lack what its class requires.
+        if self._is_typed and run.plan.start not in position.frontier.nodes:
+            payload["values"] = typed(run.plan.state, payload["values"], position.state)
+        self._debug(run, "checkpoints", "checkpoint", payload, position.step - 1)
 
     def _debug(self, run: Run, mode: str, kind: str, payload: Any, step: int | None = None) -> None:
         """Send `payload` in its own mode, and wrapped in the mode "debug"."""
@@ -252,12 +256,12 @@ def _task_payload(run: Run, task: Task) -> dict[str, Any]:
     payload = {
         "id": run.task_id(task),
         "name": task.node.name,
-        "input": task.given(run.position.state, run.remaining_steps),
+        "input": task.given(run.position.state, *run.progress),
         "triggers": task.triggers(run.plan),
     }
     metadata = {
         key: value
-        for key, value in run.options.config.get("metadata", {}).items()
+        for key, value in metadata_of(run.options.config).items()
         if not key.startswith(("langgraph_", "checkpoint_", "thread_id"))
     }
     metadata.update(task.node.metadata or ())

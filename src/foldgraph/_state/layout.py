@@ -12,18 +12,15 @@ from foldgraph._wording import schema_name
 from foldgraph.channels import (
     BaseChannel,
     BinaryOperatorAggregate,
-    DeltaChannel,
     LastValue,
     UntrackedValue,
 )
 from foldgraph.channels._reducer import FoldAll, indexed_folding, is_pure
-from foldgraph.channels._value import ValueChannel, overwritten
+from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
 
 if TYPE_CHECKING:
     from foldgraph._state.validation import Validator
-
-_STATELESS = (LastValue, BinaryOperatorAggregate, DeltaChannel)
 
 
 def merge_fields(known: dict[str, Field], fields: Mapping[str, Field]) -> None:
@@ -106,20 +103,21 @@ class Layout:
 
     def _add(self, name: str, field: Field) -> None:
         channel = field.channel
-        if isinstance(channel, ValueChannel) and type(channel) in _STATELESS:
+        is_built_in = type(channel).__module__.partition(".")[0] == "foldgraph"
+        if is_built_in and isinstance(channel, LastValue | BinaryOperatorAggregate):
             self.folds[name] = channel._fold
             if field.default or channel._start() is not MISSING:
                 self.starts[name] = field.default or channel._start
             if field.reducer and not is_pure(field.reducer):
                 self.impure.add(name)
-            if prepare := getattr(field.reducer, "_prepare", None):
+            if prepare := getattr(field.reducer, "_prepare", getattr(channel, "_prepare", None)):
                 self.preparers[name] = prepare
             if field.reducer and (make := indexed_folding(field.reducer)):
                 fold: Any = channel._fold
                 self._indexed[name] = lambda: functools.partial(fold, fold_all=make())
         else:
             self.prototypes[name] = channel
-            if type(channel).__module__.partition(".")[0] != "foldgraph":
+            if not is_built_in:
                 self.impure.add(name)
         if isinstance(channel, UntrackedValue):
             self.untracked.add(name)

@@ -20,7 +20,7 @@ from foldgraph._annotations import signature_of
 from foldgraph._state.annotation import Annotation
 from foldgraph._wording import schema_name, type_name, user_frame
 from foldgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
-from foldgraph.managed.is_last_step import _Managed
+from foldgraph.managed.base import ManagedValueSpec, is_managed_value
 
 ROOT: Final = "__root__"
 """The one key of a state that has no keys of its own, such as a plain `dict`."""
@@ -37,7 +37,7 @@ class Field:
     annotation: Any
     channel: BaseChannel
     default: Callable[[], Any] | None = None
-    managed: Callable[[int], Any] | None = None
+    managed: ManagedValueSpec | None = None
     aliases: tuple[str, ...] = ()
     in_class: bool = False
 
@@ -174,8 +174,8 @@ def _field(name: str, schema: Any, hint: Any) -> Field:
             field.default = mark.default or field.default
             if mark.reducer:
                 field.channel = _reducing(field, mark.reducer)
-        elif isinstance(mark, _Managed):
-            field.managed = mark.compute
+        elif is_managed_value(mark):
+            field.managed = mark
         elif isinstance(mark, BaseChannel):
             field.channel = copy.copy(mark)
             if isinstance(mark, DeltaChannel) and mark.typ is None:

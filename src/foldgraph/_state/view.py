@@ -10,13 +10,14 @@ from foldgraph._state.fold import State
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Field, is_model, schema_class
 from foldgraph._wording import nearest, schema_name, type_name
+from foldgraph.managed.base import Scratchpad
 
 
 class View:
     """Builds what a node, a router or the caller is given.
 
     Attributes:
-        read: Gives the view of a state, in a step that has so many more after it.
+        read: Gives the view of a state, given the numbers of the step and of the last allowed.
     """
 
     __slots__ = ("schema", "keys", "key_set", "managed", "build", "read", "_layout")
@@ -37,13 +38,13 @@ class View:
             self.build = lambda picked, unvalidated: build(picked, foreign | unvalidated)
         elif dataclasses.is_dataclass(self.schema):
             self.build = _dataclass_builder(self.schema)
-        self.read: Callable[[State, int], Any] = self._built if self.build else self.entries
+        self.read: Callable[[State, int, int], Any] = self._built if self.build else self.entries
 
-    def _built(self, state: State, remaining: int) -> Any:
+    def _built(self, state: State, step: int, stop: int) -> Any:
         assert self.build is not None
-        return self.build(self.entries(state, remaining), state.unvalidated)
+        return self.build(self.entries(state, step, stop), state.unvalidated)
 
-    def entries(self, state: State, remaining: int) -> dict[str, Any]:
+    def entries(self, state: State, step: int, stop: int) -> dict[str, Any]:
         """The keys of the view that have a value."""
         values = state.holding(self.keys)
         picked = {}
@@ -51,7 +52,7 @@ class View:
             if key in values:
                 picked[key] = values[key]
         if self.managed:
-            picked |= {key: compute(remaining) for key, compute in self.managed.items()}
+            picked |= {key: each.get(Scratchpad(step, stop)) for key, each in self.managed.items()}
         return picked
 
     def explain(self, error: BaseException, given: Any, reader: str) -> None:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from foldgraph._extras import is_langchain_message
 from foldgraph.channels.base import MISSING, Value
 from foldgraph.channels.binop import BinaryOperatorAggregate
 
 __all__ = ["DeltaChannel"]
 
+_ROLES = frozenset({"user", "human", "assistant", "ai", "system", "developer", "tool", "function"})
+
 
 class DeltaChannel(BinaryOperatorAggregate[Value]):
     """Merges a step's writes with `reducer(current, writes)`.
 
+    Messages among the writes get ids first, and in a list, dicts that spell one become messages.
     Every key is stored as deltas, and rewritten whole when that pays, so `snapshot_frequency`
     has nothing left to tune.
     """
@@ -29,5 +34,29 @@ class DeltaChannel(BinaryOperatorAggregate[Value]):
         self.reducer = reducer
         self.snapshot_frequency = snapshot_frequency
         self._fold_all = lambda current, writes: reducer(
-            [] if current is MISSING else current, list(writes)
+            [] if current is MISSING else current, list(map(self._prepare, writes))
         )
+
+    @staticmethod
+    def _prepare(write: Any) -> Any:
+        """`write` with an id for each message, so that the reducer need not make any up."""
+        if _is_message_dict(write):
+            return write if write.get("id") else write | {"id": str(uuid.uuid4())}
+        if type(write) is list:
+            return list(map(_with_id, write))
+        return _with_id(write)
+
+
+def _is_message_dict(item: Any) -> bool:
+    role = item.get("role", item.get("type")) if type(item) is dict else None
+    return isinstance(role, str) and role in _ROLES and "content" in item
+
+
+def _with_id(item: Any) -> Any:
+    if _is_message_dict(item):
+        from foldgraph.channels._messages import as_messages
+
+        return as_messages([item])[0]
+    if is_langchain_message(item) and item.id is None:
+        item.id = str(uuid.uuid4())
+    return item

@@ -23,6 +23,7 @@ ADDED: dict[str, dict[str, str]] = {
     "_internal._constants": _RESERVED_KEYS
     | _supplied("CONF CONFIG_KEY_READ CONFIG_KEY_RUNTIME CONFIG_KEY_SEND"),
     "_internal._runnable": _RUNNABLE,
+    "_internal._scratchpad": {"PregelScratchpad": "foldgraph.managed.base:Scratchpad"},
     "_internal._typing": _supplied("DeprecatedKwargs") | _from("channels.base", "MISSING"),
     "checkpoint.base": _supplied("TranscriptConflictError"),
     "checkpoint.postgres": _POSTGRES | _supplied("Conn"),
@@ -32,6 +33,7 @@ ADDED: dict[str, dict[str, str]] = {
     "checkpoint.serde.types": _RESERVED_KEYS,
     "constants": _supplied("CONF CONFIG_KEY_CHECKPOINTER TASKS"),
     "errors": _supplied("ErrorCode TaskNotFound UnknownInterruptError create_error_message"),
+    "graph.message": {"_messages_delta_reducer": "foldgraph.channels._messages:add_batches"},
     "prebuilt.chat_agent_executor": {
         "_should_bind_tools": "foldgraph.prebuilt._model_calls:needs_binding"
     },
@@ -78,7 +80,6 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     "channels": _refused(_LOW_LEVEL, "LastValueAfterFinish NamedBarrierValueAfterFinish"),
     "channels.last_value": _refused(_LOW_LEVEL, "LastValueAfterFinish"),
     "channels.named_barrier_value": _refused(_LOW_LEVEL, "NamedBarrierValueAfterFinish"),
-    "channels.transcript": _refused(_SAVERS, "TranscriptChannel"),
     "checkpoint.memory": _refused(_SAVERS, "PersistentDict"),
     "checkpoint.postgres": _refused(_SAVERS, "ShallowPostgresSaver"),
     "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver"),
@@ -94,8 +95,6 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
     "graph.message": _refused(_LOW_LEVEL, "input_message_id"),
-    "managed.base": _refused(_LOW_LEVEL, "ManagedValue ManagedValueMapping ManagedValueSpec"),
-    "managed.is_last_step": _refused(_LOW_LEVEL, "RemainingStepsManager"),
     "pregel": _refused(_LOW_LEVEL, "NodeBuilder"),
     "pregel.main": _refused(_LOW_LEVEL, "NodeBuilder"),
     "pregel.protocol": _refused(_LOW_LEVEL, "StreamProtocol"),

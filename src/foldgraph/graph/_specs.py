@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from foldgraph._annotations import signature_of
 from foldgraph._engine.callee import Callee, Function, parameters
-from foldgraph._state.schema import ROOT, enclosing_names, read_fields, schema_class
+from foldgraph._state.schema import ROOT, enclosing_names, is_model, read_fields
 from foldgraph._wording import Place
 from foldgraph.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -96,18 +97,54 @@ def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> list[Re
     return list(policies)
 
 
-def annotated_view(callee: Callee) -> Any:
-    """The schema that annotates the callee's first parameter, if one does."""
-    if not isinstance(callee, Function):
+def node_view(callee: Callee, state: Any) -> Any:
+    """The schema that a node's annotation makes its view, in a graph of the schema `state`.
+
+    LangGraph reads no annotation of a partial, or of a function that has one which cannot be
+    evaluated, and programs rely on the whole state there. So such a one counts only if the state
+    could not stand in for it.
+    """
+    if callee.is_runnable or not isinstance(callee, Function):
         return None
-    first = next(iter(parameters(callee.function)), None)
-    hint = _resolved(first.annotation, callee.function) if first else None
-    if not isinstance(schema_class(hint), type) or hint is inspect.Parameter.empty:
+    view = _first_schema(callee.function)
+    if view is None or _has_plain_annotations(callee.function):
+        return view
+    is_record = is_model(view) or dataclasses.is_dataclass(view)
+    if is_record != (is_model(state) or dataclasses.is_dataclass(state)):
+        return view
+    return None if read_fields(view).keys() <= read_fields(state).keys() else view
+
+
+def router_view(callee: Callee) -> Any:
+    """The schema that annotates a router's first parameter, even inside a `RunnableLambda`."""
+    inner = getattr(callee.target, "func", None) or getattr(callee.target, "afunc", None)
+    function = callee.function if isinstance(callee, Function) else inner
+    is_partial = isinstance(function, functools.partial)
+    return _first_schema(function) if callable(function) and not is_partial else None
+
+
+def _first_schema(function: Any) -> Any:
+    first = next(iter(parameters(function)), None)
+    hint = _resolved(first.annotation, function) if first else None
+    if get_origin(hint) is Annotated:
+        hint = get_args(hint)[0]
+    # `AgentState[Any]` is no class, and stands for whatever state the graph has.
+    if not isinstance(hint, type) or hint is inspect.Parameter.empty:
         return None
     try:
         return None if ROOT in read_fields(hint) else hint
     except NameError:  # a type with annotations that only a type checker can resolve
         return None
+
+
+def _has_plain_annotations(function: Any) -> bool:
+    if isinstance(function, functools.partial):
+        return False
+    try:
+        get_type_hints(function if inspect.isroutine(function) else type(function).__call__)
+    except (NameError, TypeError):
+        return False
+    return True
 
 
 def returned_literals(callee: Callee, *, within_command: bool) -> list[Any]:

@@ -17,10 +17,12 @@ from foldgraph.graph._specs import (
     NodeSpec,
     Policies,
     RouterSpec,
-    annotated_view,
+    node_view,
     retry_policies,
     returned_literals,
+    router_view,
 )
+from foldgraph.managed.base import ManagedValueMapping, ManagedValueSpec
 from foldgraph.pregel import Pregel
 from foldgraph.pregel._callees import Subgraph, as_callee
 from foldgraph.pregel._launch import breakpoints
@@ -87,7 +89,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self.edges: set[tuple[str, str]] = set()
         self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
         self.branches: defaultdict[str, dict[str, RouterSpec]] = defaultdict(dict)
-        self.schemas: dict[Any, dict[str, BaseChannel]] = {}
+        self.schemas: dict[Any, dict[str, BaseChannel | ManagedValueSpec]] = {}
         self._declared: dict[Any, dict[str, Field]] = {}
         self._fields: dict[str, Field] = {}
         self._defaults = Policies()
@@ -98,6 +100,11 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     def channels(self) -> dict[str, BaseChannel]:
         """The channel of each key that any schema declares."""
         return {key: field.channel for key, field in self._fields.items() if not field.managed}
+
+    @property
+    def managed(self) -> ManagedValueMapping:
+        """What fills in each managed key that any schema declares."""
+        return {key: field.managed for key, field in self._fields.items() if field.managed}
 
     def add_node(
         self,
@@ -144,9 +151,10 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 "A function returns just the keys that it changes."
             )
         ends = destinations or returned_literals(callee, within_command=True)
+        view = input_schema or input or node_view(callee, self.state_schema)
         self.nodes[name] = NodeSpec(
             callee,
-            self._add_view(input_schema or input or annotated_view(callee)) or self.state_schema,
+            self._add_view(view) or self.state_schema,
             function_place(callee.target) or caller_place(),
             _policies(
                 retry if retry_policy is None else retry_policy,
@@ -209,7 +217,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self.branches[source][name] = RouterSpec(
             callee,
             (dict(ends) if isinstance(ends, Mapping) else {end: end for end in ends}) or None,
-            self._add_view(annotated_view(callee)),
+            self._add_view(router_view(callee)),
             function_place(callee.target) or caller_place(),
         )
         return self
@@ -310,7 +318,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         compiled.checkpointer, compiled.cache, compiled.store = checkpointer, cache, store
         compiled.interrupt_before_nodes = interrupt_before or []
         compiled.interrupt_after_nodes = interrupt_after or []
-        compiled.debug = debug
+        compiled.debug, compiled.stream_transformers = debug, tuple(transformers or ())
         return compiled
 
     def _check_new_name(self, name: str) -> None:
@@ -345,7 +353,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 )
             merge_fields(self._fields, fields)
             self._declared[schema] = fields
-            self.schemas[schema] = {key: field.channel for key, field in fields.items()}
+            self.schemas[schema] = {
+                key: each.managed or each.channel for key, each in fields.items()
+            }
 
 
 def _policies(retry: Any, cache: CachePolicy | None, handler: Any, timeout: _Timeout) -> Policies:

@@ -1,20 +1,32 @@
 """How near a run is to its `recursion_limit`."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
-__all__ = ["IsLastStep", "RemainingSteps"]
+from foldgraph.managed.base import ManagedValue, Scratchpad
 
-
-class _Managed:
-    """Marks a key whose value follows from the number of steps left."""
-
-    def __init__(self, compute: Callable[[int], Any]) -> None:
-        self.compute = compute
+__all__ = ["IsLastStep", "IsLastStepManager", "RemainingSteps", "RemainingStepsManager"]
 
 
-IsLastStep: TypeAlias = Annotated[bool, _Managed(lambda remaining: remaining == 1)]
+class IsLastStepManager(ManagedValue[bool]):
+    """What fills in `IsLastStep`."""
+
+    @staticmethod
+    def get(scratchpad: Scratchpad) -> bool:
+        """Whether exactly one more step is allowed."""
+        return scratchpad.stop - scratchpad.step == 1
+
+
+class RemainingStepsManager(ManagedValue[int]):
+    """What fills in `RemainingSteps`."""
+
+    @staticmethod
+    def get(scratchpad: Scratchpad) -> int:
+        """How many more steps are allowed."""
+        return scratchpad.stop - scratchpad.step
+
+
+IsLastStep: TypeAlias = Annotated[bool, IsLastStepManager]
 """True in the last step after which the run can still end without an error."""
 
-RemainingSteps: TypeAlias = Annotated[int, _Managed(lambda remaining: remaining)]
+RemainingSteps: TypeAlias = Annotated[int, RemainingStepsManager]
 """The number of steps that the limit allows after this one."""

@@ -84,11 +84,12 @@ class Injections:
         self._optional: set[str] = set()
         for name, annotation, optional in _arguments(tool):
             markers = list(_markers(annotation))
-            if name == "runtime" and annotation in (Any, inspect.Parameter.empty):
-                markers = [ToolRuntime]
+            if name == "runtime" and not any(map(_is_filled_in, markers)):
+                is_the_models = name in tool.args and not markers and _is_specific(annotation)
+                markers = markers if is_the_models else [ToolRuntime]
             for marker in markers:
                 self.hidden.add(name)
-                if issubclass(_class_of(marker), InjectedState | InjectedStore | ToolRuntime):
+                if _is_filled_in(marker):
                     self.wanted[name] = marker
             if optional:
                 self._optional.add(name)
@@ -150,6 +151,17 @@ def _markers(annotation: Any) -> Iterator[Any]:
             yield from _markers(part)
     elif issubclass(_class_of(origin or annotation), InjectedToolArg | _InjectedByType):
         yield origin or annotation
+
+
+def _is_filled_in(marker: Any) -> bool:
+    return issubclass(_class_of(marker), InjectedState | InjectedStore | ToolRuntime)
+
+
+def _is_specific(annotation: Any) -> bool:
+    """Whether it names a type that the runtime could not pass for, as `runtime: str` does."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return all(map(_is_specific, get_args(annotation)))
+    return not any(annotation is each for each in (Any, object, inspect.Parameter.empty))
 
 
 def _class_of(marker: Any) -> type:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from foldgraph._engine.callee import name_of, parameters
-from foldgraph.errors import GraphBubbleUp, StateWarning, ThreadConflictError
+from foldgraph.errors import GraphBubbleUp, StateWarning, ThreadConflictError, is_invalid_resume
 from foldgraph.graph._specs import _resolved
 
 # Models read these, so they are LangGraph's to the letter: other words would give other runs.
@@ -86,7 +86,9 @@ class ErrorPolicy:
 
     def covers(self, error: Exception) -> bool:
         """Whether `error` becomes a message, rather than ending the run."""
-        return isinstance(error, self._caught) and not isinstance(error, _NOT_THE_TOOLS_FAULT)
+        if isinstance(error, _NOT_THE_TOOLS_FAULT) or is_invalid_resume(error):
+            return False
+        return isinstance(error, self._caught)
 
     def describe(self, error: Exception) -> Any:
         """What the model is told."""

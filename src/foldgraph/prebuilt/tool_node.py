@@ -23,6 +23,7 @@ from foldgraph._extras import mark_as_tool_output
 from foldgraph._findings import Mistake
 from foldgraph._interop import RunnableCallable
 from foldgraph._interop.shortcuts import call_directly, can_call_directly, plain_function
+from foldgraph.errors import is_invalid_resume
 from foldgraph.prebuilt._common import invoke, messages_in
 from foldgraph.prebuilt._injection import InjectedState, InjectedStore, Injections, ToolRuntime
 from foldgraph.prebuilt._parallel import perform_together
@@ -69,7 +70,13 @@ class ToolCallRequest:
     runtime: ToolRuntime[Any, Any]
 
     def override(self, **overrides: Any) -> ToolCallRequest:
-        """A copy with some fields replaced."""
+        """A copy with some fields replaced. Its `state` and its runtime's stay the same one."""
+        runtime = overrides.get("runtime", self.runtime)
+        if isinstance(runtime, ToolRuntime):
+            if "state" in overrides:
+                overrides["runtime"] = dataclasses.replace(runtime, state=overrides["state"])
+            elif runtime.state is not getattr(self.runtime, "state", runtime.state):
+                overrides["state"] = runtime.state
         return dataclasses.replace(self, **overrides)
 
 
@@ -229,6 +236,8 @@ class ToolNode(RunnableCallable):
                 else:
                     result = await invoke(tool, filled, config, on_loop)
             except ValidationError as error:
+                if is_invalid_resume(error):
+                    raise
                 raise _invalid_call(call, error, injections, _attempt_of(config)) from error
             check_result(result, call, key)
         except Exception as error:
@@ -284,7 +293,7 @@ def _state_of(attempt: Attempt | None) -> Any:
     if attempt is None:
         return {}
     run = attempt.run
-    return attempt.node.view.read(run.position.state, run.remaining_steps)
+    return attempt.node.view.read(run.position.state, *run.progress)
 
 
 def _failure(call: ToolCall, content: Any) -> ToolMessage:

@@ -58,6 +58,8 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
     retry_policy = _SetAtCompile(())
     cache_policy = _SetAtCompile(None)
+    stream_transformers: Sequence[Any] = ()
+    """What `compile` was given as `transformers`. Only v3 streams would call them."""
 
     def __init__(self, plan: Plan | None = None, /, **low_level: Any) -> None:
         if not isinstance(plan, Plan) or low_level:
@@ -238,8 +240,9 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
     @property
     def channels(self) -> Mapping[str, Any]:
-        """The channel of each key."""
-        return {key: field.channel for key, field in self._plan.layout.fields.items()}
+        """The channel of each key, or the class that manages it."""
+        layout = self._plan.layout
+        return {**{key: field.channel for key, field in layout.fields.items()}, **layout.managed}
 
     @property
     def input_channels(self) -> str:

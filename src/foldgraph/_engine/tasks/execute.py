@@ -88,7 +88,7 @@ async def _try(attempt: Attempt, on_loop: bool) -> Result:
     CURRENT_ATTEMPT.set(attempt)
     try:
         position = run.position
-        given = attempt.task.given(position.state, run.last_step - position.step)
+        given = attempt.task.given(position.state, position.step, run.last_step)
         if not run.listeners.wrappers:
             return await _node_and_routers(attempt, on_loop, given)
         work: Work = functools.partial(_node_and_routers, attempt, on_loop)
@@ -225,7 +225,7 @@ async def _route(attempt: Attempt, on_loop: bool, state: State, returned: Any) -
     run = attempt.run
     routed: list[Target] = []
     for router in attempt.node.routers:
-        given = _router_input(router, state, run.last_step - run.position.step, returned)
+        given = _router_input(router, state, run.position.step, run.last_step, returned)
         try:
             if run.listeners.wrappers:
                 work: Work = functools.partial(_call, attempt, router.callee, on_loop)
@@ -246,14 +246,14 @@ async def _route(attempt: Attempt, on_loop: bool, state: State, returned: Any) -
     return routed
 
 
-def _router_input(router: Router, state: State, remaining: int, returned: Any) -> Any:
+def _router_input(router: Router, state: State, step: int, stop: int, returned: Any) -> Any:
     """A router without a view of its own also sees the graph's state and its node's raw result."""
-    given = router.view.read(state, remaining)
+    given = router.view.read(state, step, stop)
     if router.annotated or state.layout.is_root:
         return given
     if router.wider:
         entries = given if type(given) is dict else getattr(given, "__dict__", {})
-        entries |= router.wider.entries(state, remaining) | entries
+        entries |= router.wider.entries(state, step, stop) | entries
     if type(given) is dict and type(returned) is dict and not returned.keys() <= given.keys():
         return returned | given
     return given
@@ -305,7 +305,7 @@ async def _through_cache(attempt: Attempt, on_loop: bool) -> tuple[Attempt, Resu
     run, task, node, cache = attempt.run, attempt.task, attempt.node, attempt.run.options.cache
     assert node.cache is not None
     try:
-        key = cache_key(node, task.given(run.position.state, run.remaining_steps))
+        key = cache_key(node, task.given(run.position.state, *run.progress))
         found = await cache.aget([key]) if on_loop else cache.get([key])
         if key in found:
             writes, commanded = found[key]

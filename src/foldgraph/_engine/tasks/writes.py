@@ -120,7 +120,7 @@ def _keeping_the_edit(run: Run, child: Run, writes: Sequence[Write]) -> list[Wri
             continue
         if key in run.plan.layout.preparers and type(before) is type(value) is list:
             # Each message that came back unchanged would replace its edited namesake.
-            given = {getattr(each, "id", None): each for each in before}
+            given = {each.id: each for each in before if getattr(each, "id", None)}
             value = [m for m in value if not same(m, given.get(getattr(m, "id", None), MISSING))]
         kept.append((key, value))
     return kept

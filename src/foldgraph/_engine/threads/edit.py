@@ -8,7 +8,7 @@ it have new ids, and start afresh. Only their answers are carried over to them.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foldgraph._engine import configs
@@ -46,14 +46,23 @@ async def edit_thread(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> 
     assert recorder is not None
     run.position = await _position_to_edit(run, recorder)
     run.last_step = run.position.step + configs.recursion_limit(run.options.config)
-    for updates in supersteps:
-        run.position = await _Edit(run, recorder).made([StateUpdate(*each) for each in updates])
+    for updates in _one_by_one(supersteps):
+        run.position = await _Edit(run, recorder).made(updates)
     rows = [
         (recorder.task_id(label), notes.encoded()) for label, notes in recorder.step.notes.items()
     ]
     await recorder.save(run.driver, rows, busy=False)
     assert recorder.checkpoint is not None
     return recorder.checkpoint
+
+
+def _one_by_one(supersteps: Sequence[Sequence[StateUpdate]]) -> Iterator[list[StateUpdate]]:
+    """The supersteps. A copy may bring a list of updates, which are one more after it."""
+    for superstep in supersteps:
+        updates = [StateUpdate(*each) for each in superstep]
+        yield updates
+        if updates[0].as_node == _AS_COPY and updates[0].values:
+            yield [StateUpdate(*each) for each in updates[0].values]
 
 
 async def _position_to_edit(run: Run, recorder: Recorder) -> Position:
@@ -104,8 +113,12 @@ class _Edit:
         return self._as_named(acted, as_node) if as_node or task_id else self._as_last(acted)
 
     def _copy(self, values: Any) -> Position:
-        if values is not None:
-            raise InvalidUpdateError("An update as '__copy__' takes None; edit the copy afterwards")
+        is_list = isinstance(values, list) and all(isinstance(v, list | tuple) for v in values)
+        if not (values is None or is_list):
+            raise InvalidUpdateError(
+                "An update as '__copy__' takes None, or a list of (values, as_node) pairs to "
+                f"apply to the copy, not {values!r:.80}"
+            )
         return self._held("fork", self._next(self.position.frontier), (), self.pending)
 
     def _input(self, values: Any) -> Position:

@@ -1,0 +1,241 @@
+"""Small things that packages built on LangGraph rely on. Each test runs on both libraries."""
+
+import dataclasses
+import functools
+import inspect
+from importlib import import_module
+from typing import Annotated, Any, Generic, TypedDict, TypeVar
+from unittest.mock import MagicMock
+
+import pydantic
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import InjectedToolArg, StructuredTool
+
+from foldgraph._interop import RunnableCallable
+from foldgraph.channels._messages import add_batches
+from foldgraph.graph import END, START
+from tests.prebuilt.scripted import THREAD, Scripted, asks, call, engine
+from tests.support import Log, mark, write
+
+T = TypeVar("T")
+
+
+@pytest.fixture(params=["foldgraph", "langgraph"])
+def e(request):
+    names = engine(request.param)
+    names.load = lambda path: import_module(f"{request.param}.{path}")
+    names.RunnableCallable, names.add_batches = RunnableCallable, add_batches
+    if request.param == "langgraph":
+        names.RunnableCallable = names.load("_internal._runnable").RunnableCallable
+        names.add_batches = names.load("graph.message")._messages_delta_reducer
+    return names
+
+
+def single(e, schema, node):
+    return e.StateGraph(schema).add_node("a", node).add_edge(START, "a")
+
+
+class Narrow(TypedDict, Generic[T]):
+    a: T
+
+
+class Wide(TypedDict):
+    a: int
+    b: int
+
+
+def annotated(hint, returns=Any):
+    def node(state):
+        return {"b": len(state)}
+
+    node.__annotations__ = {"state": hint, "return": returns}
+    return node
+
+
+@pytest.mark.parametrize(
+    ("make", "keys_seen"),
+    [
+        (lambda e: annotated(Narrow), 1),
+        (lambda e: annotated(Annotated[Narrow, "a note"]), 1),
+        (lambda e: annotated(Narrow[Any]), 2),
+        (lambda e: annotated(Narrow | None), 2),
+        (lambda e: annotated(Narrow, returns="OnlyForTypeCheckers"), 2),
+        (lambda e: functools.partial(annotated(Narrow)), 2),
+        (lambda e: e.RunnableCallable(annotated(Narrow)), 2),
+        (lambda e: RunnableLambda(annotated(Narrow)), 2),
+    ],
+)
+def test_where_a_view_is_inferred(e, make, keys_seen):
+    assert single(e, Wide, make(e)).compile().invoke({"a": 0, "b": 0})["b"] == keys_seen
+
+
+def test_a_router_has_its_view_inside_a_runnable(e):
+    seen = []
+
+    def route(state: Narrow):
+        seen.append(state)
+        return END
+
+    builder = single(e, Wide, write()).add_conditional_edges("a", e.RunnableCallable(route))
+    builder.add_conditional_edges("a", RunnableLambda(route, name="other"))
+    builder.compile().invoke({"a": 1, "b": 2})
+    assert seen == [{"a": 1}] * 2
+
+
+def answers(e, tool, **options):
+    graph = single(e, e.MessagesState, e.ToolNode([tool], **options)).compile()
+    return graph.invoke({"messages": [asks(call("look", "c1"))]})["messages"][-1].content
+
+
+def test_a_parameter_named_runtime_gets_the_tool_runtime(e):
+    def look(runtime: Annotated[object | None, InjectedToolArg()] = None, **arguments):
+        return runtime.tool_call_id
+
+    schema = {"type": "object", "properties": {}}
+    tool = StructuredTool(name="look", description="Look.", func=look, args_schema=schema)
+    assert answers(e, tool) == "c1"
+
+
+@pytest.mark.parametrize("through", ["state", "runtime"])
+def test_an_overridden_state_reaches_the_tool(e, through):
+    def look(runtime: e.ToolRuntime, state: Annotated[dict, e.InjectedState]):
+        """Look."""
+        return runtime.state["k"] + state["k"]
+
+    def wrap(request, execute):
+        runtime = dataclasses.replace(request.runtime, state={"k": "x"})
+        return execute(request.override(**{through: {"k": "x"} if through == "state" else runtime}))
+
+    assert answers(e, look, wrap_tool_call=wrap) == "xx"
+
+
+@pytest.mark.parametrize("handle", [{}, {"handle_tool_errors": True}])
+def test_a_refused_answer_inside_a_tool_leaves_the_interrupt_pending(e, handle):
+    class Verdict(pydantic.BaseModel):
+        ok: bool
+
+    inner = single(e, dict, lambda _: {"ok": e.interrupt("?", response_schema=Verdict).ok})
+
+    def look():
+        """Look."""
+        return str(inner.compile().invoke({}))
+
+    graph = single(e, e.MessagesState, e.ToolNode([look], **handle)).compile(e.InMemorySaver())
+    graph.invoke({"messages": [asks(call("look"))]}, THREAD)
+    with pytest.raises(pydantic.ValidationError):
+        graph.invoke(e.Command(resume={"ok": "perhaps"}), THREAD)
+    done = graph.invoke(e.Command(resume={"ok": True}), THREAD)
+    assert done["messages"][-1].content == "{'ok': True}"
+
+
+def test_messages_in_a_delta_channel_get_ids_once(e):
+    def extend(current, writes):
+        return [*current, *(item for each in writes for item in each)]
+
+    class State(TypedDict):
+        items: Annotated[list, e.load("channels").DeltaChannel(extend)]
+
+    others = [("ai", "a pair"), {"k": 1}, {"role": "unknown", "content": ""}]
+    reply = write(items=[{"role": "ai", "content": "yes"}, *others])
+    graph = single(e, State, reply).compile(e.InMemorySaver())
+    given = [{"role": "user", "content": "hi"}, HumanMessage("there")]
+    [update] = graph.stream({"items": given}, THREAD)
+    items = graph.get_state(THREAD).values["items"]
+    assert [each.type for each in items[:3]] == ["human", "human", "ai"]
+    assert len({each.id for each in items[:3]} - {None}) == 3
+    assert update["a"]["items"][0].id == items[2].id
+    assert [list(each) for each in items[3:]] == [list(each) for each in others]
+
+
+def test_the_batch_reducer_of_messages(e):
+    def said(*writes):
+        return [each.content for each in e.add_batches([HumanMessage("a", id="1")], list(writes))]
+
+    assert said([("ai", "b"), RemoveMessage("unknown")], HumanMessage("c", id="1")) == ["c", "b"]
+    assert said([RemoveMessage("1")], "b") == ["b"]
+    assert said(["b", RemoveMessage(e.REMOVE_ALL_MESSAGES)], [RemoveMessage("1"), "c"]) == ["c"]
+
+
+def test_a_transcript_folds_as_add_messages_does(e):
+    class State(TypedDict):
+        messages: Annotated[list, e.load("channels.transcript").TranscriptChannel]
+
+    def count(state):
+        return {"messages": ("ai", str(len(state["messages"])))}
+
+    graph = single(e, State, count).compile(e.InMemorySaver())
+    [first] = graph.invoke({}, THREAD)["messages"]
+    result = graph.invoke({"messages": [AIMessage("edited", id=first.id), "hi"]}, THREAD)
+    assert [each.content for each in result["messages"]] == ["edited", "hi", "2"]
+
+
+def test_a_managed_value_of_ones_own(e):
+    class Progress(e.load("managed.base").ManagedValue):
+        @staticmethod
+        def get(scratchpad):
+            return scratchpad.step, scratchpad.stop
+
+    class State(Log):
+        progress: Annotated[tuple, Progress]
+
+    builder = single(e, State, lambda state: {"log": [list(state["progress"])]})
+    graph, config = builder.compile(e.InMemorySaver()), THREAD | {"recursion_limit": 9}
+    graph.invoke({}, config)
+    assert graph.invoke({}, config) == {"log": [[1, 9], [4, 12]]}
+    assert (builder.managed, list(builder.channels)) == ({"progress": Progress}, ["log"])
+
+
+def test_a_copy_with_updates(e):
+    builder = single(e, Log, mark("a")).add_node("b", mark("b")).add_edge("a", "b")
+    graph = builder.compile(e.InMemorySaver(), interrupt_before=["b"])
+    graph.invoke({"log": []}, THREAD)
+    graph.update_state(THREAD, [({"log": ["edit"]}, "b")], as_node="__copy__")
+    newest = graph.get_state_history(THREAD, limit=2)
+    assert [(each.metadata["source"], each.values["log"], each.next) for each in newest] == [
+        ("update", ["a", "edit"], ()),
+        ("fork", ["a"], ("b",)),
+    ]
+
+
+def test_typed_checkpoint_chunks_hold_state_objects(e):
+    class State(pydantic.BaseModel):
+        a: int
+
+    graph = single(e, State, write(a=2)).compile(e.InMemorySaver())
+    parts = graph.stream({"a": 1}, THREAD, stream_mode="checkpoints", version="v2")
+    assert [part["data"]["values"] for part in parts] == [{}, State(a=1), State(a=2)]
+
+
+@pytest.mark.parametrize(("subgraphs", "heard"), [(True, ["hello"]), (False, [])])
+def test_the_chunks_of_a_graph_on_a_thread_of_its_own(e, subgraphs, heard):
+    def talk(state):
+        return {"log": [Scripted(replies=["hello"]).invoke("hi").content]}
+
+    inner = single(e, Log, talk).compile(e.InMemorySaver())
+    graph = single(e, Log, lambda state: inner.invoke(state, THREAD)).compile()
+    modes = ["messages", "updates"]
+    *tokens, update = graph.stream({"log": []}, stream_mode=modes, subgraphs=subgraphs)
+    assert [text for ns, _, (token, _) in tokens if ns == () and (text := token.content)] == heard
+    assert update[-1] == {"a": {"log": ["hello"]}}
+
+
+def test_the_ids_of_a_config_are_in_stream_metadata(e):
+    ids = {"run_id": "r", "task_id": "k", "assistant_id": "s", "graph_id": "g"}
+    graph = single(e, Log, lambda state: {"log": [AIMessage("hi")]}).compile(e.InMemorySaver())
+    config = {"configurable": {"thread_id": "t", "user_id": "u", **ids}}
+    task, (_, metadata), _ = (
+        data for _, data in graph.stream({}, config, stream_mode=["tasks", "messages"])
+    )
+    assert task["metadata"] == ids
+    assert metadata.items() >= (ids | {"thread_id": "t"}).items() and "user_id" not in metadata
+    before = graph.get_state(THREAD).parent_config
+    [(_, metadata)] = graph.stream(None, before, stream_mode="messages")
+    assert metadata["checkpoint_id"] == before["configurable"]["checkpoint_id"]
+
+
+def test_a_compiled_graph_can_be_inspected_and_mocked(e):
+    graph = single(e, dict, mark("a")).compile(transformers=[len])
+    assert "invoke" in dict(inspect.getmembers(graph)).keys() & dir(MagicMock(spec=type(graph)))
+    assert list(graph.stream_transformers) == [len]
