@@ -13,9 +13,11 @@ import logging
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from foldgraph._engine.configs import (
+    ON_ABANDONED_KEY,
     ON_CHUNK_KEY,
     ON_WARNING_KEY,
     RECORD_KEY,
@@ -36,6 +38,7 @@ from foldgraph._runs.run_rows import EMPTY, Ending, RunRecord
 from foldgraph._runs.sealing import Secrets, secret_fields, split
 from foldgraph._runs.settings import run_config, run_context
 from foldgraph._runs.users import User
+from foldgraph._wording import raising_place
 from foldgraph.constants import START
 from foldgraph.errors import GraphDrained, StateWarning, ThreadConflictError
 from foldgraph.runtime import RunControl, ServerInfo
@@ -117,6 +120,9 @@ class _Attempt:
                 "keeps failing. See the log; once that is mended, a run without input goes on "
                 "from this step."
             )
+        # Going on would start a second copy of a sync node that a cancelled run has left at work.
+        if run.request.input is None and not await hub.abandoned.wait(run.thread, self._control):
+            return Ending("pending", "interrupted")
         self._journal.add("metadata", Written.whole({"run_id": run.id, "attempt": run.attempt}))
         self._secrets = hub.vault.open(run.secrets)
         user = User(self._secrets.user) if self._secrets.user else None
@@ -139,6 +145,7 @@ class _Attempt:
                     SERVER_KEY: ServerInfo(assistant, run.graph, user),
                     ON_WARNING_KEY: self._warn,
                     RECORD_KEY: hub.records,
+                    ON_ABANDONED_KEY: partial(hub.abandoned.add, run.thread),
                 }
                 return await self._go(graph, _configured(config, ours), context)
 
@@ -229,7 +236,8 @@ class _Attempt:
             # The run may have named the wrong graph. An unreadable thread must not keep it open.
             with contextlib.suppress(Exception):
                 await hub.call(hub.restore_graph, run.thread)
-        if await self._end(Ending("error", "error", told)):
+        stored = told | {"raised_at": raising_place(error) or ""}
+        if await self._end(Ending("error", "error", stored)):
             details = self._secrets.scrub("".join(traceback.format_exception(error)).rstrip())
             with running(CurrentRun(hub, run.thread, run.id, None, self._secrets)):
                 _log.error("Run %s of thread %r failed\n%s", run.id, run.thread, details)

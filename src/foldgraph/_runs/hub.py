@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from foldgraph._runs import schema
+from foldgraph._runs.abandoned import Abandoned
 from foldgraph._runs.events import EventLog
 from foldgraph._runs.graphs import Graphs, graph_metadata
 from foldgraph._runs.journal import JournalledTables
@@ -77,6 +78,7 @@ class Hub:
         self.events = EventLog(tables, self.saver)
         self.watch = ThreadWatch(database)
         self.vault = Vault()
+        self.abandoned = Abandoned()
 
     def end_streams(self) -> None:
         """End each reader once it has what is stored. This does not block."""

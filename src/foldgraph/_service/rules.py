@@ -25,4 +25,5 @@ class Rules:
 
     def shown(self, error: dict[str, str] | None) -> dict[str, str] | None:
         """A run's error, as far as clients may know it."""
-        return hidden("error", error) if error and self.hide_errors else error
+        told = error and {"error": error["error"], "message": error["message"]}
+        return hidden("error", told) if told and self.hide_errors else told
