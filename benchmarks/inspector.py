@@ -1,4 +1,6 @@
-"""Time the inspector on a thread of 2,000 steps that each add a message. Needs Chromium on PATH.
+"""Time the inspector on a thread of 2,000 steps that each add a message, among 5,000 short ones.
+
+It needs Chromium on PATH.
 
 python benchmarks/inspector.py
 """
@@ -15,11 +17,14 @@ from collections import defaultdict
 import httpx
 from playwright.sync_api import sync_playwright
 
+from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.graph import END, START, MessagesState, StateGraph
 
-STEPS, TRIES = 2000, 5
+STEPS, THREADS, TRIES = 2000, 5000, 5
+URL = re.compile(r"http://[\d.:]+")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-SHOWN = "sign => document.querySelector(sign) && !document.querySelector('#panel[aria-busy]')"
+SHOWN = "sign => document.querySelector(sign) && !document.querySelector('#content[aria-busy]')"
+OLDEST = '.thread[data-id="short-0000"]'
 SCROLL = """() => {
     const [list, began] = [document.getElementById("steps"), performance.now()];
     for (let screen = 0; screen < 100; screen++) {
@@ -42,12 +47,28 @@ builder = StateGraph(MessagesState).add_node(talk).add_edge(START, "talk")
 graph = builder.add_conditional_edges("talk", again, ["talk", END]).compile()
 
 
+def add_short_threads(db):
+    quiet = StateGraph(MessagesState).add_node("talk", talk).add_edge(START, "talk")
+    with SqliteSaver.from_conn_string(db) as saver:
+        chat = quiet.compile(checkpointer=saver)
+        for number in range(THREADS):
+            config = {"configurable": {"thread_id": f"short-{number:04}"}}
+            chat.invoke({"messages": [f"Where is parcel {number:04}?"]}, config)
+
+
 def timings(page, url):
+    def search(text):
+        page.evaluate("document.getElementById('threads').replaceChildren()")
+        page.get_by_label("Search threads").fill(text)
+        page.keyboard.press("Enter")
+
     actions = [
         ("Open the page", lambda: page.goto(url), ".edit"),
         ("Select another step", lambda: page.keyboard.press("k"), ".edit"),
         ("Open the conversation", lambda: page.goto(f"{url}&tab=conversation"), ".conversation"),
         ("Open a key's size and why", lambda: page.goto(f"{url}&tab=keys&key=messages"), ".axis"),
+        ("Find the oldest thread by its id", lambda: search("short-0000"), OLDEST),
+        ("Find it by its text, reading all the others", lambda: search("parcel 0000"), OLDEST),
     ]
     for name, act, sign in actions:
         began = time.perf_counter()
@@ -60,6 +81,7 @@ def timings(page, url):
 def measure(site):
     run = {"assistant_id": "graph", "input": {"messages": []}, "if_not_exists": "create"}
     httpx.post(f"{site}/threads/long/runs/wait", json=run, timeout=300).raise_for_status()
+    httpx.post(f"{site}/threads/count", json={}, timeout=300)  # the server takes in the others
     taken = defaultdict(list)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
@@ -74,10 +96,11 @@ def measure(site):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
+        add_short_threads(f"{folder}/long.db")
         serve = ["-m", "foldgraph", "serve", f"{__file__}:graph", "--port", "0"]
         command = [sys.executable, *serve, "--db", f"{folder}/long.db"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
-                measure(re.search(r"http://\S+", server.stderr.readline())[0])
+                measure(next(filter(None, map(URL.search, server.stderr)))[0])
             finally:
                 server.terminate()

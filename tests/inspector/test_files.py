@@ -4,8 +4,17 @@ import sys
 import zipfile
 from pathlib import Path
 
+import httpx
+import pytest
+
 ROOT = Path(__file__).parents[2]
 FILES = sorted((ROOT / "src/foldgraph/server/static").iterdir())
+
+
+@pytest.fixture
+def client(site):
+    with httpx.Client(base_url=site, trust_env=False) as client:
+        yield client
 
 
 def test_the_wheel_has_every_file_of_the_page(tmp_path):
@@ -28,7 +37,7 @@ def test_only_the_pages_files_are_served_and_only_they_without_a_token(client):
         assert client.get(f"/locked/static/{file.name}").content == file.read_bytes()
     for path in ("/static/_app.py", "/static/..%2F_app.py", "/static/%2E%2E"):
         assert client.get(path).status_code == 404
-    assert client.get("/locked/inspector/graphs/order/check").status_code == 401
+    assert client.get("/locked/inspector/graphs/order").status_code == 401
 
 
 def test_no_script_parses_markup():

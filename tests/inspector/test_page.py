@@ -1,4 +1,4 @@
-"""The inspector in Chromium. These are in one module so that they share one browser."""
+"""The main paths through the inspector."""
 
 import itertools
 import re
@@ -25,7 +25,7 @@ def test_run_pause_and_answer_with_the_runs_context(inspector):
 
     expect(inspector.attention).to_contain_text("Pay 4.0?")
     inspector.expect_lit("waiting", "review")
-    expect(page.locator(".thread[aria-current]")).to_contain_text("Gracepaused")
+    expect(page.locator(".thread[aria-current]")).to_contain_text("GracePay 4.0?paused")
     inspector.press("Yes")
     expect(inspector.status).to_have_text("idle")
     expect(inspector.steps.locator(".title")).to_have_text(
@@ -67,7 +67,7 @@ def test_cancel_another_clients_run_and_continue_it(inspector):
     inspector.open_run("gated", {"log": []}, wait=False)
     inspector.expect_lit("running", "team", "team:left", "team:right")
     inspector.press("Cancel run")
-    expect(inspector.attention).to_contain_text("Cancelled before")
+    expect(inspector.attention).to_contain_text("Cancelled. team:left, team:right did not finish")
     inspector.expect_lit("running")
     gates["left"].set()
     gates["right"].set()
@@ -105,7 +105,7 @@ def test_writes_diff_and_comparing_two_steps(inspector):
     inspector.open_run("order", ORDER)
     panel = inspector.panel
     expect(panel.locator(".edit")).to_have_text(['+[0]"priced"', "~21 → 42"])
-    expect(panel.locator(".writes")).to_have_text('amount42log["priced"]')
+    expect(panel.locator(".writes").first).to_have_text('amount42log["priced"]')
     inspector.steps.first.click(modifiers=["Shift"])
     expect(panel).to_contain_text("Changes since step -1")
     expect(panel.locator(".edit")).to_have_text(['+[0]"priced"', '+"Ada"', "+42"])
@@ -116,7 +116,7 @@ def test_a_keys_reducer_size_and_why(inspector):
     panel = inspector.panel
     expect(panel).to_contain_text("workerSend 1")
     inspector.tab("Keys")
-    expect(panel.locator(".key")).to_have_text(re.compile(r"log.*operator\.add11 B"))
+    expect(panel.locator(".key")).to_have_text(re.compile(r"log.*operator\.add11 Bpeak 11 B"))
     panel.locator(".key").click()
     expect(panel.get_by_role("img", name="Size over time, at most 11 B")).to_be_visible()
     expect(panel.locator(".author")).to_have_text(["worker (Send 0)", "worker (Send 1)"])
@@ -129,7 +129,6 @@ def test_a_keys_reducer_size_and_why(inspector):
 
 
 def test_edit_and_fork(inspector):
-    inspector.expected_errors = ["422"]
     inspector.open_run("order", ORDER)
     inspector.choose("input")
     inspector.press("Edit and fork")
@@ -162,8 +161,8 @@ def test_a_conversation_and_editing_a_message(inspector):
     expect(messages.locator(".role")).to_have_text(["user", "assistant", "tool", "assistant"])
     expect(messages.nth(1)).to_contain_text('→ weather{city: "Oslo"}')
     messages.last.get_by_role("button", name="Edit").click()
-    update = inspector.dialog.get_by_role("textbox")
-    update.fill(update.input_value().replace("sunny", "raining"))
+    expect(inspector.dialog.get_by_role("textbox")).to_have_value("It is sunny.")
+    inspector.dialog.get_by_role("textbox").fill("It is raining.")
     inspector.press("Fork")
     expect(messages.locator("p")).to_have_text(["Oslo", "21 degrees", "It is raining."])
 
@@ -263,8 +262,10 @@ def test_error_states_and_recovery(inspector):
     page.context.set_offline(True)
     inspector.steps.last.click()
     expect(inspector.panel.get_by_role("alert")).to_contain_text("cannot be reached")
+    inspector.look_again()
     expect(page.locator("#trouble")).to_be_visible()
     page.context.set_offline(False)
+    inspector.look_again()
     expect(page.locator("#trouble")).to_be_hidden()
     expect(inspector.panel).to_contain_text("21 → 42")
 

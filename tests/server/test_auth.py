@@ -20,6 +20,7 @@ def bodies(ids):
     hers = {"assistant_id": ids["assistant_id"], "input": {}}
     item = ITEM | {"namespace": [ids["name"], "notes"]}
     search = {"metadata": {"owner": ids["name"]}}
+    step = {"assistant_id": "echo", "step": ids["checkpoint_id"]}
     start = {"id": 1, "method": "run.start", "params": RUN}
     return {
         "/assistants": {"graph_id": "echo", "assistant_id": ids["assistant_id"]}
@@ -29,6 +30,11 @@ def bodies(ids):
         "/assistants/{}": {"name": "taken"},
         "/assistants/{}/versions": {},
         "/assistants/{}/latest": {"version": 1},
+        "/inspector/threads/search": {"text": PRIVATE},
+        "/inspector/threads/{}/start": RUN,
+        "/inspector/threads/{}/fork": step | {"update": {"note": "taken"}},
+        "/inspector/threads/{}/reword": step | {"key": "note", "position": 0, "text": "taken"},
+        "/inspector/threads/{}/replay": {"assistant_id": "echo"},
         "/runs": hers,
         "/runs/wait": hers,
         "/runs/stream": hers,

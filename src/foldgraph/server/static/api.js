@@ -1,17 +1,14 @@
 // Requests to the server. Paths are relative, so that the page works under any prefix.
 
-import { openDialog, field } from "./dialog.js";
-import { h } from "./dom.js";
-import { parseResponse } from "./json.js";
-
-const TOKEN = `foldgraph token ${location.pathname}`;
-let askingForToken = null;
+import { credentials, signIn } from "./sign-in.js";
 
 /** A template tag that escapes what is put into a path. */
 export const path = (parts, ...values) =>
   String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-export const stepPath = ({ thread, step }) => path`inspector/threads/${thread.id}/steps/${step.id}`;
+export const threadPath = (id) => path`inspector/threads/${id}`;
+
+export const stepPath = (thread, id) => threadPath(thread.id) + path`/steps/${id}`;
 
 export function get(url, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
@@ -37,46 +34,42 @@ export async function* events(url, signal) {
   }
 }
 
-const json = async (response) => parseResponse((await response.text()) || "null");
+const json = async (response) => JSON.parse((await response.text()) || "null");
 
-async function request(url, options = {}) {
+/** Throws an error with the response's `status`, which it lacks if there was no response. */
+export async function request(url, options = {}) {
   for (;;) {
-    const token = sessionStorage.getItem(TOKEN);
-    const response = await send(url, options, token);
+    const sent = credentials();
+    const response = await send(url, options, sent);
     if (response.ok) return response;
-    if (response.status !== 401) {
-      const told = await response.json().catch(() => ({}));
-      const message = told.detail ?? `The server answered with status ${response.status}.`;
-      throw Object.assign(new Error(message), { status: response.status });
-    }
-    if (token === sessionStorage.getItem(TOKEN)) await (askingForToken ??= askForToken());
+    // An app's `auth` may turn a stranger away with either status.
+    const isStranger =
+      response.status === 401 || (response.status === 403 && url === "inspector/user");
+    if (!isStranger) throw await refusal(response);
+    if (JSON.stringify(sent) === JSON.stringify(credentials())) await signIn(tryHeaders);
   }
 }
 
-async function send(url, options, token) {
-  const headers = { "content-type": "application/json" };
-  // A header holds bytes, and the server compares them with the token's UTF-8.
-  if (token) headers["x-api-key"] = String.fromCharCode(...new TextEncoder().encode(token));
+async function tryHeaders(url, headers) {
+  const response = await send(url, {}, headers);
+  return response.ok ? null : refusal(response);
+}
+
+async function refusal(response) {
+  const { detail } = await response.json().catch(() => ({}));
+  const message =
+    typeof detail === "string" ? detail : `The server answered with status ${response.status}.`;
+  return Object.assign(new Error(message), { status: response.status });
+}
+
+async function send(url, options, given) {
+  // A header holds bytes, and the server reads them as UTF-8.
+  const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+  const headers = Object.entries(given).map(([name, text]) => [name, asBytes(text)]);
+  headers.push(["content-type", "application/json"]);
   try {
     return await fetch(url, { ...options, headers, cache: "no-store" });
   } catch {
     throw new Error("The server cannot be reached.");
   }
-}
-
-async function askForToken() {
-  const input = h("input", { type: "password", autocomplete: "off", required: true });
-  async function unlock() {
-    const token = input.value.trim();
-    if ((await send("info", {}, token)).status === 401) throw new Error("That is not the token.");
-    sessionStorage.setItem(TOKEN, token);
-  }
-  await openDialog({
-    title: "This server needs a token",
-    intro: "It is the one given as --token or FOLDGRAPH_TOKEN. Only this tab keeps it.",
-    body: field("Token", input),
-    actions: { Unlock: unlock },
-    cancellable: false,
-  });
-  askingForToken = null;
 }

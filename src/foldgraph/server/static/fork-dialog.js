@@ -1,32 +1,37 @@
 // Editing the state at a step, which makes a new branch from there.
 
-import { get, path, post, stepPath } from "./api.js";
-import { codeArea, field, openDialog } from "./dialog.js";
+import { act } from "./actions.js";
+import { get, stepPath } from "./api.js";
 import { h } from "./dom.js";
 import { stepName } from "./format.js";
-import { isRecord, parseTyped, pretty } from "./json.js";
-import { continueRun } from "./runs.js";
-import { ofThread, select } from "./selection.js";
+import { codeArea, field, resumeDialog } from "./forms.js";
+import { asJson, isRecord, parseTyped, pretty } from "./json.js";
 
-export async function openForkDialog(view, update = {}) {
+export async function openForkDialog(view) {
+  const { thread, step } = view;
   // The values only fill in keys; if the server is in trouble, saving will say so.
-  const { values } = await get(stepPath(view)).catch(() => ({ values: {} }));
-  if (document.querySelector("dialog")) return;
-  const { thread, step, shape } = view;
-  const editor = codeArea(pretty(update), 10);
+  const { values } = await get(stepPath(thread, step.id)).catch(() => ({ values: [] }));
+  resumeDialog([thread.id, step.id].join(), () => forkDialog(view, new Map(values)));
+}
+
+function forkDialog(view, values) {
+  const { step, shape, report } = view;
+  const editor = codeArea("{}", 10);
   editor.autofocus = true;
-  const names = new Set(shape?.nodes.map((node) => node.id.split(":")[0]));
+  const around = step.subgraph.map((name) => `${name}:`).join("");
+  const inside = shape?.nodes.filter(({ id }) => id.startsWith(around)) ?? [];
+  const names = new Set(inside.map(({ id }) => id.slice(around.length).split(":")[0]));
   const asNode = h(
     "select",
     {},
     h("option", { value: "" }, "the node that ran last"),
     [...names].map((name) => h("option", { value: name }, name)),
   );
-  const declared = view.report?.keys.filter((use) => !use.subgraph).map((use) => use.key) ?? [];
-  const keys = [...new Set([...Object.keys(values), ...declared])];
+  const declared = report?.keys.filter((use) => use.subgraph === step.subgraph.join("/")) ?? [];
+  const keys = [...new Set([...values.keys(), ...declared.map((use) => use.key)])];
 
   function insert(key) {
-    const now = Object.hasOwn(values, key) ? values[key] : null;
+    const now = asJson(values.get(key) ?? null);
     // A reducer would add the current value to itself, so such a key starts from nothing.
     const start = view.useOf(key)?.reducer ? emptyLike(now) : now;
     try {
@@ -37,28 +42,20 @@ export async function openForkDialog(view, update = {}) {
     editor.focus();
   }
 
-  const typed = () => parseTyped(editor.value, "The update");
-  let saved = null;
-  async function save() {
-    const edit = { values: typed(), checkpoint_id: step.id, as_node: asNode.value || null };
-    if (saved === pretty(edit)) return; // only the run failed to start last time
-    await post(path`threads/${thread.id}/state`, edit);
-    saved = pretty(edit);
-    select(ofThread(thread.id));
-    view.refresh();
+  function fork(run, attempt) {
+    const update = parseTyped(editor.value, "The update");
+    return act(
+      view,
+      "fork",
+      { step: step.id, update, as_node: asNode.value || null, run },
+      attempt,
+    );
   }
 
-  async function saveAndRun() {
-    if (pretty(typed()) === "{}" && !asNode.value)
-      return continueRun(view, { checkpoint_id: step.id });
-    await save();
-    await continueRun(view);
-  }
-
-  openDialog({
+  return {
     title: `Edit and fork at ${stepName(step)}`,
     intro:
-      "The update goes through the reducers, as a node's would. Later steps stay, on a branch of their own. Running with no update replays from here.",
+      "The update goes through the reducers, as a node's would. Later steps stay, on a branch of their own. With no update, the nodes run again from here.",
     body: [
       h(
         "div",
@@ -68,8 +65,11 @@ export async function openForkDialog(view, update = {}) {
       field("Update", editor, 'JSON; {"__overwrite__": value} skips a reducer'),
       field("As if written by", asNode, "its edges decide what runs next"),
     ],
-    actions: { Fork: save, "Fork and run": saveAndRun },
-  });
+    actions: {
+      Fork: (attempt) => fork(false, attempt),
+      "Fork and run": (attempt) => fork(true, attempt),
+    },
+  };
 }
 
 function emptyLike(value) {

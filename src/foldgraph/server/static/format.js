@@ -18,6 +18,12 @@ export function duration(ms) {
   return ms < 3600e3 ? `${Math.round(ms / 60e3)} min` : `${Math.round(ms / 3600e3)} h`;
 }
 
+/** The time of a step or a task, after its tokens if it used any. */
+export function spending({ ms, input_tokens, output_tokens }) {
+  const tokens = input_tokens + output_tokens;
+  return tokens ? `${count(tokens, "token")} · ${duration(ms)}` : duration(ms);
+}
+
 export function when(time) {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
@@ -30,9 +36,11 @@ export const nodeName = (name) => (name === "__start__" || name === "__input__" 
 export function stepTitle(step) {
   const nodes = Object.keys(step.wrote).map(nodeName).join(", ");
   if (step.source === "input") return step.subgraph.length ? "called" : "run started";
-  if (step.source === "fork") return "replay";
+  if (step.source === "fork") return "run again";
+  if (step.source === "migration") return `migrated to version ${step.version}`;
   if (step.source === "update") return nodes ? `edit as ${nodes}` : "edit";
-  return nodes || "step";
+  const isFanOut = Object.keys(step.wrote).length === 1 && step.tasks > 1;
+  return isFanOut ? `${nodes} ×${step.tasks}` : nodes || "step";
 }
 
 export const stepName = (step) => [...step.subgraph, `step ${step.number}`].join(" › ");
@@ -42,3 +50,25 @@ export const nodesOf = (step) =>
   step.source === "loop" ? Object.keys(step.wrote).map((node) => nodeId(step, node)) : [];
 
 export const nodeId = (step, node) => [...step.subgraph, node].join(":");
+
+/** A task by its node's id in the picture, and by its `Send` if one started it. */
+export const taskName = (task) =>
+  nodeName(nodeId(task, task.node)) + (task.send === null ? "" : ` (Send ${task.send})`);
+
+/** Names, with a count for those that recur. */
+export const tally = (names) =>
+  [...Map.groupBy(names, String)]
+    .map(([name, all]) => (all.length > 1 ? `${name} ×${all.length}` : name))
+    .join(", ");
+
+const ruler = document.createElement("canvas").getContext("2d");
+const widths = new Map();
+
+export function textWidth(text, size) {
+  const key = `${size} ${text}`;
+  if (!widths.has(key)) {
+    ruler.font = `500 ${size}px ${getComputedStyle(document.body).fontFamily}`;
+    widths.set(key, ruler.measureText(text).width);
+  }
+  return widths.get(key);
+}

@@ -11,10 +11,6 @@ export const parseExact = (text) =>
     typeof value === "number" && source && source !== String(value) ? JSON.rawJSON(source) : value,
   );
 
-/** Parse a response. The exact way is slower, so it is only for those with a very long integer. */
-export const parseResponse = (text) =>
-  /[:,[]-?\d{16}/.test(text) ? parseExact(text) : JSON.parse(text);
-
 /** Parse what someone typed into the field called `name`. */
 export function parseTyped(text, name) {
   try {
@@ -25,3 +21,18 @@ export function parseTyped(text, name) {
 }
 
 export const pretty = (value) => JSON.stringify(value, null, 2);
+
+/** A stored value, which the server marks with its Python types, as the nearest JSON. */
+export function asJson(value) {
+  if (Array.isArray(value)) return value.map(asJson);
+  if (!isRecord(value)) return value;
+  const { __type__: type, __class__, ...fields } = value;
+  if (type && value.items) return value.items.map(asJson);
+  if (type && !value.entries) {
+    const isNumber = ["int", "float"].includes(type) && /\d$/.test(value.text);
+    return isNumber ? parseExact(value.text) : (value.json ?? value.text);
+  }
+  const name = (key) => (typeof key === "string" ? key : JSON.stringify(asJson(key)));
+  const entries = type ? value.entries : Object.entries(fields);
+  return Object.fromEntries(entries.map(([key, item]) => [name(key), asJson(item)]));
+}

@@ -1,10 +1,11 @@
 // Each key's reducer and size, and for one key its `why`.
 
-import { get, path } from "./api.js";
-import { badge, card, failure, h, notice, section, svg } from "./dom.js";
+import { get, threadPath } from "./api.js";
+import { badge, card, failure, fill, h, named, notice, section, svg } from "./dom.js";
 import { drawEdits } from "./edits.js";
 import { bytes, count, nodeName, stepName } from "./format.js";
-import { link, select } from "./selection.js";
+import { keepTyped } from "./keeping.js";
+import { link, ofKey, select } from "./selection.js";
 
 const CAUSES = {
   input: "the run's input",
@@ -12,52 +13,67 @@ const CAUSES = {
   caller: "the calling graph",
   default: "its default",
   cleared: "its channel, which cleared it",
+  migration: "a migration",
   unknown: "a step that was not kept",
 };
+const PAGE = 25;
+
+/** How many changes of which key are on show, which outlasts the next step of a run. */
+let revealed = {};
 
 export async function keysTab(view) {
-  const sizes = view.step ? await get(path`inspector/threads/${view.thread.id}/sizes`) : null;
-  const keys = new Map();
-  // One name is one row, described by the outermost graph that has it.
-  for (const use of view.report?.keys ?? []) if (!keys.has(use.key)) keys.set(use.key, { ...use });
-  for (const size of sizes?.keys ?? [])
-    keys.set(size.key, { size, key: size.key, ...keys.get(size.key) });
-  if (keys.has(view.key)) return oneKey(view, keys.get(view.key));
-  if (!keys.size) return notice("No keys", "This graph declares no keys of state.");
+  const sizes = view.steps.length ? await get(`${threadPath(view.thread.id)}/sizes`) : null;
+  const keys = keysOf(view.report?.keys ?? [], sizes?.keys ?? []);
+  const chosen = keys.find(
+    ({ key, subgraph }) => key === view.key && subgraph === (view.within ?? ""),
+  );
+  if (chosen) return { content: await oneKey(view, chosen) };
+  if (!keys.length) return { content: notice("No keys", "This graph declares no keys of state.") };
   const stored =
     sizes && ` · ${count(sizes.checkpoints, "checkpoint")} stored in ${bytes(sizes.stored_bytes)}`;
-  return section(
-    [count(keys.size, "key"), stored],
-    h(
-      "div",
-      { class: "card" },
-      [...keys.values()].map((each) => keyRow(view, each)),
-    ),
-  );
+  const rows = keys.map((each) => keyRow(each, view));
+  return {
+    content: section([count(keys.length, "key"), stored], h("div", { class: "card" }, rows)),
+  };
+}
+
+/** The declared keys and the stored ones, the largest first. Each graph has keys of its own. */
+function keysOf(uses, sizes) {
+  const name = (subgraph, key) => JSON.stringify([subgraph, key]);
+  const keys = new Map(uses.map((use) => [name(use.subgraph, use.key), use]));
+  for (const size of sizes) {
+    const [key, subgraph] = [size.key, size.subgraph.join("/")];
+    keys.set(name(subgraph, key), { ...keys.get(name(subgraph, key)), key, subgraph, size });
+  }
+  const larger = (measure) => (a, b) => (b.size?.[measure] ?? 0) - (a.size?.[measure] ?? 0);
+  return [...keys.values()].sort(larger("peak")).sort(larger("bytes"));
 }
 
 const reducerBadge = ({ reducer, type }) =>
   type && badge(reducer ?? "last value", reducer ? "mono accent" : "");
 
-const keyRow = (view, each) =>
+const keyRow = ({ key, subgraph, size, ...use }, view) =>
   h(
     "a",
-    { class: "key", href: link({ key: each.key, item: null }), "data-id": each.key },
-    h(
-      "span",
-      { class: "what" },
-      h("code", {}, each.key),
-      h("small", {}, each.type, each.subgraph ? ` in ${each.subgraph}` : null),
-    ),
-    reducerBadge(each),
-    view.step && [
-      chart(view, each.size),
-      h("span", { class: "size" }, each.size ? bytes(each.size.bytes) : "unset"),
+    { class: "key", href: link(ofKey(key, subgraph)), "data-id": `${subgraph} ${key}` },
+    h("span", { class: "what" }, keyName(key, subgraph), h("small", {}, use.type)),
+    reducerBadge(use),
+    view.steps.length > 0 && [
+      chart(view, size),
+      h(
+        "span",
+        { class: "size" },
+        size ? bytes(size.bytes) : "unset",
+        size && h("small", {}, `peak ${bytes(size.peak)}`),
+      ),
     ],
   );
 
+const keyName = (key, subgraph) =>
+  h("code", {}, subgraph !== "" && h("span", { class: "within" }, `${subgraph} › `), key);
+
 function lastStep(view, size) {
-  const head = view.thread.data.steps.findLast((step) => !step.subgraph.length);
+  const head = view.steps.findLast((step) => !step.subgraph.length);
   return Math.max(size.points.at(-1)[0], size.subgraph.length ? 0 : head.number);
 }
 
@@ -81,7 +97,7 @@ function chart(view, size) {
 }
 
 async function oneKey(view, each) {
-  const { key, type, size, readers = [], writers = [] } = each;
+  const { key, subgraph, type, size, readers = [], writers = [] } = each;
   const fact = (name, text) => h("div", {}, h("dt", {}, name), h("dd", {}, text));
   const nodes = (known, unsure) => {
     const perhaps = unsure.filter((node) => !known.includes(node)).join(", ");
@@ -96,10 +112,10 @@ async function oneKey(view, each) {
       h(
         "div",
         {},
-        h("h2", {}, h("code", {}, key), reducerBadge(each)),
+        h("h2", {}, keyName(key, subgraph), reducerBadge(each)),
         h("p", { class: "muted" }, type),
       ),
-      h("a", { class: "button", href: link({ key: null, item: null }) }, "All keys"),
+      h("a", { class: "button", href: link(ofKey(null)) }, "All keys"),
     ),
     type &&
       h(
@@ -132,66 +148,67 @@ async function oneKey(view, each) {
             ),
         ),
       ),
-    view.step
-      ? await why(view, key)
+    view.steps.length
+      ? await why(view, key, subgraph)
       : notice("No history yet", "Choose a thread to see who changed this key, and when."),
   ];
 }
 
-async function why({ thread, item }, key) {
+async function why({ thread, item }, key, subgraph) {
   const input = h("input", {
     type: "search",
     value: item,
-    "data-id": "item",
     "aria-label": "Follow one item",
     placeholder: "Follow one item: its id, or part of its text",
   });
   const onsubmit = (event) => (event.preventDefault(), select({ item: input.value || null }));
+  const subject = JSON.stringify([thread.id, subgraph, key, item]);
+  if (revealed.subject !== subject) revealed = { subject, limit: PAGE };
+  const list = h("div", { class: "stack" });
 
-  async function page(offset) {
-    const { total, changes } = await get(path`inspector/threads/${thread.id}/why`, {
-      key,
-      item,
-      offset,
-    });
-    const left = total - offset - changes.length;
+  async function load() {
+    const query = { key, subgraph, item, limit: revealed.limit };
+    const { total, changes } = await get(`${threadPath(thread.id)}/why`, query);
+    const left = total - changes.length;
     const more = h(
       "button",
       { class: "more", onclick: reveal },
       `Show earlier (${left.toLocaleString()} left)`,
     );
-    async function reveal({ currentTarget: button }) {
-      button.disabled = true;
-      const earlier = await page(offset + changes.length).catch((error) => failure(error, reveal));
-      (button.closest(".failure") ?? button).replaceWith(earlier);
-    }
-    return h("div", { class: "stack" }, changes.map(drawChange), left > 0 && more);
+    const draw = (change) => drawChange(change, thread.data.byId.get(change.step));
+    fill(
+      list,
+      changes.filter(({ step }) => thread.data.byId.has(step)).map(draw),
+      left > 0 && more,
+    );
   }
 
-  const changes = await page(0).catch((error) => {
+  function reveal() {
+    revealed.limit *= 2;
+    load().catch((error) => fill(list, failure(error, reveal)));
+  }
+
+  await load().catch((error) => {
     if (error.status !== 404) throw error;
-    return h(
-      "p",
-      { class: "faint" },
-      item ? error.message : "Nothing has written this key in this thread.",
-    );
+    const told = item ? error.message : "Nothing has written this key in this thread.";
+    fill(list, h("p", { class: "faint" }, told));
   });
   return section(
     "Why: every change, newest first",
-    h("form", { role: "search", onsubmit }, input),
-    changes,
+    h("form", { role: "search", onsubmit }, keepTyped(input, "item")),
+    list,
   );
 }
 
-function drawChange({ step, cause, writers, edits }) {
+function drawChange({ cause, writers, edits }, step) {
   const names = (nodes) => nodes.map(nodeName).join(", ");
   const who = CAUSES[cause] ?? names(writers.length ? writers : edits[0].by);
   const byAuthor = [
     ...Map.groupBy(edits, ({ by, send }) => names(by) + (send === null ? "" : ` (Send ${send})`)),
   ];
-  return card(
+  const element = card(
     [
-      h("a", { href: link({ step: step.id, tab: null, base: null }) }, stepName(step)),
+      h("a", { href: link({ step: step.id, tab: null, base: null, call: null }) }, stepName(step)),
       h("span", {}, `by ${who}`),
       cause === "in-place" && badge("edited in place", "waiting"),
       !step.current && badge("abandoned branch"),
@@ -201,4 +218,5 @@ function drawChange({ step, cause, writers, edits }) {
       drawEdits(own),
     ]),
   );
+  return named(step.id, element);
 }

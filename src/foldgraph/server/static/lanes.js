@@ -14,7 +14,8 @@ export function lanes(steps) {
     const parent = rows.get(step.parent_id);
     let line = heirs.get(step.parent_id) === step && lineOf[parent];
     if (!line) {
-      const tone = !step.current ? "abandoned" : step.subgraph.length ? "inner" : "main";
+      const isInner = step.namespace !== steps[0].namespace;
+      const tone = !step.current ? "abandoned" : isInner ? "inner" : "main";
       lines.push((line = { first: row, from: parent ?? callerRow(step, newest), tone }));
     }
     line.last = row;

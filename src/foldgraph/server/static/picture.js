@@ -1,7 +1,7 @@
 // The graph as SVG. A subgraph is laid out by itself, and is then one large node of its parent.
 
 import { byId, svg } from "./dom.js";
-import { clip, count } from "./format.js";
+import { clip, count, textWidth } from "./format.js";
 import { layOut } from "./layers.js";
 
 const [PADDING, HEADING, LOOP, ARROW, MARGIN] = [16, 34, 26, 6, 24];
@@ -9,7 +9,6 @@ const TERMINALS = new Map([
   ["__start__", "start"],
   ["__end__", "end"],
 ]);
-const ruler = document.createElement("canvas").getContext("2d");
 
 export class Picture {
   #nodes = new Map();
@@ -47,6 +46,16 @@ export class Picture {
       element.setAttribute("aria-label", `${id}: ${state}, ran in ${count(times, "step")}`);
       counter.textContent = times > 1 ? `×${times}` : "";
     }
+  }
+
+  /** Scroll the pane as little as brings a node into view. */
+  reveal(id) {
+    const [node, pane] = [this.#nodes.get(id)?.element, byId("picture")];
+    if (!node?.isConnected) return;
+    const [box, frame] = [node.getBoundingClientRect(), pane.getBoundingClientRect()];
+    const needed = (start, end) =>
+      Math.min(box[start] - frame[start] - MARGIN, Math.max(0, box[end] - frame[end] + 2 * MARGIN));
+    pane.scrollBy(needed("left", "right"), needed("top", "bottom"));
   }
 
   #level(members, edges, depth) {
@@ -89,7 +98,7 @@ export class Picture {
       {
         class: `node ${inner ? "subgraph" : isTerminal ? "terminal" : "plain"}`,
         "data-node": id,
-        ...(!isTerminal && { role: "button", tabindex: 0 }),
+        ...(!isTerminal && { role: "button", tabindex: -1 }),
         onclick: choose,
         onkeydown: (event) =>
           ["Enter", " "].includes(event.key) && (event.preventDefault(), choose()),
@@ -114,13 +123,8 @@ export class Picture {
 
 const moved = (x, y, ...parts) => svg("g", { transform: `translate(${x} ${y})` }, parts);
 
-function textWidth(text, size) {
-  ruler.font = `500 ${size}px ${getComputedStyle(document.body).fontFamily}`;
-  return ruler.measureText(text).width;
-}
-
 function measured(id, name, allNotes, inner) {
-  const label = TERMINALS.get(name) ?? clip(name, 32);
+  const label = TERMINALS.get(name) ?? name;
   const notes = allNotes.slice(0, 3).map((note) => clip(note, 32));
   const text = Math.max(textWidth(label, 13), ...notes.map((note) => textWidth(note, 11)));
   let [width, height] = [Math.max(76, text + 30), 34 + 14 * notes.length];

@@ -1,27 +1,33 @@
 // Starting a run: a field for each key of the graph's input, or the whole input as JSON.
 
-import { get, path, post } from "./api.js";
-import { codeArea, field, openDialog } from "./dialog.js";
+import { act, startThread } from "./actions.js";
+import { isChatKey } from "./chat.js";
 import { h } from "./dom.js";
-import { clip } from "./format.js";
-import { isRecord, parseTyped, pretty } from "./json.js";
-import { continueRun, startRun } from "./runs.js";
+import { codeArea, field, resumeDialog } from "./forms.js";
+import { parseExact, parseTyped, pretty } from "./json.js";
 
-export async function openRunDialog(view) {
-  // Without the schemas there is still the JSON field, and starting will say what is wrong.
-  const schemas = await get(path`assistants/${view.graph.assistant}/schemas`).catch(() => ({}));
-  if (document.querySelector("dialog")) return;
+/** With a `failed` run, the dialog opens with that run's input. */
+export function openRunDialog(view, failed) {
+  if (!view.graph || !view.described) return;
+  const name = [view.described, view.graph.id, view.thread?.id, Boolean(view.status), failed?.id];
+  resumeDialog(name.join(), () => runDialog(view, failed?.input));
+}
+
+function runDialog(view, earlier) {
+  const { graph, schemas = {} } = view;
   const fields = Object.entries(schemas.input_schema?.properties ?? {}).map(([key, schema]) =>
     inputField(view, key, schema),
   );
+  const isWhole = !fields.length || Boolean(earlier);
   const whole = codeArea("{}", 8);
-  const asJson = h("input", { type: "checkbox", checked: !fields.length, onchange: switchForm });
+  if (earlier) whole.value = pretty(parseExact(earlier));
+  const asJson = h("input", { type: "checkbox", checked: isWhole, onchange: switchForm });
   const byKey = h(
     "div",
-    { class: "stack", hidden: !fields.length },
+    { class: "stack", hidden: isWhole },
     fields.map((each) => each.element),
   );
-  const asOne = h("div", { hidden: fields.length > 0 }, field("Input", whole, "JSON"));
+  const asOne = h("div", { hidden: !isWhole }, field("Input", whole, "JSON"));
   const context = codeArea("", 2);
   const typed = () =>
     Object.fromEntries(
@@ -43,16 +49,10 @@ export async function openRunDialog(view) {
     ...(context.value.trim() && { context: parseTyped(context.value, "The context") }),
   });
 
-  let created = null;
-  async function inNewThread() {
-    const body = request();
-    const metadata = { graph_id: view.graph.id, title: titleOf(body.input) };
-    created ??= await post("threads", { metadata });
-    await startRun(view, created.thread_id, body);
-  }
+  const inThisThread = (attempt) => act(view, "start", request(), attempt);
 
-  await openDialog({
-    title: `Run ${view.graph.id}`,
+  return {
+    title: `Run ${graph.id}`,
     intro: "What you leave empty is not sent.",
     body: [
       byKey,
@@ -62,15 +62,16 @@ export async function openRunDialog(view) {
             "Context",
             context,
             `JSON: ${Object.keys(schemas.context_schema.properties ?? {}).join(", ")}`,
+            "__context__",
           )
         : null,
       fields.length > 0 && h("label", { class: "check" }, asJson, "Write the input as JSON"),
     ],
     actions: {
-      ...(view.thread?.data && { "Run in this thread": () => continueRun(view, request()) }),
-      "Run in a new thread": inNewThread,
+      ...(view.status && { "Run in this thread": inThisThread }),
+      "Run in a new thread": (attempt) => startThread(graph, request(), attempt),
     },
-  });
+  };
 }
 
 function choiceField(key, choices) {
@@ -82,17 +83,18 @@ function choiceField(key, choices) {
     choices.map((choice, at) => h("option", { value: at }, label(choice))),
   );
   const value = () => choices[control.value];
-  return { key, value, text: () => control.value, element: field(key, control) };
+  return { key, value, text: () => control.value, element: field(key, control, null, key) };
 }
 
 function inputField(view, key, schema) {
   const [kind, ...others] = (schema.anyOf ?? [schema]).filter((each) => each.type !== "null");
   const choices = kind?.type === "boolean" ? [true, false] : kind?.enum;
   if (choices && !others.length) return choiceField(key, choices);
-  const use = view.report?.keys.find((each) => each.key === key);
-  const isChat = use?.reducer === "add_messages";
+  const use = view.report?.keys.find((each) => each.key === key && !each.subgraph);
+  const isChat = isChatKey(use);
   const isText = (schema.anyOf ?? [schema]).some((each) => each.type === "string");
-  const control = isChat || isText ? h("textarea", { rows: isChat ? 3 : 1 }) : codeArea("", 1);
+  const control =
+    isChat || isText ? h("textarea", { rows: isChat ? 3 : 1, dir: "auto" }) : codeArea("", 1);
   const hint = isChat
     ? "a message from the user"
     : isText
@@ -102,16 +104,5 @@ function inputField(view, key, schema) {
     if (isChat) return [{ role: "user", content: control.value }];
     return isText ? control.value : parseTyped(control.value, key);
   }
-  return { key, value, text: () => control.value.trim(), element: field(key, control, hint) };
-}
-
-/** The input's first text, which names the thread in the list. */
-function titleOf(input) {
-  if (typeof input === "string") return clip(input.trim(), 80).toWellFormed();
-  const parts = Array.isArray(input)
-    ? input
-    : isRecord(input)
-      ? [input.content, ...Object.values(input)]
-      : [];
-  return parts.map(titleOf).find(Boolean);
+  return { key, value, text: () => control.value.trim(), element: field(key, control, hint, key) };
 }

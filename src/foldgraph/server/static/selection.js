@@ -1,6 +1,6 @@
 // What is selected lives in the URL's fragment, so links, reloading and Back all work.
 
-const NAMES = ["graph", "thread", "step", "base", "tab", "key", "item"];
+const NAMES = ["graph", "thread", "step", "base", "call", "tab", "key", "within", "item"];
 const listeners = [];
 
 export function selection() {
@@ -15,7 +15,10 @@ export function link(changes) {
 }
 
 /** The changes that go with choosing another thread. */
-export const ofThread = (thread) => ({ thread, step: null, base: null, item: null });
+export const ofThread = (thread) => ({ thread, step: null, base: null, call: null, item: null });
+
+/** The changes that go with choosing a key of the graph, or of a subgraph such as "team/research". */
+export const ofKey = (key, within) => ({ key, within: within || null, item: null });
 
 export function select(changes, { replace = false } = {}) {
   history[replace ? "replaceState" : "pushState"](null, "", link(changes));

@@ -1,19 +1,36 @@
 // Keeping up with one thread: polling sees any client's changes, and a run's stream makes it prompt.
 
-import { events, get, path } from "./api.js";
+import { events, get, path, threadPath } from "./api.js";
+import { nodeId } from "./format.js";
+import { LiveRun } from "./live-run.js";
 
 const IDLE_PAUSE = 1500;
 const BUSY_PAUSE = 400;
 const LONGEST_REST = 3000;
 
-export class ThreadWatch {
+let current = null;
+
+/** The watch of the selected thread. Only one thread is watched at a time. */
+export function watch(id, onChange) {
+  if ((current?.id ?? null) !== id) {
+    current?.close();
+    current = id === null ? null : new ThreadWatch(id, onChange);
+  }
+  return current;
+}
+
+/** A form may outlast the watch that it was made with, if its thread is left and chosen again. */
+export const newestOf = (thread) => (current?.id === thread.id && current.data ? current : thread);
+
+class ThreadWatch {
   /** The server's overview of the thread, with `byId` added; null until it has come. */
   data = null;
   error = null;
-  #tasks = new Map();
+  /** What the stream of its newest run has told. */
+  live = new LiveRun();
   #streamed = null;
   #stop = new AbortController();
-  #isStale = false;
+  #wanted = null;
   #wake = () => {};
 
   constructor(id, onChange) {
@@ -24,38 +41,49 @@ export class ThreadWatch {
 
   close() {
     this.#stop.abort();
-  }
-
-  refresh() {
-    this.#isStale = true;
     this.#wake();
   }
 
-  /** The ids of the running nodes. A run that streams no tasks is judged by its checkpoints. */
+  /** Resolves once the thread has been read again. */
+  refresh() {
+    if (this.#stop.signal.aborted) return Promise.resolve();
+    this.#wanted ??= Promise.withResolvers();
+    this.#wake();
+    return this.#wanted.promise;
+  }
+
+  /** The ids of the running nodes. The stored tasks stand in for those that are not streamed. */
   get running() {
-    if (this.data?.status !== "busy") return [];
-    return this.#tasks.size ? [...this.#tasks.values()] : this.data.tasks.map((task) => task.node);
+    if (this.data?.status !== "running" || !this.data.run?.began) return [];
+    const { started, finished } = this.live;
+    const stored = this.data.tasks.filter(
+      (task) => task.state !== "waiting" && !finished.has(task.id),
+    );
+    return [...stored.map((task) => nodeId(task, task.node)), ...started.values()];
   }
 
   async #poll() {
     while (!this.#stop.signal.aborted) {
-      const began = performance.now();
-      this.#isStale = false;
-      if (!document.hidden || !this.data) await this.#load();
+      const [began, wanted] = [performance.now(), this.#wanted];
+      this.#wanted = null;
+      if (!document.hidden || !this.data || wanted) await this.#load();
+      wanted?.resolve();
       // However fast the events come, the server spends most of its time on the run.
-      const rest = this.data?.status === "busy" ? 3 * (performance.now() - began) : 0;
+      const isBusy = this.data?.status === "running";
+      const rest = isBusy ? 3 * (performance.now() - began) : 0;
       await new Promise((done) => setTimeout(done, Math.min(rest, LONGEST_REST)));
-      if (this.#isStale) continue;
+      if (this.#wanted) continue;
       await new Promise((done) => {
         this.#wake = done;
-        setTimeout(done, this.data?.status === "busy" ? BUSY_PAUSE : IDLE_PAUSE);
+        setTimeout(done, isBusy || this.data?.lingers ? BUSY_PAUSE : IDLE_PAUSE);
       });
     }
+    this.#wanted?.resolve();
   }
 
   async #load() {
     try {
-      const data = await get(path`inspector/threads/${this.id}`, { version: this.data?.version });
+      const data = await get(threadPath(this.id), { version: this.data?.version });
       if (!data && !this.error) return;
       if (data) this.data = { ...data, byId: new Map(data.steps.map((step) => [step.id, step])) };
       this.error = null;
@@ -71,25 +99,20 @@ export class ThreadWatch {
 
   async #stream(run) {
     this.#streamed = run;
-    const tasks = (this.#tasks = new Map());
-    const url = path`threads/${this.id}/runs/${run}/stream?stream_mode=tasks`;
+    const live = (this.live = new LiveRun());
+    const url = path`threads/${this.id}/runs/${run}/stream?stream_mode=tasks-brief,messages-tuple`;
     let frame = 0;
     try {
       for await (const { name, data } of events(url, this.#stop.signal)) {
         const [mode, ...namespace] = name.split("|");
-        if (mode === "metadata") tasks.clear(); // a new attempt
-        if (mode !== "tasks") continue;
-        const around = namespace.filter((part, at) => !(at && /^\d+$/.test(part)));
-        if ("result" in data) tasks.delete(data.id);
-        else tasks.set(data.id, [...around.map((part) => part.split(":")[0]), data.name].join(":"));
-        cancelAnimationFrame(frame);
-        frame = requestAnimationFrame(this.onChange);
-        this.refresh();
+        live.hear(mode, namespace, data);
+        frame ||= requestAnimationFrame(() => ((frame = 0), this.onChange()));
+        if (mode === "tasks") this.refresh();
       }
     } catch {
       this.#streamed = null; // polling reports the trouble, and joins again when it is over
     }
-    tasks.clear();
+    live.started.clear();
     this.refresh();
   }
 }
