@@ -2,13 +2,15 @@
 
 import re
 import time
+from typing import Annotated, TypedDict
 
 from langgraph_sdk import Auth
 from playwright.sync_api import expect
 
 from foldgraph import analysis
 from foldgraph.checkpoint.sqlite import SqliteSaver
-from tests.inspector.graphs import GRAPHS
+from tests.inspector.graphs import GRAPHS, gates
+from tests.support import chain, mark
 
 
 def test_tokens_by_step_node_and_model(inspector):
@@ -59,3 +61,29 @@ def test_an_export_does_not_give_a_user_what_is_masked(inspector, serve):
     expect(inspector.panel).to_contain_text('SecretStr("**********")')
     inspector.press("Export")
     expect(inspector.dialog).to_contain_text("holds a secret value")
+
+
+class NewestFirst(TypedDict):
+    """The state of "fragile" as it once was, with another reducer."""
+
+    log: Annotated[list, lambda old, new: new + old]
+
+
+def test_replay_finds_where_the_served_code_differs(inspector, serve, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "own.db")) as saver:
+        earlier = chain(NewestFirst, first=mark("first"), fragile=mark("second"))
+        config = {"configurable": {"thread_id": "old"}}
+        earlier.compile(checkpointer=saver).invoke({"log": []}, config)
+    serve("fragile")
+    inspector.open(thread="old")
+    inspector.press("Replay")
+    expect(inspector.dialog).to_contain_text("The first difference is in step 2: fragile")
+    expect(inspector.dialog.locator(".card")).to_contain_text("another order")
+    inspector.press("Go to that step")
+    expect(inspector.selected.locator(".title")).to_have_text("fragile")
+
+    gates["repaired"].set()
+    inspector.open_run("fragile", {"log": []})
+    expect(inspector.panel).to_contain_text("repaired")
+    inspector.press("Replay")
+    expect(inspector.dialog).to_contain_text("No difference")

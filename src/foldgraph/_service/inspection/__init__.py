@@ -8,6 +8,7 @@ from foldgraph._service.inspection.actions import Actions
 from foldgraph._service.inspection.finding import Finder
 from foldgraph._service.inspection.graphs import Descriptions
 from foldgraph._service.inspection.reading import Reader
+from foldgraph._service.inspection.replaying import Replayer
 from foldgraph._service.rules import Rules
 from foldgraph._service.runs import Runs
 from foldgraph._service.states import States
@@ -21,4 +22,5 @@ class Inspection:
         self.graphs = Descriptions(assistants)
         self.finder = Finder(hub, rules)
         self.reader = Reader(hub, rules, states)
+        self.replayer = Replayer(hub, rules, assistants, runs)
         self.actions = Actions(hub, assistants, states, runs)

@@ -18,6 +18,7 @@ from foldgraph._service.inspection.actions import Fork, Reword, Start
 from foldgraph._service.inspection.checking import Problem
 from foldgraph._service.inspection.finding import Search
 from foldgraph._service.inspection.reading import Reader, Why
+from foldgraph._service.inspection.replaying import Against
 from foldgraph.server._http import Call, Routes, json_response
 
 routes = Routes()
@@ -121,6 +122,12 @@ async def usage(call: Call) -> Any:
 async def export(call: Call) -> Response:
     file = await _reader(call).export(*call.about("thread_id"))
     return Response(file, media_type="application/json")
+
+
+@routes.on("POST", f"{_THREAD}/replay")
+async def replay(call: Call) -> Response:
+    replayer, wanted = call.service.inspection.replayer, await call.body(Against)
+    return await _large(await replayer.replay(*call.about("thread_id"), wanted))
 
 
 @routes.on("POST", f"{_THREAD}/start")
