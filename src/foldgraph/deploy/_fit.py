@@ -122,7 +122,7 @@ class Fit:
         """What a node that is due, or one that is sure to follow it, needs and will not get."""
         node, values = task.node, position.state.values
         try:
-            task.given(position.state, 1)
+            task.given(position.state, position.step, position.step + 1)
         except Exception as error:
             absent = [key for key in node.view.keys if key not in values]
             key = next((key for key in absent if key in str(error)), None)
