@@ -258,12 +258,6 @@ def step_in_a_long_chat(engine, turns, steps=200):
         return {"messages": [pool[2 * turns + state["step"]]]}
 
     graph = looping(engine, conversation(engine), reply, steps)
-    saver = import_module(f"{engine}.checkpoint.sqlite").SqliteSaver
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        saver.from_conn_string(f"{folder}/c.db") as stored,
-    ):
-        app, thread = graph.compile(stored), new_thread()
-        app.update_state(thread, {"messages": pool[: 2 * turns]})
-        app.invoke({"step": 0}, thread)
+    app = graph.compile(import_module(f"{engine}.checkpoint.memory").InMemorySaver())
+    app.invoke({"messages": pool[: 2 * turns], "step": 0}, new_thread())
     return statistics.fmean(after - before for before, after in itertools.pairwise(times[2:]))

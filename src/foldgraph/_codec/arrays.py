@@ -6,6 +6,8 @@ from typing import Any
 from foldgraph._codec.classes import import_for
 from foldgraph._codec.wire import MARKS, Lowerer, Refusal, Tag
 
+_WORTH_NOT_COPYING = 1 << 16
+
 
 def array_lowerer(cls: type) -> Lowerer | None:
     """How to lower a `cls`, if it is NumPy's array or one of its scalars."""
@@ -24,7 +26,9 @@ def array_lowerer(cls: type) -> Lowerer | None:
                 f"Its dtype, {array.dtype}, is not one of NumPy's fixed-size types. "
                 "Store value.tolist(), or convert it with astype()."
             )
-        return [mark, npy.dtype_to_descr(array.dtype), list(array.shape), array.tobytes()]
+        is_large = array.nbytes > _WORTH_NOT_COPYING and array.flags.c_contiguous
+        data = array.reshape(-1).view(numpy.uint8).data if is_large else array.tobytes()
+        return [mark, npy.dtype_to_descr(array.dtype), list(array.shape), data]
 
     return lower
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from msgpack import Unpacker
 
-from foldgraph._codec.lowering import lower, pack
+from foldgraph._codec.lowering import lower, pack, pack_if_shallow
 from foldgraph._codec.messages import LAYOUTS
 from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, TAG_OF_MARK, Refusal, Tag, is_too_deep
 from foldgraph.errors import UnstorableValueError
 
 _WITH_ATTRIBUTES = {Tag.NAMESPACE, Tag.NAMEDTUPLE, Tag.DATACLASS, Tag.MODEL}
 _MAX_PATH = 160
+_MANY_ITEMS = 32
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep (an object or a set counts as two)"
 
 
@@ -23,6 +24,9 @@ def encode(value: Any, name: str = "value", expected: bytes = b"") -> bytes:
     If they are those `expected`, which an earlier call gave, it gives that very object.
     """
     try:
+        is_long = type(value) in (list, dict) and len(value) > _MANY_ITEMS and not expected
+        if is_long and (shallow := pack_if_shallow(value)):
+            return shallow
         blob = pack(value)
     except Exception as error:
         cause = None if isinstance(error, Refusal | RecursionError) else error

@@ -28,6 +28,7 @@ from foldgraph._codec.wire import (
 
 _MAX_CACHED_TYPES = 1024
 _UNCHECKED_SETS = 2
+_SPARE_DEPTH = 255 - MAX_DEPTH
 
 _open_sets = threading.local()
 
@@ -46,6 +47,22 @@ _EXTENSIONS = {mark: ExtType(tag.value, b"") for tag, mark in MARKS.items()}
 
 def pack(value: Any) -> bytes:
     """The bytes of `value`. Any failure is left unexplained."""
+    return _pack_quickly(value) or _pack_anything(value)
+
+
+def pack_if_shallow(value: Any) -> bytes | None:
+    """`pack`, if that is quick and shows that `value` nests no deeper than `MAX_DEPTH`.
+
+    Looking through long bytes for their depth takes a third as long as making them. ormsgpack has a
+    limit of its own, which one-item lists around the value bring down to ours.
+    """
+    for _ in range(_SPARE_DEPTH):
+        value = [value]
+    blob = _pack_quickly(value)
+    return blob and blob[_SPARE_DEPTH:]
+
+
+def _pack_quickly(value: Any) -> bytes | None:
     failures: list[BaseException] = []
     try:
         if type(value) in LEAF_TYPES:
@@ -57,6 +74,10 @@ def pack(value: Any) -> bytes:
         pass
     if failures:
         raise failures.pop()
+    return None
+
+
+def _pack_anything(value: Any) -> bytes:
     # msgpack gives the same bytes more slowly, and also takes what ormsgpack does not: keys that
     # are not text, and lone surrogates.
     packer = Packer(

@@ -19,10 +19,18 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from foldgraph._state.copying import ATOMS, detached, same
+from foldgraph._state.copying import (
+    ATOMS,
+    begins_with,
+    detached,
+    fields_or_itself,
+    plain_copy,
+    same,
+    with_fields,
+)
 from foldgraph._state.fold import State, Update
 
-_CHEAP_TO_CHECK = 200
+_CHEAP_TO_CHECK = 64
 """A shadow with at most this many containers is checked after each preview."""
 
 
@@ -96,6 +104,7 @@ class _Shadow:
         self._copies: dict[int, Any] = {}  # by the id of the real item
         self._real: dict[int, Any] = {}  # by the id of the copy
         self._in_use = 0
+        self._last: tuple[Any, Any, Any] | None = None  # a value, its items then, their copies
         # Everything in the copies that can be edited, and what each held when it was made.
         self._containers: list[Any] = []
         self._contents: list[Any] = []
@@ -112,17 +121,20 @@ class _Shadow:
 
     def copy_of(self, value: list[Any] | dict[Any, Any]) -> Any:
         """A new container that holds the copies of the items of `value`."""
-        copies, self._in_use = self._copies, len(value)
-        for item in value.values() if isinstance(value, dict) else value:
-            if id(item) not in copies and type(item) not in ATOMS:
-                copy = copies[id(item)] = detached(item)
-                self._real[id(copy)] = item
-                if copy is not item:  # a client, say, which changes by itself
-                    self._watch([copy], set())
-        return _swapped(value, copies)
+        if not (self._last and self._last[0] is value and same(value, self._last[1])):
+            self._in_use = len(value)
+            items = value.values() if isinstance(value, dict) else value
+            new = {id(each): each for each in items if type(each) not in ATOMS}
+            self._add([item for address, item in new.items() if address not in self._copies])
+            self._last = value, value.copy(), _swapped(value, self._copies)
+        return self._last[2].copy()
 
     def with_real_items(self, value: Any) -> Any:
         """`value`, which a reducer made from `copy_of`, with each copy turned back."""
+        assert self._last is not None
+        _, real, copies = self._last
+        if type(value) is type(real) is list and begins_with(value, copies):
+            return real + _swapped(value[len(real) :], self._real)
         return _swapped(value, self._real) if type(value) in (list, dict) else value
 
     def is_unedited(self) -> bool:
@@ -130,6 +142,20 @@ class _Shadow:
         return same(self._containers, self._contents) and all(
             array.tobytes() == held for array, held in self._arrays
         )
+
+    def _add(self, items: list[Any]) -> None:
+        bodies = list(map(fields_or_itself, items))
+        copies = plain_copy(bodies)
+        if copies is not None:  # plain data can simply be compared with what it was copied from
+            self._containers += copies
+            self._contents += bodies
+            copies = list(map(with_fields, items, copies))
+        else:
+            copies = list(map(detached, items))
+            # What could not be copied is a client, say, which changes by itself.
+            self._watch([a for a, b in zip(copies, items, strict=True) if a is not b], set())
+        self._copies.update(zip(map(id, items), copies, strict=True))
+        self._real.update(zip(map(id, copies), items, strict=True))
 
     def _watch(self, values: Iterable[Any], seen: set[int]) -> None:
         for value in values:

@@ -81,7 +81,7 @@ def patch_of_writes(
             0,
         )
         # A list that was added to another has lost its header.
-        body = written[at - size + _LONGEST_HEADER : at]
+        body = memoryview(written)[at - size + _LONGEST_HEADER : at]
         found = end.find(body[:_SHORTEST_COPY], max(offset, len(end) - len(written)))
         if found < 0 or not end.startswith(body, found):
             return diff(written, image)
@@ -181,14 +181,16 @@ class _Search:
             if gap < 2 * _ANCHOR:
                 return
         # Most often a whole value has moved, and its start is then just behind the anchor.
-        for source, size in self._sizes:
+        for source, size in self._sizes if left > _NEARBY else ():
             if _NEARBY < size <= left + _LONGEST_HEADER and gap < _NEARBY:
                 _, old = self._window(source, 0)
                 found = old.find(anchor, 0, gap + _ANCHOR + _LONGEST_HEADER)
                 if found >= 0:
                     yield source, 0, old, found
         for source, size in self._sizes:
-            if self._bytes_to_search > 0 and not (source == used_up == self._key):
+            if self._bytes_to_search <= 0:
+                return
+            if not (source == used_up == self._key):
                 # Of a much larger value only the end is searched: that is where values grow.
                 start = max(0, size - _REACH * left)
                 shift, old = self._window(source, start)

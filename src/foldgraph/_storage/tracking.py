@@ -25,10 +25,6 @@ _WORTH_SPLICING = 1024
 _SMALLEST_ENTRY = 64
 """Where the entries take fewer bytes than this, encoding them is quicker than finding them."""
 
-_ALWAYS_BY_IDENTITY = 256
-"""A longer value is first compared with `==`, which is ten times as fast on the same objects. That
-takes 1 and True for the same, so replacing one with the other counts as an edit inside an item."""
-
 _NEW = -1
 _reading = threading.RLock()
 
@@ -78,7 +74,7 @@ class Tracked:
     def follow(self, value: Any, written: Written, *, keeps_items: bool) -> None:
         """Move on to `value`. With `keeps_items`, no code of the user's can have rebuilt them."""
         is_same = not written and value is self.value and self.is_read
-        if is_same and (self._items is None or self._has_items_of(value, by_equality=True)):
+        if is_same and (self._items is None or same(value, self._items)):
             self.is_exact = type(value) in ATOMS
             return
         for each, blob in written:
@@ -106,7 +102,9 @@ class Tracked:
         return True
 
     def _has_items_of(self, value: Any, *, by_equality: bool) -> bool:
-        if by_equality and len(value) > _ALWAYS_BY_IDENTITY:
+        # `==` is ten times as fast on the same objects. It takes 1 and True for the same, so
+        # replacing one with the other counts as an edit inside an item.
+        if by_equality:
             return same(value, self._items)
         return len(value) == len(self._items) and _begins_with(value, self._items)
 
