@@ -33,7 +33,8 @@ def encode(value: Any, name: str = "value", expected: bytes = b"") -> bytes:
         raise _explain(value, name, error) from cause
     if blob == expected:
         return expected
-    if len(blob) > MAX_DEPTH and type(value) not in LEAF_TYPES and is_too_deep(blob):
+    is_flat = type(value) in LEAF_TYPES or type(value).__module__ == "numpy"
+    if len(blob) > MAX_DEPTH and not is_flat and is_too_deep(blob):
         raise _explain(value, name, RecursionError())
     return blob
 

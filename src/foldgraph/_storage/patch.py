@@ -28,7 +28,6 @@ _REACH = 8
 """How far back from the end of another value to search, for each byte that a match could save."""
 
 _FREE_SEARCH = 1 << 15
-_SEARCH_PER_BYTE = 2
 _FREE_COPIES = 3
 _BYTES_PER_COPY = 4096
 """Finding a copy takes about as long as encoding this many bytes."""
@@ -127,7 +126,7 @@ class _Search:
         self.base = base
         self.source = self._key = key
         self.offset = 0
-        self._bytes_to_search = _FREE_SEARCH + _SEARCH_PER_BYTE * size
+        self._bytes_to_search = _FREE_SEARCH + size
         self._windows: dict[str, tuple[int, bytes]] = {}
         self._credit = _FREE_COPIES * _BYTES_PER_COPY
         self._shortest_copy = _SHORTEST_COPY
