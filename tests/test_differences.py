@@ -443,6 +443,16 @@ def test_none_after_a_bare_answer(e):
     return graph.invoke(None, THREAD)["log"]
 
 
+@differs(langgraph=["B? to a", "A? to b"], foldgraph=["B? to b", "A? to a"])
+def test_answers_after_a_deploy_that_reorders_interrupts(e):
+    def asking(*questions):
+        return e.chain(Log, a=lambda _: {"log": [f"{q} to {e.interrupt(q)}" for q in questions]})
+
+    old = e.started(asking("A?", "B?"))
+    old.invoke(e.Command(resume="a"), THREAD)
+    return asking("B?", "A?").compile(old.checkpointer).invoke(e.Command(resume="b"), THREAD)["log"]
+
+
 @differs(langgraph=[], foldgraph=Warned("unused-answer", []))
 def test_answer_to_an_unknown_id(e):
     graph = e.started(e.chain(Log, a=e.ask))
@@ -524,6 +534,25 @@ def test_edit_after_sends(e):
     graph = e.started(builder, interrupt_before=["z"])
     graph.update_state(THREAD, {"log": ["edit"]})
     return graph.get_state(THREAD).next
+
+
+@differs(langgraph=[], foldgraph=["first", "second"])
+def test_edit_between_two_interrupts(e):
+    graph = e.started(e.chain(Log, a=lambda _: {"log": [e.interrupt("1?"), e.interrupt("2?")]}))
+    graph.invoke(e.Command(resume="first"), THREAD)
+    graph.update_state(THREAD, {"log": []})
+    return graph.invoke(e.Command(resume="second"), THREAD)["log"]
+
+
+@differs(langgraph="secret", foldgraph="redacted")
+def test_edit_with_the_answer_to_a_subgraph(e):
+    class State(TypedDict):
+        note: str
+
+    child = e.chain(State, asks=lambda _: e.interrupt("?") and None).compile()
+    graph = e.chain(State, child=child).compile(e.Saver())
+    graph.invoke({"note": "secret"}, THREAD)
+    return graph.invoke(e.Command(update={"note": "redacted"}, resume="yes"), THREAD)["note"]
 
 
 @differs(langgraph=["edit"], foldgraph=["a", "edit"])

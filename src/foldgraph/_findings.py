@@ -15,6 +15,7 @@ FINDINGS = frozenset(
         "goto-beside-edge",
         "half-filled-join",
         "hidden-key",
+        "ignored-default",
         "in-place-edit",
         "lost-removal",
         "mutating-reducer",

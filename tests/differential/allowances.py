@@ -732,6 +732,8 @@ def continuing_skips_a_subgraph_that_remembers(turn, found):
     )
     due = _names(turn.pending) + list(turn.action.get("goto", ()))
     calls_one = any(_holds(turn, name, remembering) for name in due)
+    if any(each.from_history for each in turn.earlier):  # then it may skip one of a later step too
+        calls_one |= any(_ran(turn.ours, name) > _ran(turn.theirs, name) for name in remembering)
     return turn.goes_on and calls_one and not is_paused and _follows_from_start(turn, found)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator
 
-from foldgraph._check import read_rules, route_rules, step_rules, write_rules
+from foldgraph._check import read_rules, route_rules, step_rules, subgraph_rules, write_rules
 from foldgraph._check.reading.source import Sources
 from foldgraph._check.survey import Survey
 from foldgraph._engine.plan import Compiled
@@ -23,6 +23,8 @@ _RULES = (
     write_rules.in_place_edits,
     write_rules.mutating_reducers,
     write_rules.overwritten_lists,
+    write_rules.ignored_defaults,
+    subgraph_rules.shared_keys,
     route_rules.unknown_targets,
     route_rules.gotos_beside_edges,
     route_rules.unreachable_nodes,

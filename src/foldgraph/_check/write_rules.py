@@ -14,6 +14,7 @@ from foldgraph._check.reading.trace import Edit
 from foldgraph._check.reading.values import Part
 from foldgraph._check.survey import Survey
 from foldgraph._engine.callee import name_of
+from foldgraph._state.layout import describe_ignored_default
 from foldgraph._state.schema import Field
 from foldgraph._wording import (
     did_you_mean,
@@ -112,6 +113,14 @@ def mutating_reducers(survey: Survey) -> Iterator[Finding]:
                 "instead, as in `return current + write`."
             )
             yield finding("mutating-reducer", edit.place, None, key, message)
+
+
+def ignored_defaults(survey: Survey) -> Iterator[Finding]:
+    """Defaults that are written in a TypedDict."""
+    for key, written in survey.plan.layout.ignored_defaults.items():
+        field = survey.plan.layout.fields[key]
+        place = key_place(field.schema, key) or survey.plan.start.place
+        yield finding("ignored-default", place, None, key, describe_ignored_default(field, written))
 
 
 def overwritten_lists(survey: Survey) -> Iterator[Finding]:

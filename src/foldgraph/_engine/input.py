@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,13 @@ from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Finished
 from foldgraph._engine.tasks.writes import input_writes, validated_fields
+from foldgraph._findings import Mistake
 from foldgraph._state.copying import same
 from foldgraph._state.fold import State, StepRejected, Update, Write
+from foldgraph._state.layout import describe_ignored_default
 from foldgraph._state.schema import Field
 from foldgraph._value import NOTHING, Value, frozen
+from foldgraph._wording import key_place
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import EmptyInputError
@@ -63,6 +67,9 @@ def start_anew(run: Run) -> Start:
     state, writes = empty_state(run), input_writes(run, given)
     if plan.layout.defaulted:
         state, writes = _counting_defaults_once(run, state, writes)
+    for key in plan.layout.ignored_defaults:
+        if key not in dict(writes):
+            _report_ignored_default(run, plan.layout.fields[key])
     position = Position(state, input_frontier(plan, given, writes), 0, run.options.changes)
     return Start(position, configs.recursion_limit(run.options.config))
 
@@ -83,6 +90,16 @@ def input_frontier(plan: Plan, given: Any, writes: Sequence[Write]) -> Frontier:
         keys = validated_fields(plan.layout, given)
         valid = {key: value for key, value in writes if key in keys}
     return Frontier(plan, [plan.start], input=Update(plan.start.name, writes, valid))
+
+
+def _report_ignored_default(run: Run, field: Field) -> None:
+    text = describe_ignored_default(field, run.plan.layout.ignored_defaults[field.name])
+    run.report(
+        Mistake("ignored-default", text, _declared_at(field.schema, field.name), key=field.name)
+    )
+
+
+_declared_at = functools.lru_cache(maxsize=256)(key_place)  # it reads the source
 
 
 def _counting_defaults_once(

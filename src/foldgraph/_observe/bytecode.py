@@ -23,6 +23,7 @@ class Usage:
     def __init__(self, function: Any) -> None:
         codes = self._codes = list(_code_of(function))
         self.copies = any(_COPYING.intersection(code.co_names) for code in codes)
+        self.removes_messages = any("RemoveMessage" in code.co_names for code in codes)
         self._reads: dict[str, bool] = {}
         self._added: dict[str, list[Any]] = {}
 

@@ -7,8 +7,9 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from foldgraph._state.schema import ROOT, Field, is_model, schema_class
-from foldgraph._wording import schema_name
+from foldgraph._state.copying import same
+from foldgraph._state.schema import ROOT, Field, ignored_default, is_model, schema_class
+from foldgraph._wording import schema_name, type_name
 from foldgraph.channels import (
     BaseChannel,
     BinaryOperatorAggregate,
@@ -52,6 +53,17 @@ def _same_channel(one: Field, other: Field) -> bool:
     return names[0] == names[1] or "<lambda>" in names
 
 
+def describe_ignored_default(field: Field, written: Any) -> str:
+    """What it means that a TypedDict gives `field` the value `written`, and the fix."""
+    reducer = "reducer=..., " if field.reducer else ""
+    return (
+        f"{field.schema.__name__} gives {field.name!r} the default {written!r:.60}, but a "
+        "TypedDict has no defaults, so Python ignores it. Declare it as "
+        f"Annotated[{type_name(field.annotation)}, Annotation({reducer}default=lambda: "
+        f"{written!r:.60})], or make the state a dataclass."
+    )
+
+
 class Layout:
     """What folding needs to know about each key, worked out once.
 
@@ -63,6 +75,7 @@ class Layout:
         replaced: The keys that simply take the last write.
         impure: The keys whose reducer or channel is the user's own, and so may edit its arguments.
         preparers: For a key whose reducer makes things up, such as ids, what fills them in early.
+        ignored_defaults: What a TypedDict gives keys after `=`, where that is not their start.
         owners: The validator of each Pydantic schema, with the keys that it declares.
     """
 
@@ -89,6 +102,12 @@ class Layout:
         self.defaulted = [
             field for name, field in self.fields.items() if field.default and name in self.folds
         ]
+        self.ignored_defaults = {
+            name: written
+            for name, field in self.fields.items()
+            if (written := ignored_default(field)) is not MISSING and written is not None
+            if not (name in self.starts and same(written, self.starts[name]()))
+        }
         self.computed = {
             name
             for field in self.fields.values()

@@ -20,6 +20,7 @@ from foldgraph._annotations import signature_of
 from foldgraph._state.annotation import Annotation
 from foldgraph._wording import schema_name, type_name, user_frame
 from foldgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
+from foldgraph.channels.base import MISSING
 from foldgraph.managed.base import ManagedValueSpec, is_managed_value
 
 ROOT: Final = "__root__"
@@ -94,6 +95,21 @@ def read_fields(schema: Any, *, may_be_empty: bool = False) -> dict[str, Field]:
     if may_be_empty and is_record:
         return fields
     return fields or {ROOT: _field(ROOT, schema, schema)}
+
+
+def ignored_default(field: Field) -> Any:
+    """The value that a TypedDict gives the field after `=`, which Python ignores; or `MISSING`."""
+    classes = [field.schema] if hasattr(field.schema, "__total__") else []
+    for cls in classes:
+        if field.name in vars(cls):
+            written = vars(cls)[field.name]
+            if hasattr(written, "is_required"):  # Pydantic's Field(...), often just a description
+                return (
+                    MISSING if written.is_required() or written.default_factory else written.default
+                )
+            return written
+        classes += map(schema_class, vars(cls).get("__orig_bases__", ()))
+    return MISSING
 
 
 def _hints(cls: type) -> dict[str, Any]:

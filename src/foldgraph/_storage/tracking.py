@@ -69,7 +69,8 @@ class Tracked:
 
     def as_stored(self) -> Any:
         """The value without the items that were added or removed in place since it was stored."""
-        return self.value if self._items is None else self._items.copy()
+        is_whole = self._items is None or same(self.value, self._items)
+        return self.value if is_whole else self._items.copy()
 
     def follow(self, value: Any, written: Written, *, keeps_items: bool) -> None:
         """Move on to `value`. With `keeps_items`, no code of the user's can have rebuilt them."""
@@ -93,12 +94,13 @@ class Tracked:
 
     def compare(self) -> bool:
         """Encode the whole value, and say whether it had been edited inside."""
-        expected = bytes(self.blob)
-        blob = encode(self.value if self._items is None else self._items, self.key, expected)
+        value, expected = self.as_stored(), bytes(self.blob)
+        blob = encode(value, self.key, expected)
         self.is_exact = True
         if blob is expected:
             return False
         self.blob, self._sizes = blob, None
+        self._items = None if self._items is None else value.copy()
         return True
 
     def _has_items_of(self, value: Any, *, by_equality: bool) -> bool:

@@ -159,9 +159,9 @@ async def _wind_down(attempt: Attempt, on_loop: bool, given: Any, error: BaseExc
     if attempt.background:
         await attempt.background.settle(error, on_loop)
     # asyncio.gather passes the first exception on, and leaves its other subgraphs running. Before
-    # a pause they finish their present step, so that its nodes do not run again after the answer.
+    # a pause or a drain they finish their present step, so that its nodes do not run again.
     subgraphs = attempt.subgraph_calls
-    while subgraphs and subgraphs.stop() and isinstance(error, GraphInterrupt):
+    while subgraphs and subgraphs.stop() and isinstance(error, GraphBubbleUp):
         await (attempt.run.driver if on_loop else SyncDriver()).sleep(0.001)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.task import Target, WrittenTask
 from foldgraph._findings import Mistake
-from foldgraph._state.copying import same
+from foldgraph._state.copying import ATOMS, same
 from foldgraph._state.fold import Update, Write
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Viewed, is_model
@@ -20,7 +20,6 @@ from foldgraph._state.view import View
 from foldgraph._value import NOTHING
 from foldgraph._wording import Place, did_you_mean, listed, nearest, schema_name
 from foldgraph.channels import AnyValue, EphemeralValue, LastValue, UntrackedValue
-from foldgraph.channels.base import MISSING
 from foldgraph.constants import END, START
 from foldgraph.errors import InvalidUpdateError, ParentCommand
 from foldgraph.types import Command, Send
@@ -44,8 +43,8 @@ def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Targe
     else:
         writes, commanded, tools = _read_commands(attempt, returned)
     child = attempt.subgraph
-    if child and child.rewritten is not None:
-        writes = _keeping_the_edit(attempt.run, child, writes)
+    if child and child.rewritten is not None and not node.passes_changes:
+        writes = keeping_the_edit(attempt.run, writes, child.rewritten)
     validated = _validated(attempt, returned, writes) if layout.owners else NOTHING
     if layout.preparers:
         with contextlib.suppress(Exception):  # the fold will fail too, and explain it
@@ -102,26 +101,30 @@ def _answering_tool(writes: Sequence[Write]) -> str | None:
     """The name of the tool whose `Command` these writes look like: it ends in its ToolMessage."""
     for _, value in writes:
         last = value[-1] if type(value) is list and value else value
-        if isinstance(call_id := getattr(last, "tool_call_id", None), str):
-            return getattr(last, "name", None) or call_id
+        fields = last if type(last) is dict else getattr(last, "__dict__", NOTHING)
+        if isinstance(call_id := fields.get("tool_call_id"), str):
+            return fields.get("name") or call_id
     return None
 
 
-def _keeping_the_edit(run: Run, child: Run, writes: Sequence[Write]) -> list[Write]:
-    """A continued subgraph's result, without what would undo `Command(update=, resume=)`.
+def keeping_the_edit(run: Run, writes: Sequence[Write], rewritten: Container[str]) -> list[Write]:
+    """A subgraph's result, without what would undo `Command(update=, resume=)`.
 
-    The subgraph was given its input before the edit, and hands all of that back.
+    The subgraph was given its input before the edit, and hands all of that back. It has written
+    the `rewritten` keys since.
     """
-    assert child.rewritten is not None
-    kept = []
+    layout, kept = run.plan.layout, []
     for key, value in writes:
-        before = run.recorder.before_edit(key) if run.recorder else MISSING
-        if before is not MISSING and key not in child.rewritten and same(value, before):
+        earlier = run.recorder.before_edit(key) if run.recorder else []
+        # A number for a reducer to add may equal the old one by chance.
+        is_whole = key not in layout.accumulating or type(value) not in ATOMS
+        if is_whole and key not in rewritten and any(same(value, each) for each in earlier):
             continue
-        if key in run.plan.layout.preparers and type(before) is type(value) is list:
+        if key in layout.preparers and type(value) is list:
             # Each message that came back unchanged would replace its edited namesake.
-            given = {each.id: each for each in before if getattr(each, "id", None)}
-            value = [m for m in value if not same(m, given.get(getattr(m, "id", None), MISSING))]
+            for messages in (each for each in earlier if type(each) is list):
+                given = {each.id: each for each in messages if getattr(each, "id", None)}
+                value = [m for m in value if not same(m, given.get(getattr(m, "id", None)))]
         kept.append((key, value))
     return kept
 

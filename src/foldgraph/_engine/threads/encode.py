@@ -2,13 +2,9 @@
 
 What a run returns must be what another process loads, even if a node edits the state in place. Yet
 a step should cost what it changed. `Tracked` follows each key cheaply, and misses only an edit
-inside an old item. Encoding the whole key and comparing the bytes finds that, and is done:
-
-- wherever the run comes to rest, so that its result and what continues from it are exact;
-- around each node's first visit in the process, and before a node that has ever paused or failed;
-- whenever it takes under a twentieth of the time since the last one, as after any model call;
-- at every step for the first few kilobytes of state, and for a key that was once found edited;
-- at every step for every key, in strict mode and under `compile(exact_history=True)`.
+inside an old item. Encoding the whole key and comparing the bytes finds that. It is always done
+where the run comes to rest, and between steps when it is cheap or there is reason for doubt:
+docs/architecture.md lists the occasions, and `_compare` and `_is_unproven` decide them.
 """
 
 from __future__ import annotations

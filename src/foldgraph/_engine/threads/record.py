@@ -32,7 +32,6 @@ from foldgraph._storage.outcome import EDIT, LOG, Outcome
 from foldgraph._storage.scheduled import id_of
 from foldgraph._value import NOTHING
 from foldgraph._wording import raising_place
-from foldgraph.channels.base import MISSING
 
 T = TypeVar("T")
 Row = tuple[str, bytes | None]
@@ -144,12 +143,16 @@ class Recorder:
         notes = self.step.notes.get(label)
         return step <= self.suspect_through or (notes is not None and notes.cut_off)
 
-    def before_edit(self, key: str) -> Any:
-        """The value of `key` before the step's edit changed it; `MISSING` if that did not."""
+    def before_edit(self, key: str) -> list[Any]:
+        """The values that `key` had, or was given, before the step's last edit of it."""
         edit, checkpoint = self.step.edit, self.checkpoint
-        if edit and checkpoint and key in checkpoint.image and key in dict(edit.writes):  # type: ignore[arg-type]
-            return decode(checkpoint.image[key], key)
-        return MISSING
+        if not (edit and checkpoint and any(key == each for each, _ in edit.writes)):
+            return []
+        stored = [decode(checkpoint.image[key], key)] if key in checkpoint.image else []
+        layout = self._plan.layout
+        if key in layout.accumulating and key not in layout.preparers:
+            return stored  # what it was given is only a part of what it then held
+        return stored + [value for pairs in edit.given for each, value in pairs if each == key]
 
     def calls_in(self, scope: str) -> Mapping[str, Call]:
         """The `@task` calls that earlier runs made from the attempt with this namespace."""

@@ -32,7 +32,7 @@ from foldgraph._engine.position import Position, Restored, WriteLog, describe_go
 from foldgraph._engine.run import Attempt, Run, SubgraphCall
 from foldgraph._engine.schedule import Frontier, extended
 from foldgraph._engine.task import Finished, Label, Target, WrittenTask
-from foldgraph._engine.tasks.writes import goto_targets, input_writes, node_writes
+from foldgraph._engine.tasks.writes import goto_targets, input_writes, keeping_the_edit, node_writes
 from foldgraph._engine.threads.load import load
 from foldgraph._engine.threads.record import Recorder
 from foldgraph._findings import Mistake
@@ -118,6 +118,8 @@ async def _start_stored(
             changed |= _take_answers(run, recorder, position, run.given, is_busy=is_busy)
         if run.given.update is not None or run.given.goto:
             position = await _edit_step(run, recorder, position, run.given)
+            position, of_subgraphs = _without_stale_results(run, position)
+            changed |= of_subgraphs
     if is_busy and recorder.owns_thread and how is not How.FORK:
         changed |= _take_over(recorder, position)
     if position.frontier.tasks:
@@ -475,3 +477,18 @@ async def _edit_step(
     recorder.hold("update", edited, [edit])
     await recorder.save(run.driver, (), busy=False)
     return edited
+
+
+def _without_stale_results(run: Run, position: Position) -> tuple[Position, set[Label]]:
+    """Keep subgraphs that finished before an edit from undoing it, and say which those are."""
+    assert position.restored is not None
+    finished = position.restored.finished
+    trimmed = {
+        label: each._replace(
+            update=each.update._replace(writes=keeping_the_edit(run, each.update.writes, ()))
+        )
+        for label, each in finished.items()
+        if each.update.ran_subgraph and not each.by.passes_changes
+    }
+    restored = position.restored._replace(finished={**finished, **trimmed})
+    return position._replace(restored=restored), set(trimmed)

@@ -1,0 +1,243 @@
+"""An answer belongs to the interrupt that was shown, and a pause loses and repeats nothing."""
+
+import asyncio
+import threading
+import time
+from typing import TypedDict
+
+import pydantic
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from foldgraph.checkpoint.memory import InMemorySaver
+from foldgraph.checkpoint.sqlite import SqliteSaver
+from foldgraph.errors import GraphDrained, ThreadConflictError, is_invalid_resume
+from foldgraph.func import task
+from foldgraph.graph import START, MessagesState, StateGraph
+from foldgraph.prebuilt import ToolNode
+from foldgraph.runtime import RunControl
+from foldgraph.types import Command, interrupt
+from tests.support import PATIENCE, Log, ask, chain, mark, parallel, raises, single
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*state-echo:foldgraph.errors.StateWarning")
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+def newsletter_first(state):
+    return {"log": [{"newsletter": interrupt("Newsletter?"), "delete": interrupt("Delete?")}]}
+
+
+def deletion_first(state):
+    return {"log": [{"delete": interrupt("Delete?"), "newsletter": interrupt("Newsletter?")}]}
+
+
+def test_answers_survive_an_edit(thread_of):
+    thread = thread_of(single(Log, newsletter_first))
+    thread.invoke({})
+    thread.answer("yes")
+    thread.edit({"log": ["edited"]})
+    assert thread.answer("no")["log"] == ["edited", {"newsletter": "yes", "delete": "no"}]
+
+
+def test_an_answer_follows_its_interrupt_through_a_deploy(thread_of):
+    thread_of(single(Log, newsletter_first)).invoke({})
+    thread = thread_of(single(Log, deletion_first))
+    assert [each.value for each in thread.answer("yes")["__interrupt__"]] == ["Delete?"]
+    assert thread.answer("no")["log"] == [{"newsletter": "yes", "delete": "no"}]
+
+
+def test_an_interrupt_whose_value_changes_is_known_by_its_position(thread_of):
+    thread = thread_of(single(Log, lambda state: {"log": [interrupt(time.perf_counter_ns())]}))
+    thread.invoke({})
+    assert thread.answer("yes") == {"log": ["yes"]}
+
+
+def test_a_bare_answer_after_an_edit_must_not_be_ambiguous(thread_of):
+    thread = thread_of(parallel(Log, a=ask("A?"), b=ask("B?")))
+    thread.invoke({})
+    thread.edit({})
+    with raises(RuntimeError, "multiple pending interrupts", "invoke(None, config)"):
+        thread.answer("yes")
+
+
+def test_the_result_of_a_task_follows_its_arguments_through_a_deploy(thread_of):
+    calls = []
+
+    @task
+    def price(item):
+        calls.append(item)
+        return f"price of {item}"
+
+    def before(state):
+        return {"log": [price("tea").result(), price("jam").result(), interrupt("Buy?")]}
+
+    def after(state):
+        return {"log": [price("jam").result(), price("tea").result(), interrupt("Buy?")]}
+
+    thread_of(single(Log, before)).invoke({})
+    log = thread_of(single(Log, after)).answer("yes")["log"]
+    assert (log, calls) == (["price of jam", "price of tea", "yes"], ["tea", "jam"])
+
+
+def count_to(name):
+    return lambda state: {"log": [interrupt(name, response_schema=int)]}
+
+
+def in_a_subgraph(node):
+    return single(Log, node).compile()
+
+
+@pytest.mark.parametrize("wrap", [lambda node: node, in_a_subgraph])
+def test_a_refused_answer_leaves_its_interrupt_and_spares_its_sibling(thread_of, wrap):
+    thread = thread_of(parallel(Log, a=wrap(count_to("a")), b=wrap(count_to("b"))))
+    a, b = thread.invoke({})["__interrupt__"]
+    with raises(pydantic.ValidationError) as caught:
+        thread.answer({a.id: "many", b.id: 2})
+    assert is_invalid_resume(caught.value)
+    assert (thread.questions, thread.log) == (["a"], [2])
+    assert [each.value for each in thread.invoke(None)["__interrupt__"]] == ["a"]
+    assert thread.answer(1) == {"log": [1, 2]}
+
+
+def test_a_refused_answer_inside_a_tool(thread_of):
+    paid = []
+
+    def pay(who: str):
+        """Pay someone."""
+        paid.append((who, interrupt(who, response_schema=int)))
+        return "paid"
+
+    calls = [{"name": "pay", "args": {"who": who}, "id": who} for who in ("ann", "bo")]
+    thread = thread_of(single(MessagesState, ToolNode([pay], handle_tool_errors=True)))
+    ann, bo = thread.invoke({"messages": [AIMessage("", tool_calls=calls)]})["__interrupt__"]
+    with raises(pydantic.ValidationError):
+        thread.answer({ann.id: "lots", bo.id: 2})
+    assert thread.questions == ["ann"]
+    assert [each.content for each in thread.answer(1)["messages"][1:]] == ["paid", "paid"]
+    assert paid == [("bo", 2), ("ann", 1)]
+
+
+def test_an_edit_with_the_answer_outlives_the_subgraphs_that_were_given_the_old_value(thread_of):
+    def asks(state):
+        return {"messages": [AIMessage(interrupt("Go on?"))]}
+
+    waits, ends = single(MessagesState, asks), single(MessagesState, lambda state: None)
+    thread = thread_of(parallel(MessagesState, waits=waits.compile(), ends=ends.compile()))
+    thread.invoke({"messages": [HumanMessage("secret", id="1")]})
+    edit = {"messages": [HumanMessage("redacted", id="1")]}
+    result = thread.invoke(Command(update=edit, resume="yes"))
+    assert [each.content for each in result["messages"]] == ["redacted", "yes"]
+
+
+def test_a_fork_rewinds_what_a_subgraph_remembers_at_any_depth(thread_of):
+    class Memory(TypedDict):
+        turns: int
+        total: int
+
+    class Total(TypedDict):
+        total: int
+
+    def count(state):
+        return dict.fromkeys(("turns", "total"), state.get("turns", 0) + 1)
+
+    inner = single(Memory, count).compile(checkpointer=True)
+    thread = thread_of(single(Total, single(Total, inner).compile()))
+    assert [thread.invoke({})["total"] for _ in range(3)] == [1, 2, 3]
+    second_turn = [each for each in thread.history() if each.next == ("a",)][1]
+    assert thread.invoke(None, at=second_turn.config) == {"total": 2}
+    assert thread.invoke({}) == {"total": 3}
+
+
+def test_replaying_a_subgraphs_checkpoint_asks_all_of_its_step_again(thread_of):
+    thread = thread_of(single(Log, parallel(Log, x=ask("X?"), y=ask("Y?")).compile()))
+    x, y = thread.invoke({})["__interrupt__"]
+    inner = thread.state(subgraphs=True).tasks[0].state.config
+    thread.answer({x.id: "x"})
+    thread.answer({y.id: "y"})
+    again = thread.invoke(None, at=inner)["__interrupt__"]
+    assert [each.value for each in again] == ["X?", "Y?"]
+    assert thread.answer({each.id: "new" for each in again}) == {"log": ["new", "new"]}
+
+
+def test_a_drain_waits_for_a_subgraph_that_stores_nothing(thread_of):
+    control, calls = RunControl(), []
+    child = chain(Log, x=lambda state: control.request_drain(), y=mark("y", calls))
+    thread = thread_of(chain(Log, a=child.compile(checkpointer=False), b=mark("b", calls)))
+    with raises(GraphDrained):
+        thread.invoke({}, control=control)
+    assert (calls, thread.state().next) == (["y"], ("b",))
+
+
+def test_a_breakpoint_beside_a_drain_is_a_pause(thread_of):
+    control, at_breakpoint = RunControl(), threading.Event()
+
+    def drain(state):
+        assert at_breakpoint.wait(PATIENCE)
+        control.request_drain()
+
+    stops = chain(Log, x=lambda state: at_breakpoint.set(), pay=mark("pay"))
+    drains = chain(Log, x=drain, y=mark("y")).compile()
+    thread = thread_of(parallel(Log, a=stops.compile(interrupt_before=["pay"]), b=drains))
+    assert thread.invoke({"log": []}, control=control) == {"log": []}
+    assert thread.invoke(None) == {"log": ["pay", "y"]}
+
+
+def test_a_node_is_told_that_an_earlier_attempt_may_have_been_cut_off():
+    saver, told = InMemorySaver(), []
+
+    def pay(state, runtime):
+        told.append(runtime.execution_info.may_have_run)
+        if len(told) == 1:  # to the thread, this run now looks like one that has crashed
+            other = threading.Thread(target=app.invoke, args=(None, THREAD))
+            other.start()
+            other.join(PATIENCE)
+
+    def after(state, runtime):
+        told.append(runtime.execution_info.may_have_run)
+
+    app = chain(Log, pay=pay, after=after).compile(saver)
+    with raises(ThreadConflictError):
+        app.invoke({}, THREAD)
+    assert told == [False, True, False]
+    noted = [each.metadata.get("may_have_run_twice") for each in app.get_state_history(THREAD)]
+    assert noted == [None, ["pay"], None, None]
+
+
+@pytest.fixture
+def busy_cores():
+    """Threads that compete for the interpreter, so that commits come late and in any order."""
+    done = threading.Event()
+
+    def spin():
+        while not done.is_set():
+            sum(range(1000))
+
+    threads = [threading.Thread(target=spin) for _ in range(2)]
+    for each in threads:
+        each.start()
+    yield
+    done.set()
+    for each in threads:
+        each.join()
+
+
+@pytest.mark.usefixtures("busy_cores")
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_no_commit_lands_after_a_gathered_subgraph_has_paused_the_run(durability):
+    calls = []
+    asks = single(Log, ask("Go on?")).compile()
+    works = chain(Log, **{name: mark(name, calls) for name in "wxyz"}).compile()
+
+    async def both(state):
+        first, second = await asyncio.gather(asks.ainvoke({}), works.ainvoke({}))
+        return {"log": first["log"] + second["log"]}
+
+    async def converse(app):
+        await app.ainvoke({}, THREAD, durability=durability)
+        return await app.ainvoke(Command(resume="yes"), THREAD, durability=durability)
+
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        app = StateGraph(Log).add_node(both).add_edge(START, "both").compile(saver)
+        assert asyncio.run(converse(app)) == {"log": ["yes", *"wxyz"]}
+    assert calls == [*"wxyz"]
