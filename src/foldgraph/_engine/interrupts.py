@@ -2,7 +2,7 @@
 
 A paused node starts again from its top, so each of its calls has to find what was stored for it.
 Its position among the node's calls is not enough: an edit or a deploy can change their order, and
-"yes" to one question must never become the answer to another. So a call is matched by its value
+"yes" to one interrupt must never become the answer to another. So a call is matched by its value
 first. Only if no value matches, as when the value holds the time of day, is it matched by position.
 Two kinds of evidence overrule that:
 

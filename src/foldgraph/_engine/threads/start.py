@@ -458,7 +458,7 @@ def _ambiguous_answer(thread_id: str, waiting: Mapping[str, Label]) -> RuntimeEr
 def _report_unused(run: Run, thread_id: str, subject: str, waiting: Mapping[str, Label]) -> None:
     text = (
         f"{subject} was not used: thread {thread_id!r} is waiting on "
-        f"{listed(waiting) or 'no question'}. It may have been answered already, or "
+        f"{listed(waiting) or 'no interrupt'}. It may have been answered already, or "
         "dropped by an edit; then invoke(None, config) asks it again."
     )
     run.report(Mistake("unused-answer", text, repeats=True))
