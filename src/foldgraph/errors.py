@@ -126,7 +126,7 @@ class GraphBubbleUp(Exception):
 
 
 class GraphInterrupt(GraphBubbleUp):
-    """Carries the questions of `interrupt()` up to the outermost graph, which pauses."""
+    """Carries the interrupts of `interrupt()` up to the outermost graph, which pauses."""
 
     def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
         super().__init__(interrupts)

@@ -1,4 +1,4 @@
-"""Showing a paused run's questions, and asking them at the terminal."""
+"""Showing a paused run's interrupts, and asking them at the terminal."""
 
 from __future__ import annotations
 
@@ -18,32 +18,35 @@ _SAMPLES = {"boolean": True, "integer": 0, "number": 0, "array": [], "object": {
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
-def show_question(question: Interrupt, *, with_id: bool, err: bool) -> None:
+def show_interrupt(interrupt: Interrupt, *, with_id: bool, err: bool) -> None:
     """Print what a node asked, and what kind of answer it wants."""
     say(
-        f"\nQuestion {question.id}" if with_id else "\nQuestion", color="yellow", bold=True, err=err
+        f"\nQuestion {interrupt.id}" if with_id else "\nQuestion",
+        color="yellow",
+        bold=True,
+        err=err,
     )
-    say(in_full(question.value), err=err)
-    if question.response_schema and _kind(question) not in ("boolean", "string"):
-        say(fold(f"The answer's schema: {to_json(question.response_schema)}", "  "), err=err)
+    say(in_full(interrupt.value), err=err)
+    if interrupt.response_schema and _kind(interrupt) not in ("boolean", "string"):
+        say(fold(f"The answer's schema: {to_json(interrupt.response_schema)}", "  "), err=err)
 
 
-def ask(questions: Sequence[Interrupt]) -> Command[Any] | None:
+def ask(interrupts: Sequence[Interrupt]) -> Command[Any] | None:
     """What continues the run: the answers, or `None` at a breakpoint. Ctrl-D is `EOFError`."""
-    if not questions:
+    if not interrupts:
         _read_line("\nPaused at a breakpoint. Press Enter to go on: ")
         return None
     answers = {}
-    for question in questions:
-        show_question(question, with_id=False, err=True)
-        answers[question.id] = _answer_to(question)
+    for interrupt in interrupts:
+        show_interrupt(interrupt, with_id=False, err=True)
+        answers[interrupt.id] = _answer_to(interrupt)
     return Command(resume=answers)
 
 
-def sample_answer(questions: Sequence[Interrupt]) -> str:
-    """JSON in the shape that `--resume` takes for these questions."""
-    samples = {each.id: _sample(each.response_schema or {}) for each in questions}
-    return to_json(samples if len(samples) > 1 else samples[questions[0].id])
+def sample_answer(interrupts: Sequence[Interrupt]) -> str:
+    """JSON in the shape that `--resume` takes for these interrupts."""
+    samples = {each.id: _sample(each.response_schema or {}) for each in interrupts}
+    return to_json(samples if len(samples) > 1 else samples[interrupts[0].id])
 
 
 def _sample(schema: Any, depth: int = 3) -> Any:
@@ -56,8 +59,8 @@ def _sample(schema: Any, depth: int = 3) -> Any:
     return _SAMPLES.get(str(schema.get("type")), "ANSWER")
 
 
-def _answer_to(question: Interrupt) -> Any:
-    kind = _kind(question)
+def _answer_to(interrupt: Interrupt) -> Any:
+    kind = _kind(interrupt)
     hint = {"boolean": "y/n", "string": "text"}.get(kind, "JSON or text")
     while True:
         typed = _read_line(f"Answer ({hint}): ")
@@ -73,8 +76,8 @@ def _answer_to(question: Interrupt) -> Any:
                 say(fold(f"That is not JSON: {error}. To send it as text, quote it."), err=True)
 
 
-def _kind(question: Interrupt) -> str:
-    return str((question.response_schema or {}).get("type"))
+def _kind(interrupt: Interrupt) -> str:
+    return str((interrupt.response_schema or {}).get("type"))
 
 
 def _read_line(prompt: str) -> str:

@@ -30,7 +30,7 @@ def run(
         str | None, _option("--thread", "ID", "The thread. Without --input, it is continued.")
     ] = None,
     resume: Annotated[
-        str | None, _option("--resume", "JSON", "The answer to a paused thread's question.")
+        str | None, _option("--resume", "JSON", "The answer to a paused thread's interrupt.")
     ] = None,
     context: Annotated[
         str | None, _option("--context", "JSON", "What nodes get as runtime.context.")

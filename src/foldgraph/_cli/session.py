@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from foldgraph._cli.asking import ask, sample_answer, show_question
+from foldgraph._cli.asking import ask, sample_answer, show_interrupt
 from foldgraph._cli.output import fail, print_json, say
 from foldgraph._cli.showing import Steps, in_full, readable_warnings, show_error
 from foldgraph._cli.target import load_target
@@ -154,16 +154,16 @@ class Session:
             try:
                 return self._run(given)
             except Exception as error:
-                if not (self.may_ask and (questions := self._to_ask_again(error))):
+                if not (self.may_ask and (interrupts := self._to_ask_again(error))):
                     raise
                 say(fold(f"That answer was refused: {error}"), color="red", err=True)
                 try:
-                    given = ask(questions)
+                    given = ask(interrupts)
                 except EOFError:
                     raise error from None
 
     def _to_ask_again(self, error: Exception) -> Sequence[Interrupt]:
-        """The open questions, if `error` is Pydantic refusing an answer."""
+        """The open interrupts, if `error` is Pydantic refusing an answer."""
         if type(error).__name__ != "ValidationError":
             return ()
         return self.graph.get_state(self.config).interrupts
@@ -195,14 +195,14 @@ class Session:
             say("\nResult", color="green", bold=True)
             say(in_full(output))
 
-    def _show_pause(self, questions: Sequence[Interrupt]) -> None:
-        for question in questions:
-            show_question(question, with_id=len(questions) > 1, err=self.as_json)
+    def _show_pause(self, interrupts: Sequence[Interrupt]) -> None:
+        for interrupt in interrupts:
+            show_interrupt(interrupt, with_id=len(interrupts) > 1, err=self.as_json)
         if not self._is_kept():
             told = "Paused, and not kept. Run it in a terminal, or add --db FILE to go on later."
             say(f"\n{told}", err=self.as_json)
-        elif questions:
-            answer = ["--resume", sample_answer(questions)]
+        elif interrupts:
+            answer = ["--resume", sample_answer(interrupts)]
             self._offer("Paused. To answer:", answer, err=self.as_json)
         else:
             self._offer("Paused at a breakpoint. To continue:", err=self.as_json)
@@ -210,8 +210,8 @@ class Session:
     def _offer_retry(self, error: Exception) -> None:
         # The database may be what failed, and the run's error has been told already.
         with contextlib.suppress(Exception):
-            if self._is_kept() and (questions := self._to_ask_again(error)):
-                self._offer("To answer again:", ["--resume", sample_answer(questions)], err=True)
+            if self._is_kept() and (interrupts := self._to_ask_again(error)):
+                self._offer("To answer again:", ["--resume", sample_answer(interrupts)], err=True)
             elif self._is_kept() and self.graph.get_state(self.config).next:
                 self._offer("The finished steps are kept. To continue:", err=True)
 

@@ -113,7 +113,7 @@ def show(
     full: Full = False,
     as_json: Json = False,
 ) -> None:
-    """Show a thread's state, with its pending questions and errors."""
+    """Show a thread's state, with its pending interrupts and errors."""
     from foldgraph import analysis
 
     with one_line_errors():

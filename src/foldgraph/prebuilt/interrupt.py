@@ -1,4 +1,4 @@
-"""A common shape for questions about an action, and for their answers."""
+"""A common shape for interrupts about an action, and for their answers."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ __all__ = ["ActionRequest", "HumanInterrupt", "HumanInterruptConfig", "HumanResp
 
 
 class HumanInterruptConfig(TypedDict):
-    """Which kinds of `HumanResponse` a question takes."""
+    """Which kinds of `HumanResponse` an interrupt takes."""
 
     allow_ignore: bool
     allow_respond: bool

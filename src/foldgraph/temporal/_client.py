@@ -71,7 +71,7 @@ class RunClient:
     async def result(self, run: Run) -> Any:
         """Wait for the state that a run ends in, in JSON's types.
 
-        A run that paused has its questions under "__interrupt__".
+        A run that paused has its interrupts under "__interrupt__".
         """
         hub = self._hub
         with _refusals():

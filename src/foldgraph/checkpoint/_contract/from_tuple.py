@@ -88,7 +88,7 @@ def from_tuple(found: Any, *, is_head: bool, paths: Mapping[str, str] | None = N
 def describe_strays(count: int) -> str:
     """What it means that a paused step has `count` tasks that were not recognised."""
     return (
-        f"its unfinished step has {count} saved result(s) or question(s) that belong to no node, "
+        f"its unfinished step has {count} saved result(s) or interrupt(s) that belong to no node, "
         "such as those of @task calls and error handlers; that work runs again on resume"
     )
 
@@ -127,15 +127,18 @@ def outcome_from(
 
 
 def _take_answers(outcome: Outcome, ns: str, answers: Any) -> None:
-    """LangGraph matches answers by position. Its open question keeps the id that users know."""
+    """LangGraph matches answers by position. Its open interrupt keeps the id that users know."""
     if answers is not None:
         outcome.answers = {interrupt_id(ns, at): each for at, each in enumerate(_as_list(answers))}
     position = len(outcome.answers)
     outcome.inherited = {}
-    for question in outcome.interrupts:
+    for interrupt in outcome.interrupts:
         # Any other was asked in a subgraph, whose own task inherits it.
-        if getattr(question, "id", None) in names.their_interrupt_ids(ns, position):
-            outcome.inherited = {interrupt_id(ns, position): question.id, question.id: question.id}
+        if getattr(interrupt, "id", None) in names.their_interrupt_ids(ns, position):
+            outcome.inherited = {
+                interrupt_id(ns, position): interrupt.id,
+                interrupt.id: interrupt.id,
+            }
 
 
 def _encoded(
@@ -168,7 +171,7 @@ def _match_ids(
                 keep_id(checkpoint, task, theirs)
     tasks = scheduled(checkpoint, edit)
     silent, unknown = tasks.keys() - by_task.keys(), by_task.keys() - tasks.keys()
-    # A question can only be that of the one task that has written nothing.
+    # An interrupt can only be that of the one task that has written nothing.
     is_one = len(silent) == len(unknown) == 1 and checkpoint.next != [INPUT]
     if is_one and INTERRUPT in dict(by_task[min(unknown)]):
         keep_id(checkpoint, tasks[min(silent)], min(unknown))

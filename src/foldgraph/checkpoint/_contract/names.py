@@ -70,7 +70,7 @@ def task_ns(checkpoint: Checkpoint, node: str, task_id: str) -> str:
 
 
 def their_interrupt_ids(ns: str, position: int) -> tuple[str, str]:
-    """What LangGraph calls a question of the task at `ns`. Older releases ignore `position`."""
+    """What LangGraph calls an interrupt of the task at `ns`. Older releases ignore `position`."""
     return _hash(ns.encode()), _hash(f"{ns}|{position}".encode())
 
 
