@@ -22,7 +22,7 @@ from foldgraph.pregel import _running
 from foldgraph.pregel._callees import Subgraph
 from foldgraph.pregel._launch import Config, Keys, RunOptions, known_keys, resolve
 from foldgraph.pregel._node import PregelNode
-from foldgraph.pregel._runnable import LikeRunnable, runnable_class
+from foldgraph.pregel._runnable import LikeRunnable, as_real_runnable, runnable_class
 from foldgraph.types import Command, StateSnapshot, StateUpdate
 from foldgraph.typing import ContextT, InputT, OutputT, StateT
 
@@ -463,7 +463,7 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         limit = resolve(self.config, config)[0].get("recursion_limit")
         config = {**(config or {}), "recursion_limit": limit or configs.DEFAULT_RECURSION_LIMIT}
         events: AsyncIterator[StreamEvent] = runnable_class().astream_events(
-            self, input, config, version=version, **options
+            as_real_runnable(self), input, config, version=version, **options
         )
         return events
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +17,7 @@ _BORROWED = (
     *("__or__", "__ror__", "pipe", "pick", "assign", "bind", "map", "as_tool"),
     *("with_retry", "with_fallbacks", "with_listeners", "with_alisteners", "with_types"),
     *("transform", "atransform", "batch_as_completed", "abatch_as_completed", "astream_log"),
-    *("config_schema", "get_config_jsonschema", "get_prompts", "_astream_events_v1_v2"),
+    *("config_schema", "get_config_jsonschema", "get_prompts"),
 )
 """The methods of Runnable that need only `invoke`, `stream` and the schemas to work on a graph."""
 
@@ -25,6 +27,19 @@ def runnable_class() -> Any:
     with needs_extra("langchain", "Using a graph as a Runnable"):
         from langchain_core.runnables import Runnable
     return Runnable
+
+
+def as_real_runnable(graph: Any) -> Any:
+    """A twin of `graph` that derives from Runnable, for methods that use its private ones."""
+    kind: Any = type(graph)
+    twin = object.__new__(_deriving_from_runnable(kind))
+    vars(twin).update(vars(graph))
+    return twin
+
+
+@functools.cache
+def _deriving_from_runnable(kind: type) -> Any:
+    return types.new_class(kind.__name__, (kind, runnable_class()))
 
 
 def _borrowed(name: str) -> Callable[..., Any]:
