@@ -29,7 +29,7 @@ RECORD_KEY: Final = "__foldgraph_record"
 ON_WARNING_KEY: Final = "__foldgraph_on_warning"
 """Stands for `warnings.warn`. It takes each `StateWarning`, and the checkpoint before its step."""
 ON_ABANDONED_KEY: Final = "__foldgraph_on_abandoned"
-"""Takes a `concurrent.futures.Future` for each thread that a cancelled run has left at work."""
+"""Takes a `concurrent.futures.Future` of the sync code that a cancelled run has left running."""
 ON_CHUNK_KEY: Final = "__foldgraph_on_chunk"
 """A function `(namespace, mode, data)` that is given each chunk at once, in place of the reader."""
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import queue
     from concurrent.futures import Future
 
+    from foldgraph._engine.workers import Workers
     from foldgraph._storage.archive import Archive
 
 T = TypeVar("T")
@@ -106,48 +107,8 @@ def new_driver(on_loop: bool, max_concurrency: int | None = None) -> Driver:
     return (AsyncDriver if on_loop else SyncDriver)(max_concurrency)
 
 
-class _Workers:
-    """Threads that take jobs from one queue, each for as long as any are left.
-
-    Handing each job to a thread of its own costs far more than a quick node does. Starting a thread
-    lets it run first, so quick jobs are all done by the first one, and only jobs that wait for
-    something get further threads.
-    """
-
-    def __init__(self, most: int) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        self.jobs: deque[Callable[[], None]] = deque()
-        self._most = most
-        self._pool = ThreadPoolExecutor(most, "foldgraph")
-        self._shifts: list[Future[None]] = []
-
-    def set_to_work(self) -> None:
-        """See to it that no job has to wait for another, within the limit on threads."""
-        self._shifts = self.at_work()
-        for _ in range(min(len(self.jobs), self._most)):
-            if self.jobs:
-                self._shifts.append(self._pool.submit(self._work))
-
-    def at_work(self) -> list[Future[None]]:
-        """For each thread that has not run out of jobs, a future that is done once it has."""
-        return [shift for shift in self._shifts if not shift.done()]
-
-    def _work(self) -> None:
-        while True:
-            try:
-                job = self.jobs.popleft()
-            except IndexError:
-                return
-            job()
-
-    def close(self, *, wait: bool) -> None:
-        self.jobs.clear()
-        self._pool.shutdown(wait=wait, cancel_futures=True)
-
-
 class Driver(ABC):
-    """Runs the tasks of one run. It makes threads only when needed, and none outlives the run."""
+    """Runs the tasks of one run. It uses threads only when needed."""
 
     on_loop: bool
     _has_workers = False
@@ -156,9 +117,11 @@ class Driver(ABC):
         self.max_concurrency = max_concurrency
 
     @lazy
-    def _workers(self) -> _Workers:
+    def _workers(self) -> Workers:
+        from foldgraph._engine.workers import Workers
+
         self._has_workers = True
-        return _Workers(self.max_concurrency or DEFAULT_THREADS)
+        return Workers(self.max_concurrency or DEFAULT_THREADS)
 
     @property
     @abstractmethod
@@ -197,12 +160,9 @@ class Driver(ABC):
     async def sleep(self, seconds: float) -> None:
         """Let time pass."""
 
-    def close(self) -> list[Future[None]]:
-        """Let the threads go. An event loop does not wait for them, and is given their futures."""
-        if not self._has_workers:
-            return []
-        self._workers.close(wait=not self.on_loop)
-        return self._workers.at_work()
+    def close(self) -> Future[None] | None:
+        """Let the threads go. If sync code is still running on any, give a future of its end."""
+        return self._workers.close() if self._has_workers else None
 
 
 class SideBySide(Generic[Job]):

@@ -394,11 +394,11 @@ class _Loop:
             )
         run.is_in_step = False
 
-    def _tell_of_abandoned(self, at_work: Sequence[object]) -> None:
+    def _tell_of_abandoned(self, at_work: object) -> None:
         """Sync code cannot be cancelled. A server waits for it before the thread's next run."""
         take = self.run.options.config["configurable"].get(configs.ON_ABANDONED_KEY)
-        for future in at_work if take and self.run.is_cancelled else ():
-            take(future)
+        if take and self.run.is_cancelled:
+            take(at_work)
 
     def _tell_callers(self, caller: Attempt) -> None:
         """Leave with the tasks around a stored subgraph what they must know if they pause."""
