@@ -39,6 +39,7 @@ class Engine:
         )
         self.Command, self.Send, self.Overwrite = types.Command, types.Send, types.Overwrite
         self.interrupt, self.RetryPolicy = types.interrupt, types.RetryPolicy
+        self.Pregel, self.NodeBuilder = load("pregel").Pregel, load("pregel").NodeBuilder
         self.EphemeralValue = load("channels").EphemeralValue
         self.RemainingSteps = load("managed").RemainingSteps
 
@@ -244,6 +245,16 @@ def test_unknown_key(e):
     return run(e.chain(Log, a=write(logg=[1])))
 
 
+@differs(langgraph=[["log"]], foldgraph=[["own"]])
+def test_private_key_in_the_view_of_a_partial(e):
+    def look(state: TypedDict("Private", {"own": int})):
+        return {"log": [list(state)]}
+
+    return run(e.chain(Log, a=lambda s: e.Command(update={"own": 1}), b=functools.partial(look)))[
+        "log"
+    ]
+
+
 # Control flow
 
 
@@ -314,6 +325,15 @@ def test_error_parameter_without_annotation(e):
     builder = e.StateGraph(Log).add_edge(START, "a")
     builder.add_node("a", lambda s: 1 / 0, error_handler=lambda s, error: {"log": [error.node]})
     return run(builder)
+
+
+@differs(langgraph=None, foldgraph=Raises("ValueError"))
+def test_node_builder_writes_to_an_unknown_channel(e):
+    nodes = {"n": e.NodeBuilder().subscribe_only("a").write_to("b")}
+    channels = {"a": e.EphemeralValue(int)}
+    return e.Pregel(nodes=nodes, channels=channels, input_channels="a", output_channels="a").invoke(
+        1
+    )
 
 
 @differs(langgraph=[{"log": []}, []], foldgraph=[Raises("TypeError"), Raises("ValueError")])
@@ -401,6 +421,13 @@ def test_sync_durability_with_a_subgraph_that_stores_nothing(e):
     child = e.chain(Log, a=mark("a")).compile(checkpointer=False)
     graph = e.chain(Log, child=child).compile(e.Saver())
     return graph.invoke({"log": []}, THREAD, durability="sync")
+
+
+@differs(langgraph=None, foldgraph=("a",))
+def test_state_of_a_factorys_subgraph(e):
+    graph = e.started(e.chain(Log, call=lambda state: run(e.chain(Log, a=e.ask))))
+    inner = graph.get_state(THREAD, subgraphs=True).tasks[0].state
+    return inner and inner.next
 
 
 @differs(langgraph=1, foldgraph=0)
@@ -587,6 +614,13 @@ def test_edit_as_a_deferred_node(e):
     graph = e.started(e.chain(Log, a=mark("a")).add_node("d", e.ask, defer=True).add_edge("a", "d"))
     graph.update_state(THREAD, {"log": ["edit"]}, as_node="d")
     return graph.get_state(THREAD).next
+
+
+@differs(langgraph=["a"], foldgraph=Raises("InvalidUpdateError"))
+def test_copy_with_a_dict_of_values(e):
+    graph = e.started(e.chain(Log, a=mark("a")))
+    graph.update_state(THREAD, {"log": ["edit"]}, as_node="__copy__")
+    return graph.get_state(THREAD).values["log"]
 
 
 @differs(langgraph=["a"], foldgraph=[])

@@ -85,8 +85,7 @@ def test_other_packages_in_the_namespace_load_and_get_foldgraph(tmp_path):
 @pytest.mark.parametrize(
     ("use", "told"),
     [
-        ("from langgraph.pregel import NodeBuilder as C; C()", "StateGraph"),
-        ("from langgraph.pregel import Pregel as C; C(nodes={}, channels={})", "StateGraph"),
+        ("from langgraph.cache.redis import RedisCache as C; C()", "SqliteCache"),
         ("from langgraph.stream import StreamChannel as C\nclass D(C[int]): ...\nD()", "v3"),
         ("import langgraph.pregel._core", "foldgraph, which stands in for LangGraph"),
     ],

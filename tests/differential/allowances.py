@@ -545,6 +545,12 @@ def input_that_drops_tasks_expires_values_a_checkpoint_early(turn, found):
 
 
 @allowance()
+def a_task_shows_the_subgraph_that_its_code_does_not_name(turn, found):
+    is_state = found.at("nested") and found.path[-3::2] == ("tasks", "state")
+    return is_state and found.theirs is False and "'calls'" in repr(turn.case["graph"])
+
+
+@allowance()
 def untracked_writes_show_only_in_some_results(turn, found):
     return found.field[2:] == ("result", "untracked") and ABSENT in (found.ours, found.theirs)
 

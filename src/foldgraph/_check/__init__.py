@@ -45,7 +45,8 @@ def check(graph: Compiled, ignore: Collection[str]) -> Report:
     writers: list[str] = []
     for survey, path, silenced in _walk(Survey(graph, Sources(), {}), (), ignored, set()):
         subgraph = "/".join(path)
-        for found in (each for rule in _RULES for each in rule(survey)):
+        rules = () if survey.plan.layout.triggers else _RULES  # they reason along edges
+        for found in (each for rule in rules for each in rule(survey)):
             place = Place(found.file, found.line)
             if found.name not in silenced and not is_commented_out(found.name, place):
                 # One line may serve many nodes, and is one mistake.

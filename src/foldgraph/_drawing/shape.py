@@ -22,7 +22,7 @@ def shape_of(compiled: Compiled, xray: int | bool, within: tuple[planned.Plan, .
     plan = compiled._plan
     if plan.start.name == START:
         nodes = (plan.start, *plan.nodes.values())
-        graph = Graph(edges=edges_of({node.name: _exits(node) for node in nodes}))
+        graph = Graph(edges=edges_of({node.name: _exits(plan, node) for node in nodes}))
         graph.nodes[START] = InputNode(START, START, None, None)
     else:  # an @entrypoint
         graph = Graph(edges=[Edge(START, plan.start.name), Edge(plan.start.name, END, None, True)])
@@ -62,7 +62,9 @@ def _metadata(compiled: Compiled, node: planned.Node) -> dict[str, Any] | None:
     return metadata or None
 
 
-def _exits(node: planned.Node) -> Exits:
+def _exits(plan: planned.Plan, node: planned.Node) -> Exits:
+    if plan.layout.triggers:
+        return Exits(list(node.destinations), (), (), False)
     choices: list[tuple[str, str | None]] = []
     for router in node.routers:
         choices += [(target, str(value)) for value, target in (router.targets or {}).items()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any, Final
 
@@ -78,6 +79,11 @@ def _merge_callbacks(earlier: Any, later: Any) -> Any:
     for handler in later:
         manager.add_handler(handler, inherit=True)
     return manager
+
+
+def is_switched_on(variable: str) -> bool:
+    """Whether the environment turns on an option, such as FOLDGRAPH_STRICT."""
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
 def recursion_limit(config: Mapping[str, Any]) -> int:

@@ -12,6 +12,7 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
 from foldgraph._engine.run import Run
 from foldgraph._engine.schedule import Frontier
+from foldgraph._engine.signals import triggered
 from foldgraph._engine.task import Finished
 from foldgraph._engine.tasks.writes import input_writes, validated_fields
 from foldgraph._findings import Mistake
@@ -20,7 +21,7 @@ from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._state.layout import describe_ignored_default
 from foldgraph._state.schema import Field
 from foldgraph._value import NOTHING, Value, frozen
-from foldgraph._wording import key_place
+from foldgraph._wording import key_place, listed
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
 from foldgraph.errors import EmptyInputError
@@ -48,11 +49,17 @@ class Abandons(NamedTuple):
 
 @frozen
 class Start(Value):
-    """Where a run begins. `last_step` is the highest step that its recursion limit allows."""
+    """Where a run begins.
+
+    Attributes:
+        last_step: The highest step that its recursion limit allows.
+        took_input: The writing of the input, if that is done already and is no step.
+    """
 
     position: Position
     last_step: int
     abandons: Abandons | None = None
+    took_input: Sequence[Finished] = ()
 
 
 def start_anew(run: Run) -> Start:
@@ -71,7 +78,22 @@ def start_anew(run: Run) -> Start:
         if key not in dict(writes):
             _report_ignored_default(run, plan.layout.fields[key])
     position = Position(state, input_frontier(plan, given, writes), 0, run.options.changes)
-    return Start(position, configs.recursion_limit(run.options.config))
+    start = Start(position, configs.recursion_limit(run.options.config))
+    return with_input_written(start) if plan.layout.triggers else start
+
+
+def with_input_written(start: Start) -> Start:
+    """A graph without edges has no step for START: its input is written before the first one."""
+    position = start.position
+    plan, update = position.frontier.plan, position.frontier.input
+    if update is None or not update.writes:
+        raise EmptyInputError(f"The input has none of input_channels: {listed(plan.input.keys)}")
+    state = position.state.fold([update], position.step - 1, ends_step=False)
+    due = [plan.nodes[name] for name in sorted(triggered(state, state.written))]
+    return start._replace(
+        position=position._replace(state=state, frontier=Frontier(plan, due)),
+        took_input=[Finished(position.frontier.tasks[0], plan.start, update)],
+    )
 
 
 def empty_state(run: Run) -> State:

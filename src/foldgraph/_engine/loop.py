@@ -41,6 +41,7 @@ from foldgraph._engine.interrupts import refused_interrupt
 from foldgraph._engine.position import Ending, Pause, Position
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.schedule import advance
+from foldgraph._engine.signals import settled
 from foldgraph._engine.task import (
     Drained,
     Failed,
@@ -220,6 +221,8 @@ class _Loop:
 
         state = finished[0].state or run.fold(list(map(_update_of, finished)))
         frontier = advance(position.frontier, finished)
+        if state.layout.signals:
+            state, frontier = settled(state, frontier)
         changes = position.changes and position.changes.after(state, finished)
         following = Position(state, frontier, position.step + 1, changes)
         if run.bounds:

@@ -126,6 +126,7 @@ class Plan:
         renamed: The present name of each key or node that threads may know by an older one.
         exact_history: Whether every stored step compares the whole state with the last one.
         migrations: By an earlier version, what turns its state into the next one's.
+        bare_input: The one key that takes the whole input, if the input is no dict of keys.
         records: Whether its stored runs keep their calls of models, tools and `@task`s.
     """
 
@@ -147,6 +148,7 @@ class Plan:
     version: int = 1
     migrations: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
     records: bool = False
+    bare_input: str | None = None
     experience: Experience = field(default_factory=Experience)
 
     def node(self, name: str) -> Node | None:

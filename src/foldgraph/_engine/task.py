@@ -42,6 +42,8 @@ class Task:
     def triggers(self, plan: Plan) -> tuple[str, ...]:
         if self.node is plan.start:
             return (START,)
+        if subscribed := plan.layout.triggers.get(self.node.name):
+            return tuple(sorted(subscribed))
         joins = sorted(key for key, join in plan.joins.items() if join.target == self.node.name)
         return f"branch:to:{self.node.name}", *joins
 

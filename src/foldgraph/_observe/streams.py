@@ -270,7 +270,7 @@ def _task_payload(run: Run, task: Task) -> dict[str, Any]:
 
 def _shown_result(result: Finished) -> dict[str, Any]:
     writes = result.update.writes
-    if result.by.callee and result.by.callee.as_writes:
+    if result.by.callee and result.by.callee.as_writes and writes and writes[0][0] == ROOT:
         return {"__return__" if isinstance(result.task, CallTask) else END: writes[0][1]}
     return task_result(writes)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from operator import methodcaller
 from typing import Any, Protocol
 
 from foldgraph._state.copying import same
@@ -173,6 +174,9 @@ class State:
         values = (self.holding(grouped) if self.unread else self._values).copy()
         channels = self.channels and self.channels.copy()
         after = State(layout, values, channels, self._folds, self.unvalidated, self.unread, grouped)
+        if channels and ends_step and layout.triggers:
+            heard = {key for each in updates for key in layout.triggers.get(each.name, ())}
+            after._tell(heard & channels.keys(), methodcaller("consume"))
         for key, writes in grouped.items():
             if len(writes) == 1 and key in layout.replaced and type(writes[0]) is not Overwrite:
                 values[key] = writes[0]
@@ -191,6 +195,20 @@ class State:
         if layout.owners:
             after._validate(self, updates, step)
         return after
+
+    def finished(self) -> tuple[State, list[str]]:
+        """This state once its channels know that no node is due, and the keys that they changed."""
+        after = self.replacing(NOTHING)
+        after.written = self.written
+        return after, after._tell(self.layout.finishing, methodcaller("finish"))
+
+    def _tell(self, keys: Iterable[str], news: Callable[[BaseChannel], bool]) -> list[str]:
+        """Call `news` on a copy of each key's channel, and keep those that it changes."""
+        copies = {key: self.channels[key].copy() for key in keys}
+        changed = [key for key, channel in copies.items() if news(channel)]
+        for key in changed:
+            self._install(key, copies[key])
+        return changed
 
     def _take(self, key: str, writes: list[Any]) -> None:
         fold = self._folds.get(key)

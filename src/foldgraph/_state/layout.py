@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._state.copying import same
@@ -77,9 +77,15 @@ class Layout:
         preparers: For a key whose reducer makes things up, such as ids, what fills them in early.
         ignored_defaults: What a TypedDict gives keys after `=`, where that is not their start.
         owners: The validator of each Pydantic schema, with the keys that it declares.
+        triggers: In a graph without edges, the keys whose writes make each node due.
+        finishing: The keys whose channels wait until only deferred nodes are left.
+        signals: Whether there are any of these two: see `_engine/signals.py`.
     """
 
-    def __init__(self, fields: Mapping[str, Field]) -> None:
+    def __init__(
+        self, fields: Mapping[str, Field], triggers: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        self.triggers = triggers or {}
         self.fields = {name: field for name, field in fields.items() if not field.managed}
         self.managed = {name: field.managed for name, field in fields.items() if field.managed}
         self.is_root = ROOT in fields
@@ -99,6 +105,12 @@ class Layout:
         self._validators: dict[Any, Validator] = {}
         for name, field in self.fields.items():
             self._add(name, field)
+        self.finishing = [
+            key
+            for key, channel in self.prototypes.items()
+            if type(channel).finish is not BaseChannel.finish
+        ]
+        self.signals = bool(self.triggers or self.finishing)
         self.defaulted = [
             field for name, field in self.fields.items() if field.default and name in self.folds
         ]

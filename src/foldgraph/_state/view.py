@@ -88,6 +88,20 @@ class View:
             )
 
 
+class BareView(View):
+    """The view of a reader that is given the value of one key, and no dict around it."""
+
+    __slots__ = ()
+
+    def __init__(self, field: Field, layout: Layout) -> None:
+        super().__init__(dict, {field.name: field}, layout)
+        self.build = lambda picked, _: picked.get(field.name)
+        self.read = self._built
+
+    def explain(self, error: BaseException, given: Any, reader: str) -> None:
+        """The keys that it failed to find are not those of the state."""
+
+
 def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any], frozenset[str]], Any]:
     set_later = [field.name for field in dataclasses.fields(cls) if not field.init]
 

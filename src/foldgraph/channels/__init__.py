@@ -5,8 +5,8 @@ from foldgraph.channels.base import BaseChannel
 from foldgraph.channels.binop import BinaryOperatorAggregate
 from foldgraph.channels.delta import DeltaChannel
 from foldgraph.channels.ephemeral_value import EphemeralValue
-from foldgraph.channels.last_value import LastValue
-from foldgraph.channels.named_barrier_value import NamedBarrierValue
+from foldgraph.channels.last_value import LastValue, LastValueAfterFinish
+from foldgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
 from foldgraph.channels.topic import Topic
 from foldgraph.channels.untracked_value import UntrackedValue
 
@@ -17,7 +17,9 @@ __all__ = [
     "DeltaChannel",
     "EphemeralValue",
     "LastValue",
+    "LastValueAfterFinish",
     "NamedBarrierValue",
+    "NamedBarrierValueAfterFinish",
     "Topic",
     "UntrackedValue",
 ]

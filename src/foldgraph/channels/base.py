@@ -74,3 +74,11 @@ class BaseChannel(ABC, Generic[Value, Update, Stored]):
         except EmptyChannelError:
             return False
         return True
+
+    def consume(self) -> bool:
+        """Called once a node that subscribes to it has run. Says whether the channel changed."""
+        return False
+
+    def finish(self) -> bool:
+        """Called when only deferred nodes are left to run. Says whether the channel changed."""
+        return False

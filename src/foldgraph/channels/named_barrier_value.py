@@ -1,13 +1,13 @@
 """A channel that waits for names."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from foldgraph.channels._value import ValueChannel
-from foldgraph.channels.base import Value
+from foldgraph.channels.base import MISSING, Value
 from foldgraph.errors import EmptyChannelError, InvalidUpdateError
 
-__all__ = ["NamedBarrierValue"]
+__all__ = ["NamedBarrierValue", "NamedBarrierValueAfterFinish"]
 
 
 class NamedBarrierValue(ValueChannel[Value | None]):
@@ -31,7 +31,7 @@ class NamedBarrierValue(ValueChannel[Value | None]):
     def consume(self) -> bool:
         """Empty the barrier if it is complete, and say whether it was."""
         if complete := self.is_available():
-            self.value = set()
+            self.value = self._start()
         return complete
 
     def _start(self) -> Any:
@@ -45,3 +45,36 @@ class NamedBarrierValue(ValueChannel[Value | None]):
                     "Write one of its names."
                 )
         return {*current, *writes}
+
+
+class NamedBarrierValueAfterFinish(NamedBarrierValue[Value]):
+    """A barrier that, once complete, stays absent until no other node is due."""
+
+    finished: bool = False
+
+    def get(self) -> None:
+        """`None` once it is complete and released. Raises `EmptyChannelError` before."""
+        if not self.finished:
+            raise EmptyChannelError(f"{self.key!r} still waits for names, or for the other nodes")
+
+    def finish(self) -> bool:
+        """Release the barrier if it is complete, and say whether that changed it."""
+        was_released = self.finished
+        self.finished = self.names <= self.seen
+        return self.finished != was_released
+
+    def consume(self) -> bool:
+        """Empty the barrier if it has been released, and say whether it was."""
+        is_emptied, self.finished = super().consume(), False
+        return is_emptied
+
+    def checkpoint(self) -> Any:
+        """The names so far, and whether it has been released."""
+        return self.value, self.finished
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        """A new channel that holds `checkpoint`, or a fresh one if that is `MISSING`."""
+        seen, finished = (MISSING, False) if checkpoint is MISSING else checkpoint
+        channel = super().from_checkpoint(seen)
+        channel.finished = finished
+        return channel

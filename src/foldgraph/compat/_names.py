@@ -37,7 +37,9 @@ ADDED: dict[str, dict[str, str]] = {
     "prebuilt.chat_agent_executor": {
         "_should_bind_tools": "foldgraph.prebuilt._model_calls:needs_binding"
     },
-    "pregel.main": _from("pregel", "Pregel"),
+    "pregel._read": _from("pregel", "PregelNode"),
+    "pregel._write": _from("pregel", "ChannelWriteEntry"),
+    "pregel.main": _from("pregel", "NodeBuilder Pregel"),
     "pregel.protocol": {"PregelProtocol": "foldgraph.pregel:Pregel"},
     "pregel.types": _from(
         "types",
@@ -62,9 +64,7 @@ def _refused(advice: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), advice)
 
 
-_LOW_LEVEL = (
-    "It belongs to LangGraph's low-level engine; build the graph with StateGraph or @entrypoint."
-)
+_INTERNAL = "It is a part of LangGraph's own engine; use StateGraph, @entrypoint or NodeBuilder."
 _SAVERS = (
     "Use InMemorySaver, SqliteSaver or PostgresSaver, whose storage grows only with what changes."
 )
@@ -77,9 +77,6 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
         "Pass a GraphCallbackHandler in the config's callbacks.",
         "get_async_graph_callback_manager_for_config get_sync_graph_callback_manager_for_config",
     ),
-    "channels": _refused(_LOW_LEVEL, "LastValueAfterFinish NamedBarrierValueAfterFinish"),
-    "channels.last_value": _refused(_LOW_LEVEL, "LastValueAfterFinish"),
-    "channels.named_barrier_value": _refused(_LOW_LEVEL, "NamedBarrierValueAfterFinish"),
     "checkpoint.memory": _refused(_SAVERS, "PersistentDict"),
     "checkpoint.postgres": _refused(_SAVERS, "ShallowPostgresSaver"),
     "checkpoint.postgres.aio": _refused(_SAVERS, "AsyncShallowPostgresSaver"),
@@ -90,20 +87,18 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
         _SERIALIZERS,
         "SerializerCompat UntypedSerializerProtocol maybe_add_typed_methods",
     ),
-    "checkpoint.serde.types": _refused(_LOW_LEVEL, "ChannelProtocol SendProtocol"),
+    "checkpoint.serde.types": _refused(_INTERNAL, "ChannelProtocol SendProtocol"),
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
-    "graph.message": _refused(_LOW_LEVEL, "input_message_id"),
-    "pregel": _refused(_LOW_LEVEL, "NodeBuilder"),
-    "pregel.main": _refused(_LOW_LEVEL, "NodeBuilder"),
-    "pregel.protocol": _refused(_LOW_LEVEL, "StreamProtocol"),
-    "pregel.types": _refused(_LOW_LEVEL, "PregelExecutableTask"),
+    "graph.message": _refused(_INTERNAL, "input_message_id"),
+    "pregel.protocol": _refused(_INTERNAL, "StreamProtocol"),
+    "pregel.types": _refused(_INTERNAL, "PregelExecutableTask"),
     "store.postgres.base": _refused(
         "The store's search is exact; leave ann_index_config out.",
         "ANNIndexConfig HNSWConfig IVFFlatConfig",
     ),
-    "types": _refused(_LOW_LEVEL, "PregelExecutableTask ensure_valid_checkpointer"),
+    "types": _refused(_INTERNAL, "PregelExecutableTask ensure_valid_checkpointer"),
 }
 """For each name, what to do instead."""
 

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 from foldgraph._codec import decode, encode
 from foldgraph._engine.position import Position
 from foldgraph._engine.schedule import Frontier, advance, rewound
+from foldgraph._engine.signals import settled
 from foldgraph._engine.task import (
     Failed,
     Finished,
@@ -159,10 +160,14 @@ class StepReplay:
             commands = [*self.step.commands, *_without(commands, self.step.commands)]
         routed = [target for each in finished for target in each.routed]
         sends = [each for each in (*commands, *routed) if isinstance(each, Send)]
+        following = self._following(position.frontier, finished, commands)
+        if state.layout.signals:
+            states, frontiers = zip(*(settled(state, each) for each in following), strict=True)
+            state, following = states[0], list(frontiers)
         values = self._values(state, adopted if live else (), is_all_live=is_all_live)
         return _Trial(
             values | {_SENDS: _encoded(sends)},
-            self._following(position.frontier, finished, commands),
+            following,
             sends,
             {each.task.label: self._kept(each) for each in of_live},
             mismatch,

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from foldgraph._engine.callee import Callee, parameters
+from foldgraph._engine.configs import is_switched_on
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.run import PREVIOUS
 from foldgraph._state.fold import Write
@@ -17,7 +18,7 @@ from foldgraph._state.schema import ROOT, Field, read_fields
 from foldgraph._state.view import View
 from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import LastValue
-from foldgraph.graph._compile import is_switched_on, make_node
+from foldgraph.graph._compile import make_node
 from foldgraph.graph._specs import NodeSpec, Policies, retry_policies
 from foldgraph.pregel import Pregel
 from foldgraph.pregel._callees import UserFunction

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.callee import is_async
+from foldgraph._engine.configs import is_switched_on
 from foldgraph._engine.plan import Join, Node, Plan, Router
 from foldgraph._findings import FINDINGS
 from foldgraph._state.layout import Layout
@@ -92,11 +92,6 @@ def build_plan(
     _connect(graph, plan, views)
     _check_settings(plan)
     return plan
-
-
-def is_switched_on(variable: str) -> bool:
-    """Whether the environment turns on an option, such as FOLDGRAPH_STRICT."""
-    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
 def make_node(name: str, spec: NodeSpec, view: View, defaults: Policies, order: int = 0) -> Node:

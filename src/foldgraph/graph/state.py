@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeAlias
 
+from foldgraph._engine.configs import is_switched_on
 from foldgraph._state.layout import merge_fields
 from foldgraph._state.schema import ROOT, Field, read_fields
 from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import BaseChannel
 from foldgraph.constants import END, START
-from foldgraph.graph._compile import build_plan, check_graph, checked_migrations, is_switched_on
+from foldgraph.graph._compile import build_plan, check_graph, checked_migrations
 from foldgraph.graph._specs import (
     NodeSpec,
     Policies,

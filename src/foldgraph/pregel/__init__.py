@@ -2,5 +2,6 @@
 
 from foldgraph.pregel._graph import Pregel
 from foldgraph.pregel._node import PregelNode
+from foldgraph.pregel._node_builder import ChannelWriteEntry, NodeBuilder
 
-__all__ = ["Pregel", "PregelNode"]
+__all__ = ["ChannelWriteEntry", "NodeBuilder", "Pregel", "PregelNode"]

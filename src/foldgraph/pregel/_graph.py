@@ -9,7 +9,7 @@ import copy
 import typing
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, Unpack, overload
 
 from foldgraph._engine import configs
 from foldgraph._engine.callee import Callee, parameters
@@ -20,7 +20,7 @@ from foldgraph._state.schema import ROOT
 from foldgraph.constants import START
 from foldgraph.pregel import _running
 from foldgraph.pregel._callees import Subgraph
-from foldgraph.pregel._launch import Config, Keys, RunOptions, known_keys, resolve
+from foldgraph.pregel._launch import Config, Keys, RunOptions, breakpoints, known_keys, resolve
 from foldgraph.pregel._node import PregelNode
 from foldgraph.pregel._runnable import LikeRunnable, as_real_runnable, runnable_class
 from foldgraph.types import Command, StateSnapshot, StateUpdate
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from foldgraph._drawing.graph import Graph
     from foldgraph.check import Report
+    from foldgraph.pregel._wiring import Parts
 
 
 class _SetAtCompile:
@@ -54,21 +55,37 @@ class _SetAtCompile:
 
 
 class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT]):  # type: ignore[misc]
-    """A graph that is ready to run. `StateGraph.compile` and `@entrypoint` make one."""
+    """A graph that is ready to run. `StateGraph.compile` and `@entrypoint` make one.
+
+    One can also be made by hand, of channels and of `NodeBuilder`s that subscribe to them:
+    `Pregel(nodes={...}, channels={...}, input_channels=..., output_channels=...)`.
+    """
 
     retry_policy = _SetAtCompile(())
     cache_policy = _SetAtCompile(None)
     stream_transformers: Sequence[Any] = ()
     """What `compile` was given as `transformers`. Only v3 streams would call them."""
 
-    def __init__(self, plan: Plan | None = None, /, **low_level: Any) -> None:
-        if not isinstance(plan, Plan) or low_level:
-            raise NotImplementedError(
-                "foldgraph does not offer low-level Pregel construction. "
-                "Build the graph with StateGraph or @entrypoint."
-            )
-        self._plan = plan
-        self.name = plan.name
+    @overload
+    def __init__(self, /, **parts: Unpack[Parts]) -> None: ...
+
+    @overload
+    def __init__(self, plan: Plan, /) -> None: ...
+
+    def __init__(self, plan: Plan | None = None, /, **parts: Any) -> None:
+        if isinstance(plan, Plan) and not parts:
+            self._plan, self.name = plan, plan.name
+            return
+        if plan is not None:
+            raise TypeError("Pregel takes keyword arguments: nodes=, channels= and so on.")
+        from foldgraph.pregel._wiring import attributes, wired_plan
+
+        self._plan = wired_plan(typing.cast("Parts", parts))
+        self.name = self._plan.name
+        for name, value in attributes(typing.cast("Parts", parts)).items():
+            setattr(self, name, value)
+        for names in (self.interrupt_before_nodes, self.interrupt_after_nodes):
+            breakpoints(self._plan, names)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} of {len(self._plan.nodes)} nodes>"
@@ -235,7 +252,8 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
     @lazy
     def _nodes(self) -> dict[str, PregelNode]:
-        nodes = (self._plan.start, *self._plan.nodes.values())
+        start = () if self._plan.layout.triggers else (self._plan.start,)
+        nodes = (*start, *self._plan.nodes.values())
         return {node.name: PregelNode(self, node) for node in nodes}
 
     @property
@@ -245,9 +263,10 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         return {**{key: field.channel for key, field in layout.fields.items()}, **layout.managed}
 
     @property
-    def input_channels(self) -> str:
-        """Where the input goes: always START."""
-        return START
+    def input_channels(self) -> Keys:
+        """Where the input goes: to START, unless the graph was made of channels by hand."""
+        plan = self._plan
+        return plan.bare_input or list(plan.input.keys) if plan.layout.triggers else START
 
     @property
     def output_channels(self) -> Keys:
@@ -380,6 +399,8 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """The input schema, as it was declared."""
         if function := self._plan.start.bound:  # an entrypoint
             return typing.get_type_hints(function).get(parameters(function)[0].name, Any)
+        if key := self._plan.bare_input:
+            return self._plan.layout.fields[key].annotation
         return self._plan.input.schema
 
     @property
@@ -390,7 +411,13 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
             origin = typing.get_origin(hint)
             is_final = getattr(origin, "__qualname__", None) == "entrypoint.final"
             return typing.get_args(hint)[0] if is_final else hint
+        if key := self._bare_output:
+            return self._plan.layout.fields[key].annotation
         return self._plan.output.schema
+
+    @property
+    def _bare_output(self) -> str | None:
+        return self._output_keys if isinstance(self._output_keys, str) else None
 
     @property
     def input_schema(self) -> type[BaseModel]:
@@ -418,7 +445,7 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         from foldgraph.pregel._schemas import as_model, as_partial_model
 
         plan, name = self._plan, self.get_name("Output")
-        if ROOT in plan.output.keys:
+        if ROOT in plan.output.keys or self._bare_output:
             return as_model(self.OutputType, name)
         fields = {key: plan.layout.fields[key] for key in plan.output.keys}
         return as_partial_model(self.OutputType, fields, name)
@@ -427,7 +454,7 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """The JSON schema of the input. No config changes it."""
         from foldgraph.pregel._schemas import as_json_schema
 
-        if self._plan.start.bound:
+        if self._plan.start.bound or self._plan.bare_input:
             return self.get_input_schema().model_json_schema()
         return as_json_schema(self.InputType, self.get_name("Input"))
 
@@ -435,7 +462,7 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """The JSON schema of the output. No config changes it."""
         from foldgraph.pregel._schemas import as_json_schema
 
-        if self._plan.start.bound:
+        if self._plan.start.bound or self._bare_output:
             return self.get_output_schema().model_json_schema()
         return as_json_schema(self.OutputType, self.get_name("Output"))
 

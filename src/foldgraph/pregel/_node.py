@@ -38,6 +38,11 @@ class PregelNode:
         return list(self._node.view.keys)
 
     @property
+    def triggers(self) -> Sequence[str]:
+        """What makes it due, as the "tasks" stream names that."""
+        return list(Task(self._node).triggers(self._graph._plan))
+
+    @property
     def metadata(self) -> Mapping[str, Any] | None:
         """What was given to `add_node`."""
         return self._node.metadata

@@ -71,7 +71,7 @@ async def call_alone(attempt: Attempt, given: Any) -> Any:
     async def work(attempt: Attempt, on_loop: bool) -> Any:
         CURRENT_ATTEMPT.set(attempt)
         callee = attempt.node.callee
-        return await _call(attempt, callee, on_loop, given) if callee else given
+        return await call_callee(attempt, callee, on_loop, given) if callee else given
 
     return await attempt.run.driver.alone(work, attempt)
 
@@ -123,9 +123,9 @@ async def _node_and_routers(attempt: Attempt, on_loop: bool, given: Any) -> Resu
                 elif callee.acall and on_loop:
                     returned = await callee.acall(given, attempt)
                 else:
-                    returned = await _call(attempt, callee, on_loop, given)
+                    returned = await call_callee(attempt, callee, on_loop, given)
                 if type(returned) is not dict and (other := callee.delegate(returned)):
-                    returned = await _call(attempt, other, on_loop, given)
+                    returned = await call_callee(attempt, other, on_loop, given)
                 value = returned
             except ParentCommand as passed_up:
                 returned, commands = passed_up, passed_up.args
@@ -199,13 +199,13 @@ async def _call_in_time(attempt: Attempt, callee: Callee, on_loop: bool, given: 
             f"Node {attempt.node.name!r} has a timeout, but is running as sync code, which cannot "
             "be cancelled. Make it `async def`, and run the graph with ainvoke or astream."
         )
-    returned = await _call(attempt, callee, on_loop, given)
+    returned = await call_callee(attempt, callee, on_loop, given)
     if bounds:
         bounds.node_returned()
     return returned
 
 
-async def _call(attempt: Attempt, callee: Callee, on_loop: bool, given: Any) -> Any:
+async def call_callee(attempt: Attempt, callee: Callee, on_loop: bool, given: Any) -> Any:
     if on_loop and callee.acall:
         return await callee.acall(given, attempt)
     if callee.call is None:
@@ -228,14 +228,14 @@ async def _route(attempt: Attempt, on_loop: bool, state: State, returned: Any) -
         given = _router_input(router, state, run.position.step, run.last_step, returned)
         try:
             if run.listeners.wrappers:
-                work: Work = functools.partial(_call, attempt, router.callee, on_loop)
+                work: Work = functools.partial(call_callee, attempt, router.callee, on_loop)
                 for wrapper in run.listeners.wrappers:
                     work = functools.partial(wrapper.around_router, attempt, router, on_loop, work)
                 choice = await work(given)
             elif router.callee.call and not on_loop:
                 choice = router.callee.call(given, attempt)
             else:
-                choice = await _call(attempt, router.callee, on_loop, given)
+                choice = await call_callee(attempt, router.callee, on_loop, given)
         except (KeyError, AttributeError) as error:
             router.view.explain(error, given, f"the router of {attempt.node.name!r}")
             raise

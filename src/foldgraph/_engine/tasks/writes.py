@@ -273,6 +273,8 @@ def node_writes(attempt: Attempt, update: Any, *, pairs_allowed: bool = False) -
 def input_writes(run: Run, given: Any, view: View | None = None) -> list[Write]:
     """The writes that input makes through `view`, by default the input schema."""
     view, layout = view or run.plan.input, run.plan.layout
+    if run.plan.bare_input:
+        return [(run.plan.bare_input, given)]
     if type(given) is dict and given.keys() <= view.key_set and not layout.is_root:
         writes = list(given.items())
     else:

@@ -18,6 +18,7 @@ from foldgraph._engine.interrupts import pending_interrupts
 from foldgraph._engine.position import Position, Restored, WriteLog
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.schedule import Frontier, advance, extended, rewound
+from foldgraph._engine.signals import settled, triggered
 from foldgraph._engine.task import Finished, Label, SendTask, Task, WrittenTask
 from foldgraph._engine.tasks.execute import perform
 from foldgraph._engine.tasks.writes import input_writes, read_result
@@ -181,7 +182,13 @@ class _Edit:
         updates, changes = [each.update for each in results], self.position.changes
         if changes is not None:
             changes = WriteLog([*changes.pairs, *(w for each in updates for w in each.writes)])
-        return Position(self.run.fold(updates), frontier, self.position.step + 1, changes)
+        state = self.run.fold(updates)
+        if state.layout.signals:
+            acted = {each.task.node.name for each in results}
+            waiting = {task.node.name for task in self.pending} - acted
+            still_due = waiting.intersection(triggered(state, state.layout.fields))
+            state, frontier = settled(state, frontier, still_due if results else ())
+        return Position(state, frontier, self.position.step + 1, changes)
 
     def _held(
         self,

@@ -17,29 +17,27 @@ from foldgraph._engine.threads.start import find
 from foldgraph._findings import Mistake
 from foldgraph._state.fold import State, Write
 from foldgraph._state.schema import ROOT
-from foldgraph._storage.archive import Entry
+from foldgraph._storage.archive import Entry, Loaded
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph._storage.ids import Namespace
-from foldgraph._storage.scheduled import id_of
+from foldgraph._storage.outcome import EDIT, Outcome
+from foldgraph._storage.scheduled import id_of, scheduled
 from foldgraph.errors import MigrationError, NewerThreadError
 from foldgraph.types import PregelTask, StateSnapshot
 
 _LONGEST_PAGE = 32
 
 
-async def read_state(run: Run) -> StateSnapshot | None:
-    """The checkpoint that the run's config names, by default the newest with its step so far."""
+async def read_entry(run: Run) -> tuple[Loaded, bool]:
+    """The checkpoint that the run's config names, by default the newest; and whether it is that."""
     assert run.recorder is not None
     checkpoint_id = run.options.config["configurable"].get("checkpoint_id")
-    loaded = await find(run, run.recorder, checkpoint_id and str(checkpoint_id))
-    if loaded.entry is None:
-        return None
-    return _snapshot(run, loaded.entry, as_head=not checkpoint_id, busy=loaded.busy)
+    return await find(run, run.recorder, checkpoint_id and str(checkpoint_id)), not checkpoint_id
 
 
 async def read_history(
     run: Run, wanted: Mapping[str, Any] | None, before: str | None, limit: int | None
-) -> AsyncGenerator[StateSnapshot, None]:
+) -> AsyncGenerator[Entry, None]:
     """The checkpoints of the run's namespace, newest first, read a page at a time."""
     assert run.recorder is not None
     thread, only = run.recorder.thread, run.options.config["configurable"].get("checkpoint_id")
@@ -54,15 +52,13 @@ async def read_history(
             metadata = entry.checkpoint.full_metadata() if wanted else {}
             if left > 0 and all(metadata.get(k) == v for k, v in (wanted or {}).items()):
                 left -= 1
-                yield _snapshot(run, entry)
+                yield entry
         if only or len(page) < size:
             return
         before, size = page[-1].checkpoint.id, min(4 * size, _LONGEST_PAGE)
 
 
-def _snapshot(
-    run: Run, entry: Entry, *, as_head: bool = False, busy: bool = False
-) -> StateSnapshot:
+def snapshot(run: Run, entry: Entry, *, as_head: bool = False, busy: bool = False) -> StateSnapshot:
     """The snapshot of `entry`. `as_head` counts in what its unfinished step has done so far."""
     try:
         checkpoint, position = entry.checkpoint, load(run.plan, entry, is_head=as_head)
@@ -122,16 +118,52 @@ def _snapshot(
 
 def _unmigrated(entry: Entry, error: MigrationError) -> StateSnapshot:
     """A checkpoint as it is stored. A migration need not cope with a thread's early states."""
+    stored = _as_stored(entry)
+    return stored._replace(metadata={**(stored.metadata or {}), "migration_error": str(error)})
+
+
+def _as_stored(entry: Entry) -> StateSnapshot:
     checkpoint, image = entry.checkpoint, entry.checkpoint.image
     return StateSnapshot(
         values={key: decode_repairable(image[key], key) for key in image if key not in RESERVED},
         next=tuple(checkpoint.next),
         config=checkpoint_config(entry.thread, checkpoint, checkpoint.id),
-        metadata=checkpoint.full_metadata() | {"migration_error": str(error)},
+        metadata=checkpoint.full_metadata(),
         created_at=checkpoint.created_at,
         parent_config=checkpoint_config(entry.thread, checkpoint, checkpoint.parent_id),
         tasks=(),
         interrupts=(),
+    )
+
+
+def snapshot_without_graph(
+    entry: Entry, *, as_head: bool = False, busy: bool = False
+) -> StateSnapshot:
+    """The snapshot of a subgraph whose graph is not at hand, as when a factory made it.
+
+    Without its reducers, the writes of a partly done step stay in the results of its tasks.
+    """
+    stored, outcomes = _as_stored(entry), entry.outcomes
+    edit = outcomes.get(EDIT) if as_head else None
+    values = stored.values | {w[0]: w[1] for w in (Outcome.decoded(edit).writes if edit else ())}
+    written = entry.successor.writes(decode_repairable) if entry.successor else ()
+    results: dict[Label, Any] = {label: writes for label, _, writes in written}
+    tasks, due = [], []
+    for id, (label, node) in scheduled(entry.checkpoint, edit).items():
+        notes = Outcome.decoded(outcomes[id]) if id in outcomes else Outcome()
+        writes = results.get(label, notes.writes if notes.by else None)
+        result = None if writes is None else task_result(writes)
+        is_done = as_head and notes.by is not None
+        interrupts = () if is_done else pending_interrupts(notes, busy=busy and as_head)
+        path = ("__pregel_pull", node) if label == node else ("__pregel_push", label, False)
+        result = result and result.get(ROOT, result)
+        tasks.append(PregelTask(id, node, path, notes.error, tuple(interrupts), None, result))
+        due += [] if is_done else [node]
+    return stored._replace(
+        values=values.get(ROOT, values),
+        next=tuple(due),
+        tasks=tuple(tasks),
+        interrupts=tuple(interrupt for task in tasks for interrupt in task.interrupts),
     )
 
 

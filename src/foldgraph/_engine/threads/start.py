@@ -17,11 +17,18 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foldgraph._engine import configs
-from foldgraph._engine.input import Abandons, Start, empty_state, input_frontier, start_anew
+from foldgraph._engine.input import (
+    Abandons,
+    Start,
+    empty_state,
+    input_frontier,
+    start_anew,
+    with_input_written,
+)
 from foldgraph._engine.interrupts import (
     SHARED_DIGITS,
     UnaddressedResume,
@@ -31,6 +38,7 @@ from foldgraph._engine.interrupts import (
 from foldgraph._engine.position import Position, Restored, WriteLog, describe_gone, gone_nodes
 from foldgraph._engine.run import Attempt, Run, SubgraphCall
 from foldgraph._engine.schedule import Frontier, extended
+from foldgraph._engine.signals import triggered
 from foldgraph._engine.task import Finished, Label, Target, WrittenTask
 from foldgraph._engine.tasks.writes import goto_targets, input_writes, keeping_the_edit, node_writes
 from foldgraph._engine.threads.load import load
@@ -77,7 +85,7 @@ async def _start_empty(run: Run, recorder: Recorder) -> Start:
     if isinstance(run.given, Command):
         return _command_anew(run, run.given)
     start = start_anew(run)
-    await _enter(run, recorder, start.position)
+    await _enter(run, recorder, start)
     return start
 
 
@@ -94,15 +102,18 @@ async def _start_stored(
         drops_a_step = is_head and recorder.owns_thread and position.frontier.tasks
         abandons = Abandons(position, loaded.busy) if drops_a_step else None
         following = _with_new_input(run, position)
-        if abandons and run.plan.start.callee:  # an entrypoint's one step ends only with the run
-            abandons.announce(run, following.frontier, ())
-            abandons = None
         kept = _finished_in(position) if is_head else []
         if kept:
             state = following.state.fold([r.update for r in kept], position.step, ends_step=False)
             following = following._replace(state=state)
-        await _enter(run, recorder, following, kept)
-        return Start(following, last_step, abandons)
+        start = Start(following, last_step, abandons)
+        if run.plan.layout.triggers:
+            start = with_input_written(start)
+        if abandons and not _has_input_step(start):
+            abandons.announce(run, start.position.frontier, ())
+            start = start._replace(abandons=None)
+        await _enter(run, recorder, start, kept)
+        return start
 
     if gone := gone_nodes(position):
         problem = describe_gone(run.plan, recorder.thread.id, gone)
@@ -299,13 +310,16 @@ def _with_new_input(run: Run, position: Position) -> Position:
     return Position(position.state, frontier, position.step + 1, changes)
 
 
-async def _enter(
-    run: Run, recorder: Recorder, position: Position, kept: list[Finished] | None = None
-) -> None:
+async def _enter(run: Run, recorder: Recorder, start: Start, kept: Sequence[Finished] = ()) -> None:
     """Make the "input" checkpoint. It is stored once START's step has taken the input."""
-    recorder.hold("input", position, kept or ())
-    if run.plan.start.callee:
+    recorder.hold("input", start.position, [*kept, *start.took_input])
+    if not _has_input_step(start):
         await recorder.save_input(run.driver)
+
+
+def _has_input_step(start: Start) -> bool:
+    """An entrypoint has none, as its one step is the whole run; nor has a graph without edges."""
+    return not (start.took_input or start.position.frontier.plan.start.callee)
 
 
 def _finished_in(position: Position) -> list[Finished]:
@@ -343,7 +357,8 @@ def _applied(
     editor = Attempt(run, WrittenTask(start, Update(start.name, ())))
     update = Update(start.name, node_writes(editor, command.update, pairs_allowed=True))
     state = state.fold([update], step, ends_step=False)
-    return state, Finished(editor.task, start, update), goto_targets(editor, command)
+    targets = [*goto_targets(editor, command), *triggered(state, state.written)]
+    return state, Finished(editor.task, start, update), targets
 
 
 # Continuing
