@@ -1,9 +1,11 @@
-"""The README and the manual are true: their Python runs, and their links lead somewhere."""
+"""The README and the manual are true: their examples run, and their links lead somewhere."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -55,6 +57,46 @@ def test_python_blocks_run(page, tmp_path):
         timeout=300,
     )
     assert done.returncode == 0, done.stderr.replace(str(program), str(page))
+
+
+def without_ids(printed):
+    return re.sub(r"#[0-9a-f]{6}\b|\b[0-9a-f]{4}-[0-9a-f]{4}\b", "ID", printed)
+
+
+@contextmanager
+def serving(command, **options):
+    """Runs a `foldgraph serve` command on a free port, and gives its URL."""
+    arguments = [*shlex.split(command), "--port", "0"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(arguments, **output, **options) as server:
+        try:
+            urls = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
+            yield next(filter(None, urls))[0]
+        finally:
+            server.terminate()
+
+
+@pytest.mark.long
+def test_the_tutorial_can_be_followed(tmp_path):
+    """Saves its files and types its commands in order, and expects the output that it shows."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {**os.environ, "PATH": path, "PYTHONUTF8": "1", "COLUMNS": "80"}
+    options = {"cwd": tmp_path, "env": env, "encoding": "utf-8"}
+    url = default_url = "http://127.0.0.1:2024"
+    typed = []
+    with ExitStack() as servers:
+        for block in tokens(ROOT / "docs" / "tutorial.md"):
+            if name := block.info.partition("file=")[2]:
+                (tmp_path / name).write_text(block.content.replace(default_url, url), "utf-8")
+            elif block.info == "sh" and block.content.startswith("foldgraph serve"):
+                url = servers.enter_context(serving(block.content, **options))
+            elif block.info == "console":
+                for exchange in re.split(r"^\$ ", block.content, flags=re.MULTILINE)[1:]:
+                    command, _, shown = exchange.partition("\n")
+                    done = subprocess.run(command, shell=True, capture_output=True, **options)
+                    assert without_ids(done.stdout + done.stderr) == without_ids(shown), command
+                    typed.append(command)
+    assert typed[-1] == "python client.py"
 
 
 @each_page
