@@ -236,3 +236,5 @@ def test_a_run_leaves_text_focus_branches_and_scrolling_alone(inspector):
     expect(panel).to_contain_text("tick 91")
     page.keyboard.type("1")
     expect(item).to_have_value("tick 61")
+    gates["sync"].set()
+    expect(inspector.status).to_have_text("idle")  # or the run would take a later test's ticks

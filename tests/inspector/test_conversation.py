@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -30,10 +31,10 @@ def test_a_reply_streams_its_tokens(inspector):
 
 def test_editing_an_earlier_message_branches_from_it_and_runs(inspector):
     gates["token"].set()
-    inspector.open_run("echo", {"messages": ["one"]}, tab="conversation")
-    for text in ("two", "three"):
-        inspector.run("echo", {"messages": [text]})
-    inspector.look_again()
+    thread = str(uuid.uuid4())
+    for text in ("one", "two", "three"):
+        inspector.run("echo", {"messages": [text]}, thread=thread)
+    inspector.open(thread=thread, tab="conversation")
     said = inspector.panel.locator(".message")
     expect(said).to_have_count(6)
     expect(inspector.status).to_have_text("idle")

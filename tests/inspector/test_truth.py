@@ -118,9 +118,10 @@ def test_a_restart_with_other_code_changes_the_picture_and_the_list(inspector, s
 
 
 def test_a_task_shows_its_input_and_sends_are_told_apart(inspector):
-    inspector.open_run("jobs", {"log": []})
+    inspector.run("jobs", {"log": []}, thread="jobs", config={"max_concurrency": 1})
+    inspector.open(thread="jobs")
     expect(inspector.attention).to_contain_text("worker (Send 37) failed")
-    expect(inspector.panel).to_contain_text(re.compile(r"\d+ wrote, 1 wrote nothing, .*1 failed"))
+    expect(inspector.panel).to_contain_text("36 wrote, 1 wrote nothing, 1 failed, 2 not finished")
     tasks = inspector.panel.locator(".task").filter(has_text="worker")
     expect(tasks.first).to_contain_text(re.compile("Send 3737failed.*ZeroDivisionError"))
     expect(tasks.nth(2).locator("header")).to_contain_text("workerSend 11wrote nothing")

@@ -6,6 +6,8 @@ import { lanes } from "./lanes.js";
 import { select } from "./selection.js";
 
 const [ROW, LINE, LANE, SPARE_ROWS] = [46, 18, 13, 6];
+/** Beside a title: the gaps, a scrollbar, and the part of a letter that each line leaves over. */
+const PADDING = 48;
 const list = byId("steps");
 let shown = { steps: [], tops: [0] };
 
@@ -49,7 +51,7 @@ const numberWidth = () => Math.max(14, 7 * String(shown.steps.length).length);
 
 /** A row is as tall as its title needs. `tops` has each row's place, and then the end. */
 function measure() {
-  const room = Math.max(60, list.offsetWidth - indent() - numberWidth() - 40);
+  const room = Math.max(60, list.offsetWidth - indent() - numberWidth() - PADDING);
   shown.tops = [0];
   for (const step of shown.steps) {
     const lines = Math.ceil(textWidth(prefix(step, shown.data) + stepTitle(step), 13) / room);
