@@ -178,7 +178,10 @@ def test_an_error_has_its_file_and_line(inspector):
 
 
 def test_hidden_errors_stay_hidden(inspector, serve):
-    serve("fragile", hide_errors=True)
+    serve("fragile", "ticket", hide_errors=True)
+    spam = {"assistant_id": "ticket", "input": {"subject": "spam"}}
+    [problem] = inspector.client.post("/inspector/threads/t/start", json=spam).json()["problems"]
+    assert problem["message"] == "subject is refused by a reducer or a validator."
     inspector.open_run("fragile", {"log": []})
     for place in (inspector.attention, inspector.panel, inspector.threads):
         expect(place).to_contain_text("The details are in the server's log.")

@@ -23,4 +23,4 @@ class Inspection:
         self.finder = Finder(hub, rules)
         self.reader = Reader(hub, rules, states)
         self.replayer = Replayer(hub, rules, assistants, runs)
-        self.actions = Actions(hub, assistants, states, runs)
+        self.actions = Actions(hub, rules, assistants, states, runs)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from foldgraph._runs.factories import Graph
@@ -23,6 +23,7 @@ from foldgraph._service.inspection.checking import Problem
 from foldgraph._service.inspection.graphs import graph_at
 from foldgraph._service.inspection.rewording import ending_with, origin
 from foldgraph._service.principal import Principal
+from foldgraph._service.rules import Rules
 from foldgraph._service.runs import Runs
 from foldgraph._service.states import States, head_of
 from foldgraph._sql import Session
@@ -82,8 +83,11 @@ def mark_of(session: Session, thread_id: str, new_runs: int = 0) -> str:
 class Actions:
     """Each method gives the problems that kept it from acting, or none once it has acted."""
 
-    def __init__(self, hub: Hub, assistants: Assistants, states: States, runs: Runs) -> None:
-        self._hub, self._assistants, self._states, self._runs = hub, assistants, states, runs
+    def __init__(
+        self, hub: Hub, rules: Rules, assistants: Assistants, states: States, runs: Runs
+    ) -> None:
+        self._hub, self._rules = hub, rules
+        self._assistants, self._states, self._runs = assistants, states, runs
 
     async def start(self, principal: Principal, thread_id: str, wanted: Start) -> list[Problem]:
         request: dict[str, Any] = {"input": wanted.input, "context": wanted.context}
@@ -111,11 +115,8 @@ class Actions:
             return []
         graph, state = await self._graph_and_state(principal, thread, at)
 
-        def check() -> tuple[Any, list[Problem]]:
-            update = checking.with_declared_types(graph, wanted.update)
-            return update, checking.update_problems(graph, update, state)
-
-        update, problems = await asyncio.to_thread(check)
+        update = await asyncio.to_thread(checking.with_declared_types, graph, wanted.update)
+        problems = await self._check(checking.update_problems, graph, update, state)
         if _has_new(problems, wanted):
             return problems
         await self._branch(principal, thread, wanted, at, StateUpdate(update, wanted.as_node))
@@ -140,9 +141,9 @@ class Actions:
         async with self._assistants.graph(principal, wanted.assistant_id) as graph:
             snapshot = thread and await graph.aget_state(head_of(thread))
             state = snapshot.values if snapshot and isinstance(snapshot.values, dict) else {}
-            problems = await asyncio.to_thread(checking.input_problems, graph, wanted.input, state)
+            problems = await self._check(checking.input_problems, graph, wanted.input, state)
             if wanted.context is not None:
-                problems += checking.context_problems(graph, wanted.context)
+                problems += await self._check(checking.context_problems, graph, wanted.context)
         if snapshot and (waiting := [task.name for task in snapshot.tasks if task.interrupts]):
             names = ", ".join(dict.fromkeys(waiting))
             told = f"{names} is waiting for an answer. New input drops that interrupt."
@@ -151,6 +152,13 @@ class Actions:
             names = ", ".join(dict.fromkeys(snapshot.next))
             problems.append(Problem(f"{names} has yet to finish. New input drops that step."))
         return problems
+
+    async def _check(self, check: Callable[..., list[Problem]], *args: Any) -> list[Problem]:
+        try:
+            problems = await asyncio.to_thread(check, *args)
+        except Exception as error:
+            problems = [checking.unchecked(error)]
+        return [each.shown(self._rules.hide_errors) for each in problems]
 
     async def _as_marked(
         self, principal: Principal, thread_id: str, wanted: _Action

@@ -28,10 +28,29 @@ _ROOT = "__root__"
 
 
 class Problem(NamedTuple):
-    """A reason not to send something. `key` says which field it is about."""
+    """A reason not to send something.
+
+    Attributes:
+        key: Which field it is about.
+        quotes_an_error: Whether the message holds the text of an error of the app's own code.
+    """
 
     message: str
     key: str | None = None
+    quotes_an_error: bool = False
+
+    def shown(self, hide_errors: bool) -> Problem:
+        """The problem, as far as clients may know it."""
+        if hide_errors and self.quotes_an_error:
+            return Problem(
+                f"{self.key or 'This'} is refused by a reducer or a validator.", self.key
+            )
+        return self
+
+
+def unchecked(error: Exception) -> Problem:
+    """A check that breaks down, as in a validator with a bug, must not bar the way."""
+    return Problem(f"This could not be checked: {type(error).__name__}: {error}", None, True)
 
 
 def input_problems(graph: Graph, given: Any, state: Mapping[str, Any]) -> list[Problem]:
@@ -68,7 +87,7 @@ def update_problems(graph: Graph, update: Any, state: Mapping[str, Any]) -> list
 def context_problems(graph: Graph, context: Any) -> list[Problem]:
     """What is wrong with `context` as a run's."""
     faults = _faults(graph.context_schema, context, strict=False) if graph.context_schema else []
-    return [Problem(_told("context", fault), "__context__") for fault in faults]
+    return [_problem("context", fault, "__context__") for fault in faults]
 
 
 def with_declared_types(graph: Graph, update: Any) -> Any:
@@ -156,13 +175,13 @@ def _refusals(
             trial.update([value])
             folded[key] = trial.get()
         except Exception as error:
-            yield Problem(f"The reducer of {key} refuses this: {error}", key)
+            yield Problem(f"The reducer of {key} refuses this: {error}", key, True)
     if _is_model(schema):
         yield from _model_refusals(schema, state, folded)
         return
     for key in filter(were_sound.__contains__, folded):
         for fault in _faults(graph.channels[key].ValueType, folded[key])[:1]:
-            yield Problem(_told(key, fault), key)
+            yield _problem(key, fault, key)
 
 
 def _model_refusals(
@@ -172,9 +191,9 @@ def _model_refusals(
     kept = {key: value for key, value in state.items() if key in model.model_fields}
     for fault in _faults(model, {**kept, **changed}, strict=False):
         if not fault["loc"]:  # a validator of the whole model
-            yield Problem(fault["msg"])
+            yield Problem(fault["msg"], None, True)
         elif (key := names.get(fault["loc"][0], fault["loc"][0])) in changed:
-            yield Problem(_told("", fault), key)
+            yield _problem("", fault, key)
 
 
 def _faults(hint: Any, value: Any, strict: bool = True) -> list[Any]:
@@ -187,7 +206,8 @@ def _faults(hint: Any, value: Any, strict: bool = True) -> list[Any]:
     return []
 
 
-def _told(name: str, fault: Any) -> str:
+def _problem(name: str, fault: Any, key: str) -> Problem:
     place = ".".join(filter(None, [name, *map(str, fault["loc"])]))
     given = "" if fault["type"] == "missing" else f", not {fault['input']!r:.60}"
-    return f"{place}: {fault['msg'].replace('Input should', 'it should')}{given}."
+    message = f"{place}: {fault['msg'].replace('Input should', 'it should')}{given}."
+    return Problem(message, key, fault["type"] in ("value_error", "assertion_error"))

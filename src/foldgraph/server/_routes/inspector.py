@@ -153,7 +153,7 @@ def _reader(call: Call) -> Reader:
 
 
 def _told(problems: list[Problem]) -> dict[str, Any]:
-    return {"problems": problems}
+    return {"problems": [{"message": each.message, "key": each.key} for each in problems]}
 
 
 @cache
