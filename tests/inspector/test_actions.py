@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.inspector.graphs import gates, ticks
 
+pytestmark = pytest.mark.long
+
 ORDER = {"customer": "Ada", "amount": 21}
 
 

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 from tests.inspector.graphs import gates
 
+pytestmark = pytest.mark.long
+
 
 def test_a_reply_streams_its_tokens(inspector):
     page = inspector.page

@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from langgraph_sdk import Auth
 from playwright.sync_api import expect
 
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from tests.inspector.graphs import GRAPHS
+
+pytestmark = pytest.mark.long
 
 
 def test_search_filters_and_previews(inspector, serve):

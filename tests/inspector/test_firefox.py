@@ -3,6 +3,8 @@ import pytest
 from tests.inspector.main_paths import *  # noqa: F403
 from tests.inspector.support import launched
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def browser():

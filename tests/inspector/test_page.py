@@ -3,6 +3,7 @@
 import itertools
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.inspector.graphs import MARKUP, ODD_NAME, gates
@@ -34,6 +35,7 @@ def test_run_pause_and_answer_with_the_runs_context(inspector):
     assert inspector.values()["log"] == ["priced", "paid 4.0 EUR"]
 
 
+@pytest.mark.long
 def test_literals_and_flags_are_chosen_from_a_list(inspector):
     inspector.open(graph="settings")
     inspector.press("New run")
@@ -44,6 +46,7 @@ def test_literals_and_flags_are_chosen_from_a_list(inspector):
     assert inspector.values() == {"tone": "warm", "brief": False}
 
 
+@pytest.mark.long
 def test_nodes_are_lit_while_they_run(inspector):
     inspector.open(graph="gated")
     inspector.press("New run")
@@ -63,6 +66,7 @@ def test_nodes_are_lit_while_they_run(inspector):
     assert '"name":"left"' in stream.text and '"log"' not in stream.text
 
 
+@pytest.mark.long
 def test_cancel_another_clients_run_and_continue_it(inspector):
     inspector.open_run("gated", {"log": []}, wait=False)
     inspector.expect_lit("running", "team", "team:left", "team:right")
@@ -76,6 +80,7 @@ def test_cancel_another_clients_run_and_continue_it(inspector):
     assert inspector.values()["log"] == ["left", "right"]
 
 
+@pytest.mark.long
 def test_parallel_questions_are_answered_one_at_a_time(inspector):
     inspector.open_run("questions", {"log": []})
     banners = inspector.attention.locator(".banner")
@@ -91,6 +96,7 @@ def test_parallel_questions_are_answered_one_at_a_time(inspector):
     assert inspector.values()["log"] == [36, "36"]
 
 
+@pytest.mark.long
 def test_a_failure_is_shown_and_can_be_retried(inspector):
     inspector.open_run("fragile", {"log": []})
     expect(inspector.attention).to_contain_text(f"fragile failedValueError: out of order {MARKUP}")
@@ -111,6 +117,7 @@ def test_writes_diff_and_comparing_two_steps(inspector):
     expect(panel.locator(".edit")).to_have_text(['+[0]"priced"', '+"Ada"', "+42"])
 
 
+@pytest.mark.long
 def test_a_keys_reducer_size_and_why(inspector):
     inspector.open_run("fan", {"log": ["given"]})
     panel = inspector.panel
@@ -128,6 +135,7 @@ def test_a_keys_reducer_size_and_why(inspector):
     expect(inspector.selected.locator(".title")).to_have_text("input")
 
 
+@pytest.mark.long
 def test_edit_and_fork(inspector):
     inspector.open_run("order", ORDER)
     inspector.choose("input")
@@ -167,6 +175,7 @@ def test_a_conversation_and_editing_a_message(inspector):
     expect(messages.locator("p")).to_have_text(["Oslo", "21 degrees", "It is raining."])
 
 
+@pytest.mark.long
 def test_findings(inspector):
     inspector.open(graph="mistaken", tab="findings")
     expect(inspector.panel).to_contain_text(re.compile(r"unknown-key.*'lgo'.*graphs\.py:\d+", re.S))
@@ -174,6 +183,7 @@ def test_findings(inspector):
     expect(inspector.panel).to_contain_text("No mistakes found")
 
 
+@pytest.mark.long
 def test_markup_stays_text_everywhere(inspector):
     page = inspector.page
 
@@ -202,6 +212,7 @@ def test_markup_stays_text_everywhere(inspector):
     assert ODD_NAME in page.title()
 
 
+@pytest.mark.long
 def test_token_under_a_prefix(inspector):
     inspector.expected_errors = ["401"]
     page = inspector.page
@@ -220,6 +231,7 @@ def test_token_under_a_prefix(inspector):
     expect(inspector.attention).to_contain_text("Pay 2?")
 
 
+@pytest.mark.long
 def test_a_long_thread_by_keyboard(inspector):
     page = inspector.page
     inspector.open_run("long", {"seen": []})
@@ -241,6 +253,7 @@ def test_a_long_thread_by_keyboard(inspector):
     assert page.locator("*").count() < 1500
 
 
+@pytest.mark.long
 def test_no_two_nodes_or_labels_overlap(inspector):
     inspector.open(graph="tangled")
     parts = inspector.page.locator(".node:not(.subgraph) .body, .edge rect")
@@ -252,6 +265,7 @@ def test_no_two_nodes_or_labels_overlap(inspector):
         assert beside or a["bottom"] <= b["top"] or b["bottom"] <= a["top"], (a, b)
 
 
+@pytest.mark.long
 def test_error_states_and_recovery(inspector):
     inspector.expected_errors = ["404", "ERR_INTERNET_DISCONNECTED"]
     page = inspector.page
@@ -270,6 +284,7 @@ def test_error_states_and_recovery(inspector):
     expect(inspector.panel).to_contain_text("21 → 42")
 
 
+@pytest.mark.long
 def test_themes_and_a_narrow_window(inspector):
     page = inspector.page
     page.set_viewport_size({"width": 380, "height": 700})

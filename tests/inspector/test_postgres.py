@@ -5,6 +5,8 @@ from tests.inspector.graphs import GRAPHS
 from tests.inspector.main_paths import *  # noqa: F403
 from tests.inspector.support import serving
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def site(postgres_url):

@@ -4,6 +4,7 @@ import re
 import time
 from typing import Annotated, TypedDict
 
+import pytest
 from langgraph_sdk import Auth
 from playwright.sync_api import expect
 
@@ -11,6 +12,8 @@ from foldgraph import analysis
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from tests.inspector.graphs import GRAPHS, gates
 from tests.support import chain, mark
+
+pytestmark = pytest.mark.long
 
 
 def test_tokens_by_step_node_and_model(inspector):

@@ -6,12 +6,15 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from foldgraph.server import Server
 from tests.inspector import graphs
 from tests.inspector.graphs import GRAPHS, LONG_NAME, gates
 from tests.inspector.support import serving
+
+pytestmark = pytest.mark.long
 
 
 def test_finished_parallel_nodes_go_out_in_a_run_that_streams_no_tasks(inspector):
