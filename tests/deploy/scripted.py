@@ -10,6 +10,7 @@ class Scripted(BaseChatModel):
 
     model_name: str = "small"
     temperature: float = 0
+    api_key: str = ""
     calls: list = []
 
     @property

@@ -104,6 +104,13 @@ def test_an_edit_new_input_and_a_fork_migrate_too(api, saver):
     assert thread.answer("yes")["log"] == ["quote", "yes 2500"]
 
 
+def test_a_config_from_before_the_migration_is_no_fork(api, saver):
+    held = paused(api, saver).state().config
+    (thread := upgraded(api, saver)).invoke(None)
+    assert thread.answer("yes", at=held)["log"] == ["quote", "yes 2500"]
+    assert sources(saver)[-2:] == ["migration", "loop"]
+
+
 def test_several_versions_and_renamed(api, saver):
     class Newest(TypedDict):
         cents: int

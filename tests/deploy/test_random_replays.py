@@ -35,8 +35,15 @@ def threads(name):
             yield case
 
 
+def player_of(case, plant=None):
+    """Its tasks run one at a time, so that two plays of a case are alike."""
+    player = Player(case, 0, plant)
+    player.config["max_concurrency"] = 1
+    return closing(player)
+
+
 def played(case):
-    with closing(Player(case, grace=0)) as player:
+    with player_of(case) as player:
         seen = [player.play(action, number) for number, action in enumerate(case["script"])]
     player.errors = {each["error"] for each in seen}
     player.world.failing, player.world.calls = [], []

@@ -4,6 +4,7 @@ import asyncio
 import json
 import operator
 import sys
+import threading
 import uuid
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
@@ -78,6 +79,12 @@ def test_a_route_that_differs():
     found = difference(refunds(50), saver)
     assert (found.kind, found.step.number) == ("route", 1)
     assert found.summary == "After 'look', the thread went to 'pay', and now goes to 'ask'."
+
+
+def test_a_difference_has_its_place_in_a_long_list():
+    saver = stored(single(Log, mark("old")), {"log": [1, 2, 3]})
+    [edit] = difference(single(Log, mark("new")), saver, live="a").edits
+    assert (edit.path, edit.before, edit.after) == (("log", 3), "old", "new")
 
 
 def test_schemas_are_the_new_ones():
@@ -372,8 +379,10 @@ def test_the_environment_records_what_the_user_does_not_compile(monkeypatch):
 def test_failures_and_retries_are_replayed():
     @tool
     def lookup():
-        """Fails."""
-        raise LookupError("gone")
+        """Fails, as an HTTP client does, with something that cannot be stored."""
+        error = LookupError("gone")
+        error.connection = threading.Lock()
+        raise error
 
     def node(state):
         try:
@@ -429,10 +438,13 @@ def test_a_recording_keeps_secrets_out(monkeypatch):
 
     def node(state, config, runtime):
         secrets = config["configurable"]["auth_token"], runtime.context.password.get_secret_value()
-        model.invoke(f"{secrets} hush-environment", extra_headers={"Authorization": "hush-header"})
+        model.invoke(
+            f"{secrets} hush-environment hush-of-model",
+            extra_headers={"Authorization": "hush-header"},
+        )
         return {"log": [login.invoke({"user": "ada", "api_key": "hush-argument"})["user"]]}
 
-    model = Scripted()
+    model = Scripted(api_key="hush-of-model")
     monkeypatch.setenv("SERVICE_API_KEY", "hush-environment")
     graph = single(Log, node).compile(saver := InMemorySaver(), record=True)
     config = {"configurable": {"thread_id": "t", "auth_token": "hush-config"}}

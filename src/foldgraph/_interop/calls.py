@@ -153,6 +153,7 @@ class _Exchange:
         self.watch, self.target, self.arguments = watch, target, arguments
         self.started = time.perf_counter()
         if watch.tape:
+            watch.tape.guard(target)
             self.call = watch.tape.begin(self.kind, *self.request())
             self.recorded = watch.tape.answer(self.call)
 

@@ -13,6 +13,7 @@ import functools
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
@@ -108,11 +109,12 @@ class Tape:
     def raised(self, call: Call, error: BaseException) -> None:
         if not isinstance(error, Exception) or isinstance(error, GraphInterrupt):
             return  # the call was cut off, and will be made again
-        try:
-            response = encode(error)
-        except UnstorableValueError:  # as an HTTP client's error is, which holds its response
-            response = encode(RuntimeError(f"{type(error).__name__}: {error}"))
-        self.calls.append(call._replace(ending="raised", response=self._masked(response)))
+        response = self._masked(_encoded_error(error))
+        self.calls.append(call._replace(ending="raised", response=response))
+
+    def guard(self, holder: Any) -> None:
+        """Mask the secrets of `holder` too, such as a model's key, which its errors may quote."""
+        self._secrets = _longest_first({*self._secrets, *_secrets_in(holder)})
 
     def _masked(self, blob: bytes) -> bytes:
         return without_secrets(blob, self._secrets)
@@ -121,8 +123,11 @@ class Tape:
     def _secrets(self) -> list[str]:
         options = self._run.options
         places = (os.environ, options.config["configurable"], options.context)
-        found = {each for place in places for each in _secrets_in(place)}
-        return sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        return _longest_first({each for place in places for each in _secrets_in(place)})
+
+
+def _longest_first(secrets: set[str]) -> list[str]:
+    return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def _secrets_in(holder: Any, depth: int = 3) -> Iterator[str]:
@@ -142,6 +147,20 @@ def _secrets_in(holder: Any, depth: int = 3) -> Iterator[str]:
 def _is_settings(value: Any) -> bool:
     cls = type(value)
     return isinstance(value, Mapping) or is_model(cls) or hasattr(cls, "__dataclass_fields__")
+
+
+def _encoded_error(error: Exception) -> bytes:
+    """Of its own class, so that the same `except` catches it, less what cannot be stored."""
+    with suppress(UnstorableValueError):
+        return encode(error)
+    # An HTTP client's error holds its request and its response.
+    with suppress(TypeError):
+        stripped = Exception.__new__(type(error), str(error))
+        vars(stripped).update(
+            {name: decode(_described(each)) for name, each in vars(error).items()}
+        )
+        return encode(stripped)
+    return encode(RuntimeError(f"{type(error).__name__}: {error}"))
 
 
 def _described(request: Any) -> bytes:

@@ -47,7 +47,7 @@ class Checkpoint:
             scheduled), `seed` (what task ids derive from, if not `id`), `caller` (the call
             that a remembering subgraph is serving), `ids` (the ids that LangGraph gave its tasks,
             by those derived here), `put` (what else a saver's `put` was given), `version` (the
-            graph's, if not 1) and `costs` (those of the attempts that led here).
+            graph's, if not 1), `origin` and `costs` (those of the attempts that led here).
         weight: The cost of reading the patches since the image was last written whole.
         written_parts: The key and size of each value in `written`, if a run has just made it.
     """
@@ -77,6 +77,11 @@ class Checkpoint:
     def version(self) -> int:
         """The version of the graph that stored it."""
         return int(self.extra.get("version", 1))
+
+    @property
+    def origin(self) -> str:
+        """Its source, or for a migration that of the checkpoint whose place it has taken."""
+        return str(self.extra.get("origin", self.source))
 
     def writes(
         self, read: Callable[[bytes, str], Any] = decode

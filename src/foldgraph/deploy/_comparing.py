@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from foldgraph._codec import decode, encode
+from foldgraph._codec import decode, encode, header_of
 from foldgraph._codec.masking import MASK, comparable
 from foldgraph.analysis import Edit
 from foldgraph.analysis._edits import Path, key_edits
+from foldgraph.analysis._encoded import content
 from foldgraph.errors import UnknownClassError
 
 
@@ -35,12 +37,32 @@ def value_edits(key: str, stored: bytes | None, new: bytes | None) -> list[Edit]
     """How a value differs from the stored one, but for the ids of messages and dicts' order."""
     if stored == new:
         return []
+    shared = 0
     if stored and new:
+        shared, stored, new = _after_the_shared_items(stored, new)
         # A class that has gained a field gives the same object other bytes.
         with suppress(UnknownClassError):
             stored = encode(decode(stored, key), key)
     edits = key_edits(key, *(blob and comparable(blob) for blob in (stored, new)))
-    return [edit for edit in edits if not all(_is_masked(leaf) for _, leaf in _leaves(edit))]
+    edits = [edit for edit in edits if not all(_is_masked(leaf) for _, leaf in _leaves(edit))]
+    return [_shifted(edit, shared) for edit in edits]
+
+
+def _after_the_shared_items(one: bytes, other: bytes) -> tuple[int, bytes, bytes]:
+    """For two lists, how many items both begin with, and the lists without those."""
+    was, now = content(one), content(other)
+    if not (was and now and was.kind == now.kind == "list") or was.label or now.label:
+        return 0, one, other
+    size, count = was.shared_start(now)
+    old, new = was.entries(size), now.entries(size)
+    return count, b"".join([header_of(old), *old]), b"".join([header_of(new), *new])
+
+
+def _shifted(edit: Edit, positions: int) -> Edit:
+    key, *rest = edit.path
+    if not (positions and rest and isinstance(rest[0], int)):
+        return edit
+    return dataclasses.replace(edit, path=(key, rest[0] + positions, *rest[1:]))
 
 
 def all_edits(stored: Mapping[str, bytes | None], new: Mapping[str, bytes | None]) -> list[Edit]:

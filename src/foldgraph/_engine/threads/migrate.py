@@ -43,7 +43,7 @@ def migrated(plan: Plan, entry: Entry, *, is_head: bool) -> Entry:
 
 def migration_step(upgraded: Checkpoint, id: str, created: int) -> Checkpoint:
     """The checkpoint that records a migration. Its tasks keep their ids, and so their progress."""
-    extra = {"seed": upgraded.id} | upgraded.extra
+    extra = {"seed": upgraded.id, "origin": upgraded.source} | upgraded.extra
     extra = {name: value for name, value in extra.items() if name not in ("costs", "put")}
     return dataclasses.replace(
         upgraded,

@@ -147,7 +147,7 @@ def _how(run: Run, recorder: Recorder, position: Position, *, is_head: bool, is_
         return How.NEW_INPUT
     if is_named:
         # The config that `update_state` returns is meant to be continued, not replayed.
-        is_fresh_edit = checkpoint.source in ("update", "fork") and not _passes_through(recorder)
+        is_fresh_edit = checkpoint.origin in ("update", "fork") and not _passes_through(recorder)
         if not (is_head and (intent.is_command or is_fresh_edit)):
             return How.FORK
     return How.ANSWER if is_command else How.CONTINUE
@@ -249,12 +249,22 @@ async def _find(run: Run, recorder: Recorder, target: str | None) -> Loaded | No
     loaded = await find(run, recorder, target)
     if target and loaded.entry is None:
         raise missing_checkpoint(recorder.thread.id, target)
+    while target and (moved_to := _migration_after(run, loaded)):
+        loaded = await find(run, recorder, moved_to)
     if call and not call.remembers and _is_retried_afresh(run, call):
         return None
     if call and call.remembers and not target:
         _warn_of_overlap(run, recorder, call.caller)
         return await _as_remembered(run, recorder, call, loaded)
     return loaded
+
+
+def _migration_after(run: Run, loaded: Loaded) -> str | None:
+    """A migration moves a step to a new checkpoint, which a config from before it then means."""
+    entry = loaded.entry
+    if entry and (after := entry.successor) and after.source == "migration":
+        return after.id if entry.checkpoint.version < after.version <= run.plan.version else None
+    return None
 
 
 def _warn_of_overlap(run: Run, recorder: Recorder, caller: Attempt) -> None:
@@ -390,7 +400,7 @@ def _fork(recorder: Recorder, position: Position) -> Position:
 
 def _carry_answers_over_edits(run: Run, recorder: Recorder, entry: Entry) -> None:
     """Let the tasks of an edited step take the answers that they got under their former ids."""
-    recorder.step.takes_unaddressed = entry.checkpoint.source == "update"
+    recorder.step.takes_unaddressed = entry.checkpoint.origin == "update"
     if former_ids := entry.checkpoint.extra.get("formerly"):
         around = run.caller.top_notes if run.caller else None
         for notes in [around] if around else recorder.step.notes.values():
