@@ -9,12 +9,15 @@ from typing import Annotated, TypedDict
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 from pydantic import BaseModel
+from starlette.testclient import TestClient
 
 from foldgraph import analysis
 from foldgraph.checkpoint.memory import InMemorySaver
+from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.errors import MigrationError, NewerThreadError
 from foldgraph.func import task
 from foldgraph.graph import StateGraph
+from foldgraph.server import Server
 from foldgraph.types import Command, interrupt
 from tests.support import Conversation, Log, ask, chain, mark, parallel, raises, single
 
@@ -290,3 +293,21 @@ def test_a_state_without_keys_is_handed_over_as_it_is(api, saver):
 def test_settings_that_cannot_be_meant(options, words):
     with raises((ValueError, TypeError), words):
         single(Log, dict).compile(**options)
+
+
+def test_a_server_says_why_and_lists_the_other_threads(api, tmp_path):
+    with SqliteSaver.from_conn_string(db := tmp_path / "a.db") as saver:
+        graph = paused(api, saver).graph
+        graph.invoke({"price": "free"}, {"configurable": {"thread_id": "unpriced"}})
+    server = Server({"shop": upgraded(api, None).graph}, db=db)
+    with TestClient(server, "http://localhost", client=("127.0.0.1", 1)) as client:
+        listed = {
+            each["thread_id"]: each for each in client.post("/threads/search", json={}).json()
+        }
+        assert listed.keys() == {"t", "unpriced"} and listed["t"]["values"]["cents"] == 2500
+        refused = client.get("/threads/unpriced/state")
+        assert refused.status_code == 409 and "the migration from version 1" in refused.text
+        answer = {"assistant_id": "shop", "command": {"resume": "yes"}}
+        assert client.post("/threads/t/runs/wait", json=answer).json()["log"][-1] == "yes 2500"
+        failed = client.post("/threads/unpriced/runs/wait", json=answer)
+        assert "the migration from version 1" in failed.text

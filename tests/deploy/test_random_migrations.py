@@ -47,6 +47,7 @@ def seen(case, migrates=None, monkeypatch=None):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("migrates", ["when continued", "ahead"])
 def test_a_migration_that_changes_nothing_changes_nothing(migrates, monkeypatch):
     for case in islice(threads(migrates), SEEDS // 2):

@@ -108,6 +108,7 @@ def steps(player):
     ][::-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["reducer", "router", "edge"])
 def test_a_change_that_alters_the_run_is_found_at_its_step(kind, monkeypatch):
     found = 0

@@ -458,6 +458,7 @@ def test_a_recording_keeps_secrets_out(monkeypatch):
     assert difference(graph, saver, live="a", **others) is None
 
 
+@pytest.mark.long
 def test_recording_keeps_storage_linear():
     graph, sizes = agent(Scripted(), checkpointer=(saver := InMemorySaver()), record=True), []
     for turn in range(120):

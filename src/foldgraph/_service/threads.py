@@ -24,7 +24,7 @@ from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules
 from foldgraph._service.runs import Runs
 from foldgraph._service.states import NO_STATE, States, Update
-from foldgraph.errors import CorruptDataError, UnknownClassError
+from foldgraph.errors import CorruptDataError, MigrationError, UnknownClassError
 from foldgraph.types import StateSnapshot
 
 Strategy = Literal["delete", "keep_latest"]
@@ -231,7 +231,7 @@ class Threads:
 
     async def _listed_state(self, principal: Principal, thread: ThreadRecord) -> StateSnapshot:
         """One thread that cannot be read must not hide the others."""
-        with contextlib.suppress(CorruptDataError, UnknownClassError):
+        with contextlib.suppress(CorruptDataError, MigrationError, UnknownClassError):
             return await self._states.latest(principal, thread)
         return NO_STATE
 

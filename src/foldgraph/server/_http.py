@@ -26,7 +26,12 @@ from foldgraph._runs.request import Name, valid
 from foldgraph._runs.users import User
 from foldgraph._runs.wire import to_json
 from foldgraph._service import OPERATOR, Principal, Service
-from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClassError
+from foldgraph.errors import (
+    CorruptDataError,
+    MigrationError,
+    ThreadConflictError,
+    UnknownClassError,
+)
 from foldgraph.server._bodies import read_json
 from foldgraph.server._limits import ServerLimits
 
@@ -41,6 +46,7 @@ _STATUSES: dict[type[Exception], int] = {
     ThreadConflictError: 409,
     CorruptDataError: 409,
     UnknownClassError: 409,
+    MigrationError: 409,
     refusals.Gone: 410,
     refusals.Invalid: 422,
     refusals.Overloaded: 429,
