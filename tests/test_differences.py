@@ -1,4 +1,4 @@
-"""Each row of docs/differences.md, in its order, shown on both engines.
+"""Each row on graphs and threads in docs/differences.md, in its order, shown on both engines.
 
 A test is a scenario, and its decorator holds what each engine makes of it: a result, or the class
 of an error. `Warned` adds the name of the `StateWarning` that foldgraph gives.
@@ -129,10 +129,19 @@ def overlapping(e, node, first, second):
     return [each if isinstance(each, Raises) else "success" for each in (slow.result(), fast)]
 
 
+def sections(text, marker):
+    _, *parts = re.split(f"^{marker}(.*)", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
 def test_the_page_has_a_row_for_each_test():
+    """A comment at the margin of this file names the section of the page that its tests show."""
     page = (Path(__file__).parent.parent / "docs" / "differences.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (?!case \|).* \| .* \| .* \|$", page, re.MULTILINE)
-    assert len(rows) == Path(__file__).read_text(encoding="utf-8").count("\n@differs(")
+    rows = sections(page, "## ")
+    tests = sections(Path(__file__).read_text(encoding="utf-8"), "# ")
+    assert tests
+    for title, source in tests.items():
+        assert rows[title].count("\n| ") - 1 == source.count("\n@differs("), title
 
 
 # Reducers and schemas
