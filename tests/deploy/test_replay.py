@@ -13,6 +13,7 @@ import pytest
 from langchain_core.language_models import FakeListLLM
 from langchain_core.messages import SystemMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 from pydantic import BaseModel, SecretStr, field_validator
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
@@ -458,14 +459,37 @@ def test_a_recording_keeps_secrets_out(monkeypatch):
     assert difference(graph, saver, live="a", **others) is None
 
 
+def as_dicts(state):
+    return {"log": [{"role": "assistant", "content": Scripted().invoke(state["log"]).content}]}
+
+
+def as_one_prompt(state):
+    prompt = "\n".join(f"> {each['content']}" for each in state["log"])
+    return {"log": [{"role": "assistant", "content": Scripted().invoke(prompt).content[-200:]}]}
+
+
 @pytest.mark.long
-def test_recording_keeps_storage_linear():
-    graph, sizes = agent(Scripted(), checkpointer=(saver := InMemorySaver()), record=True), []
+@pytest.mark.parametrize("node", [None, as_dicts, as_one_prompt])
+def test_recording_keeps_storage_linear(node):
+    options, sizes = {"checkpointer": (saver := InMemorySaver()), "record": True}, []
+    graph = (
+        chain(Log, a=node, b=as_dicts).compile(**options) if node else agent(Scripted(), **options)
+    )
     for turn in range(120):
-        graph.invoke({"messages": f"{turn} {uuid.uuid4().hex * 6}"}, CONFIG)
+        message = {"role": "user", "content": f"{turn} {uuid.uuid4().hex * 6}"}
+        graph.invoke({"log" if node else "messages": [message]}, CONFIG)
         if turn % 40 == 39:
             sizes.append(analysis.size(saver, "t").stored_bytes)
     assert sizes[2] < 3.5 * sizes[0]
+    assert node is not as_dicts or deploy.replay(graph, saver, "t", live="a").ok
+    assert list(graph.get_state(CONFIG).values) == list(analysis.show(saver, "t").values)
+
+
+def test_a_long_recording_in_another_librarys_saver():
+    graph = agent(Scripted(), "Be brief. " * 500, checkpointer=TheirSaver(), record=True)
+    for _ in range(2):
+        graph.invoke({"messages": "Oslo?"}, CONFIG)
+    assert [len(value) for value in graph.get_state(CONFIG).values.values()] == [8]
 
 
 # The command

@@ -297,7 +297,7 @@ class Ledger(Witness):
                 recording = Recording(
                     task.label, began, run.driver.on_loop, has_finished, tape.calls
                 )
-            run.recorder.log(cost, recording and recording.encoded())
+            run.recorder.log(own.node.name, cost, recording and recording.encoded())
 
 
 def _records(run: Run) -> bool:

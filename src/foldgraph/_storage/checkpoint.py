@@ -22,7 +22,10 @@ SENDS: Final = "__sends__"
 CHANGES: Final = "__changes__"
 """In an image: the `[key, value]` writes so far of a subgraph that passes up only its changes."""
 
-RESERVED: Final = frozenset({INPUT, SENDS, CHANGES})
+RECORDED: Final = "__recorded__"
+"""In an image: each node's last long recording, so that its next one is a small patch."""
+
+RESERVED: Final = frozenset({INPUT, SENDS, CHANGES, RECORDED})
 
 
 @dataclass(slots=True)

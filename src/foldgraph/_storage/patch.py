@@ -19,7 +19,7 @@ Patch: TypeAlias = bytes | list[Any]
 
 _WORTH_DIFFING = 96
 _ANCHOR = 32
-_LONG_ANCHOR = 512
+_LONG_ANCHOR = 384
 _SHORTEST_COPY = 48
 _NEARBY = 2048
 _AS_ONE_NUMBER = 256
@@ -96,19 +96,28 @@ def diff_of_wrapper(new: bytes, base: Mapping[str, Blob]) -> Patch:
     A recorded request holds the whole conversation so. A search from the left would spend its
     effort on what comes before that, so a few long anchors from the middle are tried first.
     """
-    view, long = memoryview(new), _BYTES_PER_COPY
-    for source in (key for key in base if len(base[key]) >= long) if len(new) >= long else ():
-        old = bytes(base[source])
-        for at in (len(new) // 2, len(new) // 4, 3 * len(new) // 4):
-            if (found := old.find(new[at : at + _LONG_ANCHOR])) < 0:
-                continue
-            start = at - _common_suffix(old, found, view[:at])
-            end = at + _common_prefix(old, found, view[at:])
-            if end - start >= len(new) // 8:
-                left, right = (diff_of_wrapper(each, base) for each in (new[:start], new[end:]))
-                copy = [source, found - (at - start), end - start]
-                return [*_pieces(left), copy, *_pieces(right)]
-    return diff(new, base)
+    if len(new) < 2 * _LONG_ANCHOR:
+        return diff(new, base)
+    sources = {key: bytes(blob) for key, blob in base.items() if len(blob) >= 2 * _LONG_ANCHOR}
+
+    def around_long_copies(part: bytes) -> list[Any]:
+        view, size = memoryview(part), len(part)
+        for at in (size // 2, size // 4, 3 * size // 4) if size >= 2 * _LONG_ANCHOR else ():
+            for source, old in sources.items():
+                if (found := old.find(part[at : at + _LONG_ANCHOR])) < 0:
+                    continue
+                start = at - _common_suffix(old, found, view[:at])
+                end = at + _common_prefix(old, found, view[at:])
+                if end - start >= size // 16:
+                    copy = [source, found - (at - start), end - start]
+                    return [
+                        *around_long_copies(part[:start]),
+                        copy,
+                        *around_long_copies(part[end:]),
+                    ]
+        return _pieces(diff(part, base))
+
+    return around_long_copies(new)
 
 
 def _pieces(patch: Patch) -> list[Any]:

@@ -9,7 +9,7 @@ import msgpack
 import ormsgpack
 
 from foldgraph._codec import seal, unseal
-from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.checkpoint import RECORDED, Checkpoint
 from foldgraph._storage.image import blobs_of
 from foldgraph._storage.outcome import LOG
 from foldgraph._storage.patch import (
@@ -43,7 +43,11 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
         for key, blob in image.items():
             size += len(blob)
             if blob != old.get(key):
-                patch = patches[key] = patch_of(blob, old, key)
+                patch = patches[key] = (
+                    diff_of_wrapper(bytes(blob), old)
+                    if key == RECORDED
+                    else patch_of(blob, old, key)
+                )
                 weight += len(patch) if isinstance(patch, bytes) else _size(patch)
         for key in old:
             if key not in image:

@@ -19,7 +19,7 @@ from foldgraph._findings import Mistake
 from foldgraph._state.fold import State, Unread, Update, Write
 from foldgraph._state.layout import Layout
 from foldgraph._storage.archive import Entry
-from foldgraph._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Checkpoint
+from foldgraph._storage.checkpoint import CHANGES, INPUT, RECORDED, RESERVED, SENDS, Checkpoint
 from foldgraph._storage.image import blobs_of
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._storage.scheduled import id_of
@@ -133,9 +133,10 @@ class _Loader:
     def _keys(self) -> tuple[dict[str, Tracked], dict[str, bytes]]:
         """The bytes of the keys that the graph has, under today's names; and of the others."""
         image = self.checkpoint.image
-        stored, orphans = {}, {}
+        stored, orphans = {}, dict[str, bytes]()
         for name, blob in blobs_of(image).items():
             if name in RESERVED:
+                orphans |= {name: bytes(blob)} if name == RECORDED else {}
                 continue
             key = key_name(self.plan, name)
             if key != name and key in image:

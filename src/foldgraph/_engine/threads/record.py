@@ -25,7 +25,7 @@ from foldgraph._engine.threads.thread import ExitThread, Thread
 from foldgraph._lazy import lazy
 from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._storage.archive import Commit
-from foldgraph._storage.checkpoint import SENDS, Checkpoint
+from foldgraph._storage.checkpoint import RECORDED, SENDS, Checkpoint
 from foldgraph._storage.ids import Namespace, as_uuid, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
 from foldgraph._storage.outcome import EDIT, LOG, Outcome
@@ -36,6 +36,8 @@ from foldgraph._wording import raising_place
 T = TypeVar("T")
 Row = tuple[str, bytes | None]
 """A task's id and its encoded outcome, or `None` to delete that."""
+
+_WORTH_REPEATING = 4096
 
 
 class OpenStep:
@@ -223,11 +225,15 @@ class Recorder:
         self._move_to(checkpoint)
         self.step, step.carried = step, outcomes
 
-    def log(self, cost: list[Any], recording: bytes | None) -> None:
+    def log(self, node: str, cost: list[Any], recording: bytes | None) -> None:
         """Keep what an attempt took and called, with the next write. Any thread may call this."""
         if recording and self.checkpoint:
             row = _log_row(Outcome(recording=recording))
             self._recordings.append((self.checkpoint, *row))
+        # A request repeats most of the last, though it may have no bytes in common with the state.
+        if recording and len(recording) >= _WORTH_REPEATING:
+            last = decode(self._orphans[RECORDED]) if RECORDED in self._orphans else {}
+            self._orphans = {**self._orphans, RECORDED: encode(last | {node: recording})}
         self._costs.append(cost)
 
     async def save_input(self, driver: Driver) -> None:
@@ -547,8 +553,8 @@ class ExitRecorder(Recorder):
     async def save_input(self, driver: Driver) -> None:
         """It is stored when the run rests."""
 
-    def log(self, cost: list[Any], recording: bytes | None) -> None:
-        super().log(cost, None)  # there will be no step to replay
+    def log(self, node: str, cost: list[Any], recording: bytes | None) -> None:
+        super().log(node, cost, None)  # there will be no step to replay
 
     def _pass(
         self, checkpoint: Checkpoint, position: Position, finished: Sequence[Finished], rests: bool
