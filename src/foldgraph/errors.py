@@ -154,7 +154,7 @@ class GraphDrained(GraphBubbleUp):
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"Graph drained: {self.reason}"
+        return f"The run was asked to stop between two steps ({self.reason})"
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,8 @@ class NodeCancelledError(Exception):
 
     def __init__(self, node: str, message: str | None = None) -> None:
         super().__init__(
-            message or f"Node {node!r} raised asyncio.CancelledError, but its run was not cancelled"
+            message
+            or f"An asyncio.CancelledError came out of {node!r}, whose run was not cancelled"
         )
         self.node = node
 
@@ -197,8 +198,8 @@ class NodeTimeoutError(Exception):
         self.run_timeout = run_timeout
         self.timeout = idle_timeout if kind == "idle" else run_timeout
         super().__init__(
-            f"Node {node!r} exceeded its {kind} timeout of {self.timeout}s (elapsed: "
-            f"{elapsed:.3f}s). Raise its timeout=, or give it a retry_policy= or error_handler=."
+            f"Node {node!r} was stopped after {elapsed:.3f}s, by its {kind} timeout of "
+            f"{self.timeout}s. Raise its timeout=, or give it a retry_policy= or error_handler=."
         )
 
     def __reduce__(self) -> Any:

@@ -1,4 +1,4 @@
-"""create_agent, langgraph-supervisor and langgraph-swarm behave alike on both engines."""
+"""Packages that are built on LangGraph behave alike on both engines."""
 
 import json
 import subprocess
@@ -20,11 +20,10 @@ APPS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def reports():
+def on_both(module):
     running = [
         subprocess.Popen(
-            [sys.executable, *launcher, "-m", "tests.compat.apps"],
+            [sys.executable, *launcher, "-m", module],
             cwd=Path(__file__).parents[2],
             stdout=subprocess.PIPE,
         )
@@ -33,6 +32,11 @@ def reports():
     ours, theirs = [json.loads(each.communicate()[0]) for each in running]
     assert (ours["engine"], theirs["engine"]) == ("foldgraph", "langgraph")
     return ours, theirs
+
+
+@pytest.fixture(scope="module")
+def reports():
+    return on_both("tests.compat.apps")
 
 
 @pytest.mark.parametrize("app", APPS)
@@ -48,3 +52,19 @@ def test_every_parallel_handoff_is_followed(reports):
     for mode in ("sync", "async"):
         said = {message[1] for message in seen[mode]["results"][0]["messages"]}
         assert {"three", "a poem", "all done"} <= said
+
+
+def test_deepagents_langmem_mcp_and_ag_ui():
+    ours, theirs = on_both("tests.compat.large_apps")
+    for app in "deepagents", "langmem", "mcp", "ag_ui":
+        assert ours[app] == theirs[app] | {"warnings": []}, app
+
+    paused, done = ours["deepagents"]["seen"]["sync"]["results"]
+    assert paused["__interrupt__"][0][1]["action_requests"][0]["name"] == "edit_file"
+    assert "count larks" in str(done["files"]["/plan.md"])
+    assert ours["langmem"]["seen"]["found"] == [{"content": "likes owls"}]
+    assert ours["langmem"]["seen"]["stored"][0][0] == ["extracted", "ada"]
+    assert ["tool", "hello, ada"] in ours["mcp"]["seen"]
+    asked, answered = ours["ag_ui"]["seen"]
+    assert ["CUSTOM", "on_interrupt"] in asked
+    assert ["TEXT_MESSAGE_CONTENT", "three"] in answered

@@ -187,7 +187,7 @@ def test_a_mistake_of_an_installed_package_is_told_in_strict_mode_only(tmp_path)
 
 def test_a_warning_passes_over_the_frames_of_an_installed_package(tmp_path):
     library = {}
-    source = "def run(graph):\n    graph.invoke({'lgo': []})"
+    source = "def run(graph):\n    graph.invoke({'lgo': [1]})"
     exec(compile(source, str(tmp_path / "site-packages" / "library.py"), "exec"), library)
     [warning] = told(lambda: library["run"](single(Log, mark("a")).compile()))
     assert "test_paused_work.py" in str(warning)

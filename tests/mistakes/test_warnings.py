@@ -17,6 +17,7 @@ from foldgraph.func import entrypoint, task
 from foldgraph.graph import END, START, Limits, MessagesState, StateGraph
 from foldgraph.reducers import append_unique, keep_last
 from foldgraph.types import Command, Overwrite, RetryPolicy, interrupt
+from tests.support import Log, mark, raises, single
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -401,3 +402,11 @@ def test_catching_the_first_of_several_task_errors_is_enough():
             return "fallback"
 
     assert reported(lambda: workflow.invoke(1)) == ("fallback", [])
+
+
+def test_an_empty_list_under_a_foreign_name_in_the_input_is_no_mistake():
+    graph = single(Log, mark("a")).compile()
+    assert graph.invoke({"tools": []}) == {"log": ["a"]}
+    for given in {"tools": ["search"]}, {"logs": []}:
+        with raises(StateWarning, *given):
+            graph.invoke(given)

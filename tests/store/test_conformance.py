@@ -110,7 +110,7 @@ def test_filters(store):
         ({"l": (1, 2), "n": 1}, "a"),
     ]:
         assert sorted(keys(store.search(NS, filter=wanted))) == list(found), wanted
-    with pytest.raises(ValueError, match=r"Unsupported operator: \$in"):
+    with pytest.raises(ValueError, match=r"has no operator \$in"):
         store.search(("empty",), filter={"n": {"$in": [1]}})
 
 
@@ -137,9 +137,9 @@ def test_bad_input_is_explained_and_stores_nothing(store):
         (PutOp(NS, "bad", "text"), TypeError, "holds dicts"),
         (PutOp(NS, "bad", {}, ttl="5"), ValueError, "minutes"),
         (PutOp(NS, "\0", {}), ValueError, "cannot store as text"),
-        (PutOp(("a.b",), "k", {}), InvalidNamespaceError, "periods"),
-        (PutOp((), "k", {}), InvalidNamespaceError, "empty"),
-        (GetOp((1,), "k"), InvalidNamespaceError, "strings"),
+        (PutOp(("a.b",), "k", {}), InvalidNamespaceError, "has a period"),
+        (PutOp((), "k", {}), InvalidNamespaceError, "needs a label"),
+        (GetOp((1,), "k"), InvalidNamespaceError, "type int"),
         (SearchOp(NS, limit=-1), ValueError, "limit"),
         ("get", ValueError, "Expected a GetOp"),
     ]:

@@ -119,9 +119,9 @@ def on_postgres(url: str) -> None:
 
 
 def mistakes(builder: StateGraph[State]) -> None:
-    builder.add_node("three", 3)  # type: ignore[arg-type]
+    builder.add_node("three", 3)  # type: ignore[call-overload]
     builder.compile(checkpointer="threads.db")  # type: ignore[arg-type]
-    builder.compile().stream({"topic": ""}, stream_mode="value")  # type: ignore[arg-type]
+    builder.compile().stream({"topic": ""}, stream_mode="value")  # type: ignore[call-overload]
 
 
 class Model(BaseModel):

@@ -140,7 +140,7 @@ class Runs:
             for names in (request.interrupt_before, request.interrupt_after):
                 for name in set(() if names == "*" else names) - graph.nodes.keys():
                     hint = did_you_mean(name, graph.nodes)
-                    raise Invalid(f"Interrupt node {name!r} not found{hint}")
+                    raise Invalid(f"A breakpoint is set at {name!r}, which is no node{hint}")
         return assistant
 
     async def get(self, principal: Principal, thread_id: str | None, run_id: str) -> RunRecord:

@@ -231,7 +231,7 @@ def _reducing(field: Field, reducer: Callable[..., Any]) -> BaseChannel:
         )
     if not _takes_two(reducer):
         raise ValueError(
-            f"Invalid reducer signature for {field.name!r} in "
+            f"The reducer of {field.name!r} cannot take two arguments, in "
             f"{schema_name(field.schema, field.name)}: {getattr(reducer, '__name__', reducer)} "
             f"takes {signature_of(reducer)}. A reducer is called as reducer(current, write) "
             f"and returns the next {type_name(field.annotation)}."

@@ -118,8 +118,8 @@ def _replaced_and_removed(
                 removed.add(message.id)
             else:
                 raise ValueError(
-                    f"A RemoveMessage has the id {message.id!r}, which no message of the "
-                    "conversation has. Take the id from a message in the state."
+                    f"Attempting to delete a message with an ID that doesn't exist "
+                    f"({message.id!r}). Take the id from a message in the state."
                 )
         if removed:
             merged = [message for message in merged if message.id not in removed]

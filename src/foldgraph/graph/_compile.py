@@ -29,30 +29,32 @@ def check_graph(graph: Builder, breakpoints: Sequence[str]) -> None:
             advice = did_you_mean(name, graph.nodes)
             if name in ("START", "END"):
                 advice = f"; did you mean the constant {name}, from foldgraph.graph?"
-            raise ValueError(f"{subject} unknown node {name!r}{advice}")
+            raise ValueError(f"{subject} {name!r}, which is no node of the graph{advice}")
     sources = [source for source, _ in graph.edges] + [
         s for s in graph.branches if graph.branches[s]
     ]
     if START not in sources and not any(START in each for each, _ in graph.waiting_edges):
         first = next(iter(graph.nodes), "first")
-        raise ValueError(f"Graph must have an entrypoint: add_edge(START, {first!r}), for example.")
+        raise ValueError(
+            f"No edge leaves START, so nothing would run. Use add_edge(START, {first!r})."
+        )
 
 
 def _references(graph: Builder, breakpoints: Sequence[str]) -> Iterator[tuple[str, Any, Any]]:
     joined = [(source, end) for sources, end in graph.waiting_edges for source in sources]
     for source, end in (*graph.edges, *joined):
-        yield "Found edge starting at", source, START
-        yield "Found edge ending at", end, END
+        yield "An edge begins at", source, START
+        yield "An edge leads to", end, END
     for source, routers in graph.branches.items():
         for router in routers.values():
-            yield "Found conditional edge starting at", source, START
+            yield "A router was added after", source, START
             for end in (router.ends or {}).values():
                 yield f"The router of {source!r} ({router.place}) leads to", end, END
     for name, spec in graph.nodes.items():
         for end in spec.ends:
             yield f"The Commands of {name!r} ({spec.place}) lead to", end, END
     for name in breakpoints:
-        yield "Found a breakpoint at", name, None
+        yield "A breakpoint is set at", name, None
 
 
 def build_plan(

@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeAlias
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    Self,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    overload,
+)
 
 from foldgraph._engine.configs import is_switched_on
 from foldgraph._state.layout import merge_fields
@@ -14,6 +24,7 @@ from foldgraph._wording import caller_place, function_place
 from foldgraph.channels import BaseChannel
 from foldgraph.constants import END, START
 from foldgraph.graph._compile import build_plan, check_graph, checked_migrations
+from foldgraph.graph._signatures import Function, Invokable, View
 from foldgraph.graph._specs import (
     NodeSpec,
     Policies,
@@ -48,14 +59,24 @@ if TYPE_CHECKING:
 __all__ = ["END", "START", "Command", "CompiledStateGraph", "Send", "StateGraph"]
 
 
-class _Invokable(Protocol):
-    @property
-    def invoke(self) -> Callable[..., Any]: ...
-
-
-_Action: TypeAlias = Callable[..., Any] | _Invokable
+_Action: TypeAlias = Callable[..., Any] | Invokable
 _Timeout: TypeAlias = float | timedelta | TimeoutPolicy | None
 _PathMap: TypeAlias = Mapping[Any, str] | Sequence[str] | None
+
+
+class _NodeOptions(TypedDict, total=False):
+    defer: bool
+    metadata: Mapping[str, Any] | None
+    retry_policy: RetryPolicy | Sequence[RetryPolicy] | None
+    cache_policy: CachePolicy | None
+    error_handler: _Action | None
+    destinations: Mapping[str, str] | Sequence[str] | None
+    timeout: _Timeout
+    trace_policy: TracePolicy | None
+    merge: Literal["state", "changes"]
+    input_schema: type[Any] | None
+    input: type[Any] | None
+    retry: RetryPolicy | Sequence[RetryPolicy] | None
 
 
 class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
@@ -106,6 +127,22 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     def managed(self) -> ManagedValueMapping:
         """What fills in each managed key that any schema declares."""
         return {key: field.managed for key, field in self._fields.items() if field.managed}
+
+    @overload
+    def add_node(
+        self,
+        node: str | Function[StateT, ContextT] | Invokable,
+        action: Function[StateT, ContextT] | Invokable | None = None,
+        **options: Unpack[_NodeOptions],
+    ) -> Self: ...
+
+    @overload
+    def add_node(
+        self,
+        node: str | Function[View, ContextT],
+        action: Function[View, ContextT] | None = None,
+        **options: Unpack[_NodeOptions],
+    ) -> Self: ...
 
     def add_node(
         self,
@@ -193,9 +230,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         if not sources:
             raise ValueError(f"The edge into {end_key!r} has an empty list of nodes to wait for")
         if END in sources:
-            raise ValueError("END cannot be a start node: nothing runs after it")
+            raise ValueError(f"The edge to {end_key!r} begins at END, but nothing runs after END")
         if end_key == START:
-            raise ValueError("START cannot be an end node. To loop, go back to the first node.")
+            raise ValueError("No edge may lead to START. To loop, go back to the first node.")
         if isinstance(start_key, str):
             self.edges.add((start_key, end_key))
         else:
@@ -212,7 +249,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         name = callee.name or "condition"
         if name in self.branches[source]:
             if self.branches[source][name].callee.target is callee.target:
-                raise ValueError(f"Branch with name {name!r} already exists for node {source!r}")
+                raise ValueError(f"The router {name!r} was added to {source!r} twice. Remove one.")
             name = f"{name}#{len(self.branches[source])}"
         ends = path_map or returned_literals(callee, within_command=False)
         self.branches[source][name] = RouterSpec(
@@ -226,7 +263,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     def add_sequence(self, nodes: Sequence[_Action | tuple[str, _Action]]) -> Self:
         """Add nodes, each a function or a `(name, function)` pair, with an edge to the next."""
         if not nodes:
-            raise ValueError("Sequence requires at least one node.")
+            raise ValueError("add_sequence was given an empty list. Give it the nodes in order.")
         previous = None
         for node in nodes:
             self.add_node(*node) if isinstance(node, tuple) else self.add_node(node)
@@ -324,13 +361,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
 
     def _check_new_name(self, name: str) -> None:
         if name in self.nodes:
-            raise ValueError(f"Node {name!r} already present. Use add_node('other name', ...).")
+            raise ValueError(f"There is a node {name!r} already. Use add_node('other name', ...).")
         if name in (START, END):
-            raise ValueError(f"Node {name!r} is reserved. Choose another name.")
+            raise ValueError(f"{name!r} is the name of START or END. Choose another for the node.")
         for mark in set(name) & {":", "|"}:
             raise ValueError(
-                f"{mark!r} is a reserved character and is not allowed in node names, as in "
-                f"{name!r}: it separates the parts of a namespace."
+                f"The node's name {name!r} contains {mark!r}, which separates the parts of a "
+                "namespace. Use '_' or '-' in its place."
             )
 
     def _add_view(self, schema: Any) -> Any:

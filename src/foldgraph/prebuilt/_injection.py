@@ -117,7 +117,7 @@ class Injections:
     def _store(self, name: str, runtime: ToolRuntime[Any, Any]) -> BaseStore:
         if runtime.store is None:
             raise ValueError(
-                f"Cannot inject store into {name!r} of tool {self.tool.name!r}: the graph has "
+                f"Tool {self.tool.name!r} asks for a store as {name!r}, and the graph has "
                 "none. Use compile(store=InMemoryStore())."
             )
         return runtime.store

@@ -112,14 +112,13 @@ def needs_binding(model: Any, tools: Sequence[BaseTool], num_builtin: int = 0) -
     bound = binding.kwargs["tools"]
     if len(bound) != len(tools) + num_builtin:
         raise ValueError(
-            "Number of tools in the model.bind_tools() and tools passed to create_react_agent must "
-            f"match: the model has {len(bound)}, the agent {len(tools) + num_builtin}. "
+            f"The model has {len(bound)} tools bound, and the agent {len(tools) + num_builtin}. "
             "Pass the model without tools; the agent binds them."
         )
     names = {read_key(read_key(each, "function", each), "name") for each in bound}
     if missing := {tool.name for tool in tools} - names:
         raise ValueError(
-            f"Missing tools {sorted(missing)} in the model.bind_tools(). "
+            f"The agent's tools {sorted(missing)} are not among those bound to its model. "
             "Pass the model without tools; the agent binds them."
         )
     return False

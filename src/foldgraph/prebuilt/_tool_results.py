@@ -50,7 +50,7 @@ def check_result(result: Any, call: ToolCall, key: str | None) -> None:
             )
     elif not answers and _must_answer(result, messages):
         raise ValueError(
-            f"Expected to have a matching ToolMessage in Command.update for tool {call['name']!r}: "
+            f"The Command of tool {call['name']!r} has no ToolMessage that answers its call, and "
             "a model refuses a conversation with an unanswered call. Add ToolMessage(..., "
             "tool_call_id=runtime.tool_call_id) to the update's messages."
         )

@@ -113,7 +113,7 @@ def create_react_agent(
         config_schema: The older name of `context_schema`.
     """
     if version not in ("v1", "v2"):
-        raise ValueError(f"Invalid version {version!r}. Use 'v1' or 'v2'.")
+        raise ValueError(f"An agent's version is 'v1' or 'v2', not {version!r}")
     responds = response_format is not None
     graph = _empty_graph(state_schema, context_schema or config_schema, responds)
     listed = () if isinstance(tools, ToolNode) else tools
@@ -210,7 +210,7 @@ def _empty_graph(schema: Any, context: Any, responds: bool) -> StateGraph[Any, A
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(schema or base, context)
     if missing := base.__annotations__.keys() - graph.schemas[schema or base].keys():
         raise ValueError(
-            f"Missing required key(s) {missing} in state_schema. Subclass {base.__name__}, from "
+            f"The agent's state_schema lacks {missing}. Subclass {base.__name__}, from "
             "foldgraph.prebuilt.chat_agent_executor."
         )
     return graph

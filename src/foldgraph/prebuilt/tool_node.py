@@ -170,14 +170,14 @@ class ToolNode(RunnableCallable):
         messages = messages_in(given, key)
         if not messages:
             raise ValueError(
-                f"No message found in input to {self.name!r}. Give it a list of messages, or a "
+                f"Node {self.name!r} got an empty conversation. Give it a list of messages, or a "
                 f"state with some under {key!r}; messages_key= chooses another key."
             )
         for message in reversed(messages):
             if isinstance(message, AIMessage):
                 return message.tool_calls, given, None if given is messages else key
         raise ValueError(
-            f"No AIMessage found in input to {self.name!r}, so there is no tool call to run. "
+            f"The conversation that {self.name!r} got has no AIMessage, and so no tool call. "
             "Route to it only after the model, with tools_condition."
         )
 
@@ -273,8 +273,8 @@ def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tool
     messages = messages_in(state, messages_key)
     if not messages:
         raise ValueError(
-            f"No messages found in input state to tools_condition under {messages_key!r}. For "
-            "another key, use functools.partial(tools_condition, messages_key=...)."
+            f"tools_condition looked for a conversation under {messages_key!r}, and found none. "
+            "For another key, use functools.partial(tools_condition, messages_key=...)."
         )
     return "tools" if getattr(messages[-1], "tool_calls", None) else "__end__"
 

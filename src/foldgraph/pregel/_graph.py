@@ -1,7 +1,7 @@
 """`Pregel`, the public face of a runnable graph. Sync and async methods share one coroutine."""
 
-# Its methods take more than those of Runnable do.
-# mypy: disable-error-code="override"
+# Its methods take more than those of Runnable do, and of two overloads the first one counts.
+# mypy: disable-error-code="override, overload-overlap"
 
 from __future__ import annotations
 
@@ -9,7 +9,18 @@ import copy
 import typing
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    NoReturn,
+    Self,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    overload,
+)
 
 from foldgraph._engine import configs
 from foldgraph._engine.callee import Callee, parameters
@@ -23,7 +34,7 @@ from foldgraph.pregel._callees import Subgraph
 from foldgraph.pregel._launch import Config, Keys, RunOptions, breakpoints, known_keys, resolve
 from foldgraph.pregel._node import PregelNode
 from foldgraph.pregel._runnable import LikeRunnable, as_real_runnable, runnable_class
-from foldgraph.types import Command, StateSnapshot, StateUpdate
+from foldgraph.types import Command, GraphOutput, StateSnapshot, StateUpdate, StreamMode, StreamPart
 from foldgraph.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
@@ -33,6 +44,20 @@ if TYPE_CHECKING:
     from foldgraph._drawing.graph import Graph
     from foldgraph.check import Report
     from foldgraph.pregel._wiring import Parts
+
+
+_Modes: TypeAlias = StreamMode | Sequence[StreamMode] | None
+
+
+class _Turn(TypedDict):
+    """Input for a conversation. Its reducer also takes dicts and pairs, which its type does not."""
+
+    messages: Sequence[Any]
+
+
+class _BatchOptions(RunOptions[ContextT], Generic[ContextT], total=False):
+    stream_mode: _Modes
+    version: Literal["v1", "v2"]
 
 
 class _SetAtCompile:
@@ -67,22 +92,22 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
     """What `compile` was given as `transformers`. Only v3 streams would call them."""
 
     @overload
-    def __init__(self, /, **parts: Unpack[Parts]) -> None: ...
+    def __init__(self, /, **low_level: Unpack[Parts]) -> None: ...
 
     @overload
     def __init__(self, plan: Plan, /) -> None: ...
 
-    def __init__(self, plan: Plan | None = None, /, **parts: Any) -> None:
-        if isinstance(plan, Plan) and not parts:
+    def __init__(self, plan: Plan | None = None, /, **low_level: Any) -> None:
+        if isinstance(plan, Plan) and not low_level:
             self._plan, self.name = plan, plan.name
             return
         if plan is not None:
             raise TypeError("Pregel takes keyword arguments: nodes=, channels= and so on.")
         from foldgraph.pregel._wiring import attributes, wired_plan
 
-        self._plan = wired_plan(typing.cast("Parts", parts))
+        self._plan = wired_plan(typing.cast("Parts", low_level))
         self.name = self._plan.name
-        for name, value in attributes(typing.cast("Parts", parts)).items():
+        for name, value in attributes(typing.cast("Parts", low_level)).items():
             setattr(self, name, value)
         for names in (self.interrupt_before_nodes, self.interrupt_after_nodes):
             breakpoints(self._plan, names)
@@ -95,12 +120,45 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
     # Running it
 
+    @overload
     def invoke(
         self,
-        input: InputT | Mapping[str, Any] | Command[Any] | None,
+        input: InputT | _Turn | Command[Any] | None,
         config: Config | None = None,
-        **options: Unpack[RunOptions],
-    ) -> dict[str, Any] | Any:
+        *,
+        version: Literal["v2"],
+        stream_mode: Literal["values"] | None = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> GraphOutput[OutputT]: ...
+
+    @overload
+    def invoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v2"],
+        stream_mode: _Modes,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> list[StreamPart[StateT, OutputT]]: ...
+
+    @overload
+    def invoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v1"] = ...,
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> dict[str, Any] | Any: ...
+
+    def invoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        **options: Any,
+    ) -> Any:
         """Run to the end or a pause, and give the output keys.
 
         `input` starts a run; `None` continues the thread, and `Command(resume=)` answers it.
@@ -108,20 +166,75 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """
         return finish(_running.invoke(self, input, config, options, False))
 
+    @overload
     async def ainvoke(
         self,
-        input: InputT | Mapping[str, Any] | Command[Any] | None,
+        input: InputT | _Turn | Command[Any] | None,
         config: Config | None = None,
-        **options: Unpack[RunOptions],
-    ) -> dict[str, Any] | Any:
+        *,
+        version: Literal["v2"],
+        stream_mode: Literal["values"] | None = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> GraphOutput[OutputT]: ...
+
+    @overload
+    async def ainvoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v2"],
+        stream_mode: _Modes,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> list[StreamPart[StateT, OutputT]]: ...
+
+    @overload
+    async def ainvoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v1"] = ...,
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> dict[str, Any] | Any: ...
+
+    async def ainvoke(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        **options: Any,
+    ) -> Any:
         """`invoke` on the event loop. Sync nodes run on worker threads."""
         return await _running.invoke(self, input, config, options, True)
 
+    @overload
     def stream(
         self,
-        input: InputT | Mapping[str, Any] | Command[Any] | None,
+        input: InputT | _Turn | Command[Any] | None,
         config: Config | None = None,
-        **options: Unpack[RunOptions],
+        *,
+        version: Literal["v2"],
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> Iterator[StreamPart[StateT, OutputT]]: ...
+
+    @overload
+    def stream(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v1"] = ...,
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> Iterator[Any]: ...
+
+    def stream(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        **options: Any,
     ) -> Iterator[Any]:
         """Run, and give chunks as they come: by default each node's update.
 
@@ -129,22 +242,44 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
         """
         return iterate(_running.stream(self, input, config, options, False))
 
+    @overload
     def astream(
         self,
-        input: InputT | Mapping[str, Any] | Command[Any] | None,
+        input: InputT | _Turn | Command[Any] | None,
         config: Config | None = None,
-        **options: Unpack[RunOptions],
+        *,
+        version: Literal["v2"],
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> AsyncIterator[StreamPart[StateT, OutputT]]: ...
+
+    @overload
+    def astream(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        version: Literal["v1"] = ...,
+        stream_mode: _Modes = ...,
+        **options: Unpack[RunOptions[ContextT]],
+    ) -> AsyncIterator[Any]: ...
+
+    def astream(
+        self,
+        input: InputT | _Turn | Command[Any] | None,
+        config: Config | None = None,
+        **options: Any,
     ) -> AsyncIterator[Any]:
         """`stream` on the event loop."""
         return _running.stream(self, input, config, options, True)
 
     def batch(
         self,
-        inputs: Sequence[InputT | Mapping[str, Any] | Command[Any] | None],
+        inputs: Sequence[InputT | _Turn | Command[Any] | None],
         config: Config | Sequence[Config] | None = None,
         *,
         return_exceptions: bool = False,
-        **options: Unpack[RunOptions],
+        **options: Unpack[_BatchOptions[ContextT]],
     ) -> list[Any]:
         """`invoke` each input, side by side, and give the results in order."""
         results: list[Any] = finish(
@@ -154,11 +289,11 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
     async def abatch(
         self,
-        inputs: Sequence[InputT | Mapping[str, Any] | Command[Any] | None],
+        inputs: Sequence[InputT | _Turn | Command[Any] | None],
         config: Config | Sequence[Config] | None = None,
         *,
         return_exceptions: bool = False,
-        **options: Unpack[RunOptions],
+        **options: Unpack[_BatchOptions[ContextT]],
     ) -> list[Any]:
         """`batch` on the event loop."""
         return await _running.batch(self, inputs, config, return_exceptions, options, True)

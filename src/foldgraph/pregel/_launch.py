@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Generic, get_args
 
 from typing_extensions import TypedDict
 
@@ -26,6 +26,7 @@ from foldgraph._value import NOTHING
 from foldgraph._wording import did_you_mean
 from foldgraph.runtime import RunControl
 from foldgraph.types import All, Durability, StreamMode
+from foldgraph.typing import ContextT
 
 if TYPE_CHECKING:
     from foldgraph._engine.threads.record import Recorder
@@ -37,12 +38,15 @@ Keys = str | Sequence[str]
 _MISTAKES, _ECHOES = Mistakes(), Echoes()
 
 
-class RunOptions(TypedDict, total=False):
+class RunOptions(TypedDict, Generic[ContextT], total=False):
     """The keyword arguments that `invoke`, `stream` and their async forms share.
+
+    Two more decide the type of the result, so the methods list them. `stream_mode` says what to
+    stream, and a list of modes gives `(mode, chunk)` pairs. `version="v2"` gives `StreamPart`
+    chunks and a `GraphOutput` result.
 
     Attributes:
         context: What nodes get as `runtime.context`.
-        stream_mode: What to stream; a list of modes gives `(mode, chunk)` pairs.
         print_mode: Modes to print as the run goes.
         output_keys: The keys to return or stream; a single name gives its bare value.
         interrupt_before: Nodes to pause before, in place of those given to `compile`.
@@ -52,12 +56,10 @@ class RunOptions(TypedDict, total=False):
         control: Lets another thread stop the run between two steps.
         subgraphs: Whether to stream subgraphs' chunks too, each with its namespace.
         debug: Whether to print updates and values.
-        version: "v2" gives `StreamPart` chunks and a `GraphOutput` result.
         checkpoint_during: The older spelling of `durability`.
     """
 
-    context: Any
-    stream_mode: StreamMode | Sequence[StreamMode] | None
+    context: ContextT | None
     print_mode: StreamMode | Sequence[StreamMode]
     output_keys: str | Sequence[str] | None
     interrupt_before: All | Sequence[str] | None
@@ -66,8 +68,10 @@ class RunOptions(TypedDict, total=False):
     control: RunControl | None
     subgraphs: bool
     debug: bool | None
-    version: str
     checkpoint_during: bool | None
+
+
+_OPTIONS = RunOptions.__optional_keys__ | {"stream_mode", "version"}
 
 
 def new_run(
@@ -176,8 +180,8 @@ def _inherited(
 
 
 def _with_asked(graph: Compiled, options: Options, asked: Mapping[str, Any]) -> Options:
-    for name in asked.keys() - RunOptions.__optional_keys__:
-        advice = did_you_mean(name, RunOptions.__optional_keys__)
+    for name in asked.keys() - _OPTIONS:
+        advice = did_you_mean(name, _OPTIONS)
         if name in configs.KEYS:
             advice = f". It belongs in the config: config={{{name!r}: ...}}."
         elif name == "thread_id":
@@ -224,7 +228,9 @@ def breakpoints(plan: Plan, names: All | Sequence[str]) -> frozenset[str]:
         return frozenset(plan.nodes)
     chosen = frozenset([names] if isinstance(names, str) else names)
     for name in chosen.difference(plan.nodes):
-        raise ValueError(f"Interrupt node {name!r} not found{did_you_mean(name, plan.nodes)}")
+        raise ValueError(
+            f"A breakpoint is set at {name!r}, which is no node{did_you_mean(name, plan.nodes)}"
+        )
     return chosen
 
 
@@ -353,7 +359,7 @@ def open_thread(graph: Compiled, config: Config, durability: str = "sync") -> Th
 
     if graph.checkpointer is True:
         raise RuntimeError(
-            "checkpointer=True cannot be used for root graphs: it borrows the parent's saver. "
+            "checkpointer=True borrows the saver of a parent graph, and this graph has no parent. "
             "Pass a saver, such as InMemorySaver()."
         )
     if graph.checkpointer is None or graph.checkpointer is False:

@@ -70,7 +70,7 @@ class Batch:
         blob = None
         if op.value is not None:
             if not op.namespace:
-                raise InvalidNamespaceError(f"The namespace of {op.key!r} cannot be empty.")
+                raise InvalidNamespaceError(f"The namespace of {op.key!r} needs a label.")
             if not isinstance(op.value, Mapping):
                 raise TypeError(
                     f"A store holds dicts, but the value for {op.key!r} is a "

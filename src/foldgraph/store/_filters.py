@@ -53,7 +53,7 @@ def _operator(name: str, operand: Any) -> Test:
         return lambda value: bool(value != operand)
     if name in _ORDERINGS:
         return lambda value: _in_order(_ORDERINGS[name], value, operand)
-    raise ValueError(f"Unsupported operator: {name}. Use $eq, $ne, {', '.join(_ORDERINGS)}.")
+    raise ValueError(f"A filter has no operator {name}. Use $eq, $ne, {', '.join(_ORDERINGS)}.")
 
 
 def _in_order(compare: Callable[[Any, Any], Any], value: Any, operand: Any) -> bool:

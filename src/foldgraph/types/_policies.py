@@ -79,7 +79,7 @@ class TimeoutPolicy:
         if policy.run_timeout is None and policy.idle_timeout is None:
             raise ValueError("A TimeoutPolicy needs run_timeout= or idle_timeout=")
         if policy.refresh_on not in ("auto", "heartbeat"):
-            raise ValueError(f"refresh_on must be 'auto' or 'heartbeat', not {policy.refresh_on!r}")
+            raise ValueError(f"refresh_on is {policy.refresh_on!r}. Use 'auto' or 'heartbeat'.")
         return cls(
             run_timeout=_seconds(policy.run_timeout),
             idle_timeout=_seconds(policy.idle_timeout),
@@ -92,7 +92,7 @@ def _seconds(duration: float | timedelta | None) -> float | None:
         return None
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
     if not seconds > 0:
-        raise ValueError(f"A timeout must be greater than 0, not {duration!r}")
+        raise ValueError(f"A timeout of {duration!r} leaves no time. Give a positive one.")
     return seconds
 
 

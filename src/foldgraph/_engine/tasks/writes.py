@@ -278,8 +278,13 @@ def input_writes(run: Run, given: Any, view: View | None = None) -> list[Write]:
     if type(given) is dict and given.keys() <= view.key_set and not layout.is_root:
         writes = list(given.items())
     else:
-        writes, unknown = _sort_keys(run, _pairs(run, given, "The input is"), view.key_set)
+        pairs = _pairs(run, given, "The input is")
+        writes, unknown = _sort_keys(run, pairs, view.key_set)
+        # Front ends add keys such as `"tools": []` to any graph's input. Nothing is lost there.
+        empty = {key for key, value in pairs if type(value) is list and not value}
         for key in unknown:
+            if key in empty and nearest(key, layout.fields) is None:
+                continue
             # A subgraph is rightly handed its caller's whole state, and takes what it knows.
             if run.caller is None or not _handed_down(run, key):
                 _report_key(run, key, "the input has", None, None)

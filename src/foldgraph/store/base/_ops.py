@@ -78,13 +78,14 @@ def validate_op_namespace(op: Op) -> None:
     for namespace in namespaces_of(op):
         for label in namespace:
             if not isinstance(label, str):
-                fault = f"must be strings, but got {type(label).__name__}"
+                fault = f"is of type {type(label).__name__}"
             elif not label:
-                fault = "cannot be empty strings"
+                fault = "is empty"
             elif "." in label:
-                fault = "cannot contain periods ('.')"
+                fault = "has a period"
             else:
                 continue
             raise InvalidNamespaceError(
-                f"Invalid label {label!r} in the namespace {namespace!r}: labels {fault}."
+                f"The label {label!r} in the namespace {namespace!r} {fault}. "
+                "Use a string of one character or more, with no period in it."
             )

@@ -204,7 +204,7 @@ def _put_op(
     ttl: float | NotProvided | None,
 ) -> PutOp:
     if not namespace:
-        raise InvalidNamespaceError("A namespace cannot be empty. Give it a label: ('users',).")
+        raise InvalidNamespaceError("A namespace needs at least one label, as in ('users',).")
     if namespace[0] == "langgraph":
         raise InvalidNamespaceError(
             f"The first label of {namespace!r} is reserved. Start the namespace with another."
@@ -213,7 +213,7 @@ def _put_op(
         ttl = store.ttl_config.get("default_ttl") if store.ttl_config else None
     elif ttl is not None and not store.supports_ttl:
         raise NotImplementedError(
-            f"TTL is not supported by {type(store).__name__}, so {key!r} was not stored. "
+            f"{type(store).__name__} cannot make items expire, so {key!r} was not stored. "
             "Leave out ttl=, or use a store whose supports_ttl is true."
         )
     return PutOp(namespace, str(key), value, index, ttl)
