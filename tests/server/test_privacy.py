@@ -1,5 +1,6 @@
 """Secrets, hidden errors and erasure."""
 
+import json
 import subprocess
 import uuid
 
@@ -9,8 +10,8 @@ from starlette.testclient import TestClient
 from foldgraph.checkpoint._sql_saver import open_saver
 from foldgraph.server import Server
 from tests.server import graphs
-from tests.server.serving import FOLDGRAPH, join, refused
-from tests.server.tenants import tables_holding
+from tests.server.serving import FOLDGRAPH, eventually, join, refused
+from tests.server.tenants import everything_logged, spans, tables_holding
 
 MODES = ["values", "updates", "tasks", "checkpoints", "debug", "tools", "messages-tuple", "events"]
 
@@ -30,6 +31,25 @@ def all_that_is_told(http, thread):
     answers.append(http.post("/threads/search", json={"select": ["config", "context"]}))
     assert {answer.status_code for answer in answers} == {200}
     return "".join(answer.text for answer in answers)
+
+
+@pytest.mark.parametrize("place", ["context", "config"])
+def test_a_secret_reaches_the_node_and_nothing_else(project, ann, place):
+    key, pin, thread = unique(), unique(), ann.thread()
+    settings = {"api_key": key, "pin": pin, "max_tokens": 77}
+    options = {place: settings if place == "context" else {"configurable": settings}}
+    options |= {"input": {}, "stream_mode": MODES}
+    good, bad = (ann.client.runs.create(thread, name, **options) for name in ("echo", "leaking"))
+    assert join(ann.client, good)["log"][0]["lengths"] == [32, 32]
+    error = join(ann.client, bad)["__error__"]
+    assert error["message"].startswith("[secret] and [secret] were refused")
+    eventually(lambda: f"Run {bad['run_id']} of thread" in everything_logged(project))
+
+    told = all_that_is_told(ann.http, thread)
+    assert '"max_tokens":77' in told
+    for secret in (key, pin, f"token-of-{ann.name}"):
+        assert secret not in told + everything_logged(project) + json.dumps(spans(project))
+        assert tables_holding(project.db, secret) == set()
 
 
 def test_secrets_that_wait_are_encrypted(project, ann):
@@ -103,6 +123,14 @@ def test_a_deleted_thread_leaves_no_text_in_any_table(server, client, way):
         subprocess.run([*command, "--metadata", f"owner={owner}"], check=True)
     assert tables_holding(server.db, text) == tables_holding(server.db, thread) == set()
     assert client.threads.get(other)["status"] == "interrupted"
+
+
+def test_a_saver_also_deletes_a_thread_that_has_no_checkpoint(server, client):
+    thread = client.threads.create(metadata={"topic": (text := unique())})["thread_id"]
+    client.runs.create(thread, "steps", input={"log": [text]}, after_seconds=3600)
+    with open_saver(server.db, create=False) as saver:
+        saver.delete_thread(thread)
+    assert tables_holding(server.db, text) == set()
 
 
 def test_pruning_needs_to_be_told_which(client):

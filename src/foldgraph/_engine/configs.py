@@ -31,6 +31,8 @@ ON_WARNING_KEY: Final = "__foldgraph_on_warning"
 """Stands for `warnings.warn`. It takes each `StateWarning`, and the checkpoint before its step."""
 ON_ABANDONED_KEY: Final = "__foldgraph_on_abandoned"
 """Takes a `concurrent.futures.Future` of the sync code that a cancelled run has left running."""
+SCRUB_KEY: Final = "__foldgraph_scrub"
+"""Takes the text of a task's error before that is stored, and gives it without secrets."""
 ON_CHUNK_KEY: Final = "__foldgraph_on_chunk"
 """A function `(namespace, mode, data)` that is given each chunk at once, in place of the reader."""
 

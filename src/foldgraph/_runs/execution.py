@@ -22,6 +22,7 @@ from foldgraph._engine.configs import (
     ON_WARNING_KEY,
     RECORD_KEY,
     REVISION_KEY,
+    SCRUB_KEY,
     SERVER_KEY,
 )
 from foldgraph._runs import telemetry
@@ -144,6 +145,7 @@ class _Attempt:
                 ours = {
                     SERVER_KEY: ServerInfo(assistant, run.graph, user),
                     ON_WARNING_KEY: self._warn,
+                    SCRUB_KEY: self._secrets.scrub,
                     RECORD_KEY: hub.records,
                     ON_ABANDONED_KEY: partial(hub.abandoned.add, run.thread),
                 }

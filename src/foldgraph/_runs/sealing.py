@@ -54,7 +54,8 @@ class Secrets:
         quoted = _texts([value for _, value in self.entries] + of_user)
         for secret in sorted(quoted, key=len, reverse=True):
             if len(secret) >= _SHORTEST_RECOGNISABLE:
-                text = text.replace(secret, "[secret]")
+                for spelling in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+                    text = text.replace(spelling, "[secret]")
         return text
 
 

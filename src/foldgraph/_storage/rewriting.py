@@ -21,9 +21,9 @@ def delete(archive: PatchArchive, thread: str) -> None:
     """Delete a thread, if it exists."""
     with archive.tables.reading() as reader:
         revision, _ = reader.status(thread)
-    if revision is not None:
-        archive.tables.write(thread, revision, False, (), (), replace=True)
-        archive.forget(thread)
+    # Even without a revision: a server may know of the thread, and its triggers follow this write.
+    archive.tables.write(thread, revision, False, (), (), replace=True)
+    archive.forget(thread)
 
 
 def copy(tables: Tables, source: str, target: str) -> None:

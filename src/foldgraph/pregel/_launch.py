@@ -348,6 +348,7 @@ def thread_recorder(
         is_strict=options.strict,
         around=call.caller.run.recorder if call else None,
         serves=f"{call.caller.id}|{call.number}" if call and call.remembers else None,
+        scrub=options.config["configurable"].get(configs.SCRUB_KEY, str),
     )
 
 

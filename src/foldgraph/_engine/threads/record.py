@@ -10,7 +10,7 @@ reducer rejects leaves no trace, and how several edits are stored together or no
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from foldgraph._codec import decode, encode
@@ -101,6 +101,7 @@ class Recorder:
         is_strict: bool,
         around: Recorder | None = None,
         serves: str | None = None,
+        scrub: Callable[[str], str] = str,
     ) -> None:
         self.thread = thread
         self.ns = ns
@@ -109,6 +110,7 @@ class Recorder:
         self.step = OpenStep()
         self._plan = plan
         self._metadata = metadata
+        self._scrub = scrub
         self._held: list[tuple[Checkpoint, Checkpoint | None]] = []
         self._costs: list[list[Any]] = []
         self._recordings: list[tuple[Checkpoint, str, bytes | None]] = []
@@ -396,7 +398,7 @@ class Recorder:
             still_open = {each.id: each for each in (*notes.interrupts, refused)}
             notes.interrupts = [each for id, each in still_open.items() if id not in notes.answers]
         elif isinstance(result, Failed):
-            notes.error = repr(result.error)
+            notes.error = self._scrub(repr(result.error))
             notes.raised_at = raising_place(result.error)
         if not isinstance(result, Finished):
             self._plan.experience.stopped.add(name)
@@ -405,7 +407,7 @@ class Recorder:
         except StepRejected as rejection:
             if not failed:
                 raise
-            notes.error, notes.interrupts = repr(rejection.error), ()
+            notes.error, notes.interrupts = self._scrub(repr(rejection.error)), ()
             notes.raised_at = raising_place(rejection.error)
             return self._row(label, name, None)
 
