@@ -70,6 +70,7 @@ def test_cancelling_an_ended_run_changes_nothing(client, thread):
         client.runs.cancel(thread, run["run_id"], action="rollback")
 
 
+@pytest.mark.long
 def test_cancelling_at_any_moment_leaves_a_sound_thread(client):
     """The graph does little but commit, so most of these land in a commit."""
 

@@ -22,6 +22,7 @@ def in_process(*words, code=0):
     return ended.stdout
 
 
+@pytest.mark.long
 def test_a_new_project_passes_its_test_and_is_reloaded_with_its_threads(tmp_path):
     in_process("new", folder := tmp_path / "shop")
     in_process("new", folder, code=2)
@@ -47,6 +48,7 @@ def test_a_new_project_passes_its_test_and_is_reloaded_with_its_threads(tmp_path
     assert (answered["ticket"], answered["sent"]) == ("Help", "reloaded")
 
 
+@pytest.mark.long
 def test_graphs_with_one_name_are_called_after_their_files(tmp_path):
     source = """
 from foldgraph.func import entrypoint
@@ -63,6 +65,7 @@ def graph(given):
         assert [server.client.runs.wait(None, name, input={}) for name in files] == list(files)
 
 
+@pytest.mark.long
 def test_reindex_takes_the_projects_index(tmp_path):
     (tmp_path / "embed.py").write_text("async def embed(texts): return [[1, 2]] * len(texts)")
     index = {"dims": 2, "embed": "./embed.py:embed"}

@@ -112,6 +112,7 @@ def test_what_expires(limited):
     eventually(lambda: not client.store.search_items(["brief"], refresh_ttl=False)["items"])
 
 
+@pytest.mark.long
 def test_the_number_of_runs_at_once(tmp_path, gate):
     with serving("sqlite", tmp_path, "--concurrent-runs", 1) as server:
         client = server.client
@@ -124,6 +125,7 @@ def test_the_number_of_runs_at_once(tmp_path, gate):
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads memory from /proc")
+@pytest.mark.long
 def test_slow_readers_cost_little_memory_and_learn_what_they_missed(guarded):
     def megabytes():
         status = Path(f"/proc/{guarded.process.pid}/status").read_text()

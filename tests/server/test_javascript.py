@@ -5,7 +5,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.server.serving import missing
+
+pytestmark = pytest.mark.long
 
 FOLDER = Path(__file__).with_name("js")
 

@@ -6,11 +6,14 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from benchmarks.server import TARGET, load
 from tests.server.serving import TARGETS, Served, eventually, join, serving
 from tests.temporal.services import Relay
+
+pytestmark = pytest.mark.long
 
 
 def test_no_event_is_lost_or_repeated_among_concurrent_runs(mode, tmp_path):

@@ -5,6 +5,8 @@ import secrets
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 ODD = ["\0", "\ud800", "", "x" * 5000, -1, 10**30, float("nan"), [], {"\ud800\0": "\udfff"}, [[0]]]
 PLACE = {"checkpoint_ns": "", "checkpoint_id": "c"}
 BODIES = {

@@ -7,6 +7,8 @@ import pytest
 
 from tests.server.serving import FOLDGRAPH, MODES, Served, refused
 
+pytestmark = pytest.mark.long
+
 APP = """
 from foldgraph.graph import MessagesState, StateGraph
 from foldgraph.types import Send, interrupt

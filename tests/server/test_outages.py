@@ -12,6 +12,8 @@ import pytest
 
 from tests.server.serving import Served, eventually, join, postgres, status_of
 
+pytestmark = pytest.mark.long
+
 STEPS = ["first", "hold", "last"]
 APP = __file__.replace("test_outages.py", "graphs.py:steps")
 

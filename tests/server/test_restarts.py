@@ -18,6 +18,8 @@ from tests.server.serving import (
     status_of,
 )
 
+pytestmark = pytest.mark.long
+
 STEPS = ["first", "hold", "last"]
 
 

@@ -132,6 +132,7 @@ def test_a_node_that_drains_stops_only_its_run(client, thread):
     assert client.runs.wait(thread, "draining") == {"log": ["first", "drain", "last"]}
 
 
+@pytest.mark.long
 def test_a_node_that_exits_fails_only_its_run(tmp_path):
     with serving("sqlite", tmp_path) as server:
         for graph in ("exiting", "exiting_in_a_thread"):

@@ -44,6 +44,7 @@ def complaint(folder, *arguments):
     return line
 
 
+@pytest.mark.long
 def test_a_langgraph_project(tmp_path):
     project = {"graphs": {"agent": "./app.py:graph"}, "env": ".env", "dependencies": ["."]}
     (tmp_path / "app.py").write_text(LANGGRAPH_APP)
@@ -74,16 +75,19 @@ def test_a_langgraph_project(tmp_path):
         (["--task-queue", "q"], "--temporal"),
     ],
 )
+@pytest.mark.long
 def test_what_cannot_start_says_why_in_one_line(tmp_path, options, word):
     assert word in complaint(tmp_path, TARGETS[0], *options)
 
 
+@pytest.mark.long
 def test_a_project_that_expects_its_own_encryption_is_refused(tmp_path):
     project = {"graphs": {"agent": TARGETS[0]}, "encryption": {"path": "./keys.py:encryption"}}
     (tmp_path / "langgraph.json").write_text(json.dumps(project))
     assert "FOLDGRAPH_AES_KEY" in complaint(tmp_path)
 
 
+@pytest.mark.long
 def test_a_second_server_that_would_execute_the_same_runs_is_refused(mode, tmp_path):
     if mode == "postgres":
         pytest.skip("there a second server waits for its turn")
@@ -91,6 +95,7 @@ def test_a_second_server_that_would_execute_the_same_runs_is_refused(mode, tmp_p
         assert "Another server or worker" in complaint(tmp_path, TARGETS[0], *options[:2])
 
 
+@pytest.mark.long
 def test_threads_that_were_written_without_a_server(tmp_path):
     def write(thread, **metadata):
         with SqliteSaver.from_conn_string(tmp_path / "foldgraph.db") as saver:
@@ -118,6 +123,7 @@ def test_threads_that_were_written_without_a_server(tmp_path):
         assert log_of(client, "unnamed") == ["first"]
 
 
+@pytest.mark.long
 def test_a_thread_of_the_run_command(tmp_path):
     command = [FOLDGRAPH, "run", TARGETS[0], "--db", "a.db", "--thread", "t", "--input", "{}"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -127,6 +133,7 @@ def test_a_thread_of_the_run_command(tmp_path):
         assert "cannot listen" in complaint(tmp_path, TARGETS[0], "--port", server.port)
 
 
+@pytest.mark.long
 def test_mounted_under_a_prefix_a_stream_rejoins_by_itself(tmp_path, gate):
     command = [sys.executable, "-m", "tests.server.mounted"]
     env = {"PYTHONPATH": str(Path(__file__).parents[2])}

@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+import psycopg
 from temporalio.client import Client
 
 from foldgraph.temporal import run_worker
@@ -157,6 +159,19 @@ class Deployment:
         events = (await workflow.fetch_history()).events
         attempts = [event.activity_task_started_event_attributes.attempt for event in events]
         return [attempt for attempt in attempts if attempt]
+
+    def freeze_between_transactions(self, worker):
+        """Frozen with a row locked, it would hold up a cancel until another worker came."""
+        query = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s AND state <> 'idle'"
+        with psycopg.connect(self.db, autocommit=True) as database:
+            while True:
+                worker.freeze()
+                os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOWAIT)
+                time.sleep(0.05)  # for PostgreSQL to take what it had sent
+                if not database.execute(query, [f"foldgraph worker {self.task_queue}"]).fetchall():
+                    return
+                worker.thaw()
+                time.sleep(0.02)
 
     def server(self, *options):
         served = Served(self._folder, *self._targets, *self.options, *options)

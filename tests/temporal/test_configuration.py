@@ -12,6 +12,8 @@ from tests.server.serving import FOLDGRAPH, missing
 from tests.temporal.graphs import GRAPHS, TARGETS
 from tests.temporal.services import Relay, run
 
+pytestmark = pytest.mark.long
+
 
 def command(folder, *arguments):
     done = subprocess.run([FOLDGRAPH, *arguments], cwd=folder, capture_output=True, text=True)

@@ -27,6 +27,7 @@ def test_a_paused_thread_holds_no_workflow_and_another_client_resumes_it(deploym
     run(scenario())
 
 
+@pytest.mark.long
 def test_a_nodes_error_fails_the_run_once(deployment, journal):
     async def scenario():
         async with deployment.working(GRAPHS), connect(**deployment.keywords) as runs:
@@ -39,6 +40,7 @@ def test_a_nodes_error_fails_the_run_once(deployment, journal):
     assert len(journal.starts()) == 1
 
 
+@pytest.mark.long
 def test_a_lost_database_connection_is_retried(deployment, journal):
     end_the_commit = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         WHERE %s = ANY (pg_blocking_pids(pid))"""
@@ -63,6 +65,7 @@ def test_a_lost_database_connection_is_retried(deployment, journal):
         run(scenario(locker, admin))
 
 
+@pytest.mark.long
 def test_cancelling_stops_only_the_run_that_is_named(deployment, journal):
     async def scenario():
         async with deployment.working(GRAPHS), connect(**deployment.keywords) as runs:
@@ -81,6 +84,7 @@ def test_cancelling_stops_only_the_run_that_is_named(deployment, journal):
     assert started == [("run", 0), ("run", 1), *(("kept", step) for step in range(1, STEPS))]
 
 
+@pytest.mark.long
 def test_a_threads_runs_keep_their_order_while_its_workflow_continues_as_new(deployment):
     names = [str(number) for number in range(30)]
 
@@ -99,6 +103,7 @@ def test_a_threads_runs_keep_their_order_while_its_workflow_continues_as_new(dep
     run(scenario())
 
 
+@pytest.mark.long
 def test_runs_that_come_just_as_the_workflow_ends_are_executed(deployment):
     async def scenario():
         async with deployment.working(GRAPHS), connect(**deployment.keywords) as runs:
@@ -109,6 +114,7 @@ def test_runs_that_come_just_as_the_workflow_ends_are_executed(deployment):
     run(scenario())
 
 
+@pytest.mark.long
 def test_only_ids_pass_through_temporal(deployment):
     large, long_id = "secret" * 500_000, "ü" * 512
 
@@ -125,6 +131,7 @@ def test_only_ids_pass_through_temporal(deployment):
     run(scenario())
 
 
+@pytest.mark.long
 def test_a_run_that_temporal_was_never_told_of_is_found(deployment, caplog):
     async def scenario():
         async with (
@@ -140,6 +147,7 @@ def test_a_run_that_temporal_was_never_told_of_is_found(deployment, caplog):
     run(scenario())
 
 
+@pytest.mark.long
 def test_a_run_whose_workflow_is_lost_goes_on(deployment, journal):
     async def scenario():
         async with deployment.working(GRAPHS), connect(**deployment.keywords) as runs:
@@ -161,6 +169,7 @@ async def until_it_is_refused(deployment, thread_id):
         await asyncio.sleep(0.05)
 
 
+@pytest.mark.long
 def test_a_run_waits_for_the_worker_that_has_its_graph(deployment):
     async def scenario():
         async with deployment.working({"old": signing}), connect(**deployment.keywords) as runs:
@@ -173,6 +182,7 @@ def test_a_run_waits_for_the_worker_that_has_its_graph(deployment):
 
 
 @pytest.mark.parametrize("made_by_a_factory", [False, True])
+@pytest.mark.long
 def test_an_older_worker_leaves_a_newer_thread_to_another(deployment, made_by_a_factory):
     old = chain(Log, pay=ask("Pay?"))
     new = chain(Log, pay=ask("Pay?"), receipt=mark("receipt")).compile(version=2)
@@ -193,6 +203,7 @@ def test_an_older_worker_leaves_a_newer_thread_to_another(deployment, made_by_a_
     run(scenario())
 
 
+@pytest.mark.long
 def test_a_run_whose_graph_no_worker_has_fails_and_frees_its_thread(deployment):
     async def scenario():
         async with (
@@ -208,6 +219,7 @@ def test_a_run_whose_graph_no_worker_has_fails_and_frees_its_thread(deployment):
     run(scenario())
 
 
+@pytest.mark.long
 def test_workers_expire_results_without_a_server(deployment):
     async def scenario():
         async with (

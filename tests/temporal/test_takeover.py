@@ -13,6 +13,8 @@ from foldgraph.temporal import RunError, connect
 from tests.temporal.graphs import STEPS, counting
 from tests.temporal.services import run, until
 
+pytestmark = pytest.mark.long
+
 RUNS = 100
 FIRST_GATE, LAST_GATE = 1, STEPS - 1
 
@@ -104,7 +106,7 @@ def test_an_attempt_that_was_given_up_loses_even_if_it_finishes_first(deployment
         async with connect(**deployment.keywords) as runs:
             submitted = await runs.submit("counting", journal.input(gates=[LAST_GATE]))
             await until(lambda: journal.starts(LAST_GATE))
-            first.freeze()
+            deployment.freeze_between_transactions(first)
             second = deployment.worker()
             await until(lambda: len(journal.starts(LAST_GATE)) == 2)
             journal.open(LAST_GATE, only_for=first.pid)
@@ -125,7 +127,7 @@ def test_an_attempt_that_was_given_up_commits_nothing_to_a_cancelled_run(deploym
         async with connect(**deployment.keywords) as runs:
             submitted = await runs.submit("counting", journal.input(gates=[2]), thread_id="t")
             await until(lambda: journal.starts(2))
-            first.freeze()
+            deployment.freeze_between_transactions(first)
             await runs.cancel(submitted)
             async with deployment.working({"counting": counting}):
                 with pytest.raises(RunError, match="was cancelled"):
