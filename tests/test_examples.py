@@ -128,6 +128,7 @@ def test_mistakes_are_found_before_during_and_after_the_run():
     assert "tags, step 2: added 'billing' (in-place look_up)" in after
 
 
+@pytest.mark.long
 def test_refunds_stops_a_deploy_and_catches_a_prompt():
     told = " ".join(script("refunds").split())
     for words in (

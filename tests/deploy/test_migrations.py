@@ -160,6 +160,21 @@ def test_a_migration_that_fails_changes_nothing(api, saver, migration, words):
     assert old.answer("no")["log"] == ["quote", "no"]
 
 
+def test_a_migration_that_forgets_a_required_key_can_still_be_mended(api, saver):
+    class Strict(BaseModel):
+        cents: int
+        log: Annotated[list, operator.add]
+
+    def upgraded_by(migration):
+        builder = chain(Strict, quote=mark("quote"), pay=ask("Pay?"))
+        return Conversation(api, builder.compile(saver, version=2, migrations={1: migration}))
+
+    paused(api, saver)
+    with raises(MigrationError, "node 'pay'", "cents"):
+        upgraded_by(lambda state: {"log": state["log"]}).answer("yes")
+    assert upgraded_by(to_cents).answer("yes")["cents"] == 2500
+
+
 def test_older_code_refuses_a_newer_thread(api, saver):
     old = paused(api, saver)
     upgraded(api, saver).invoke(None)

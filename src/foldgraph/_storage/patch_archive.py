@@ -55,6 +55,10 @@ class PatchArchive(Archive):
             self._heads.put(thread, rows[-1], commit.checkpoints[-1][0])
         return following
 
+    def head_entry(self, reader: Reader, thread: str, head: Row) -> Entry:
+        """The entry of a namespace's newest row, for a caller that is reading already."""
+        return self._entries(reader, thread, [head], is_head=True)[0]
+
     def threads(self) -> list[ThreadSummary]:
         """Every thread, by id."""
         with self.tables.reading() as reader:

@@ -79,18 +79,16 @@ def heads_in_use(archive: PatchArchive, thread: str) -> tuple[int | None, bool, 
 
     Those are the graph's, and that of each subgraph which is unfinished or remembers.
     """
-    with archive.tables.reading() as reader:
-        revision, busy = reader.status(thread)
-        # A head's outline says whether it is needed, and is far cheaper than its values.
-        heads = [reader.before(thread, ns, None, 1)[0] for ns in reader.namespaces(thread)]
     unfinished: dict[str, set[str]] = {}
     entries = []
-    for head in heads:
-        if _will_be_read(outline(head), unfinished) and (
-            entry := archive.load(thread, head.ns).entry
-        ):
-            unfinished[head.ns] = _unfinished(entry)
-            entries.append(entry)
+    with archive.tables.reading() as reader:
+        revision, busy = reader.status(thread)
+        for ns in reader.namespaces(thread):
+            [head] = reader.before(thread, ns, None, 1)
+            # Its outline says whether it is needed, and is far cheaper than its values.
+            if _will_be_read(outline(head), unfinished):
+                entries.append(archive.head_entry(reader, thread, head))
+                unfinished[ns] = _unfinished(entries[-1])
     return revision, busy, entries
 
 

@@ -42,13 +42,14 @@ from foldgraph._engine.signals import triggered
 from foldgraph._engine.task import Finished, Label, Target, WrittenTask
 from foldgraph._engine.tasks.writes import goto_targets, input_writes, keeping_the_edit, node_writes
 from foldgraph._engine.threads.load import load
+from foldgraph._engine.threads.migrate import subject_of
 from foldgraph._engine.threads.record import Recorder
 from foldgraph._findings import Mistake
 from foldgraph._state.copying import same
 from foldgraph._state.fold import State, Update
 from foldgraph._storage.archive import Entry, Loaded, conflict
 from foldgraph._wording import listed
-from foldgraph.errors import EmptyInputError, ThreadConflictError
+from foldgraph.errors import EmptyInputError, MigrationError, ThreadConflictError
 from foldgraph.types import Command
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
@@ -133,9 +134,23 @@ async def _start_stored(
             changed |= of_subgraphs
     if is_busy and recorder.owns_thread and how is not How.FORK:
         changed |= _take_over(recorder, position)
+    if entry.checkpoint.version != run.plan.version:
+        _check_migrated_input(entry, position)
     if position.frontier.tasks:
         await recorder.claim(run.driver, position, changed)
     return Start(position, last_step)
+
+
+def _check_migrated_input(entry: Entry, position: Position) -> None:
+    """Once a migration is stored it is too late to mend it, so see that its step can run."""
+    for task in position.frontier.tasks:
+        try:
+            task.given(position.state, position.step, position.step + 1)
+        except (TypeError, ValueError) as error:
+            raise MigrationError(
+                f"{subject_of(entry)} was left as it is: after its migration, the input of node "
+                f"{task.node.name!r} cannot be made. Have the migration supply it. {error}"
+            ) from error
 
 
 def _how(run: Run, recorder: Recorder, position: Position, *, is_head: bool, is_named: bool) -> How:
