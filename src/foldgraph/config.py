@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from foldgraph._current import current_attempt
 from foldgraph._extras import ambient_langchain_config
+from foldgraph.runtime import _supplied_runtime
 from foldgraph.types import StreamWriter
 
 if TYPE_CHECKING:
@@ -21,11 +22,14 @@ def get_config() -> Any:
 
 def get_stream_writer() -> StreamWriter:
     """A function that sends a value to the "custom" stream of the running graph."""
+    if runtime := _supplied_runtime():
+        return runtime.stream_writer
     writer: StreamWriter = current_attempt("get_stream_writer").write_custom
     return writer
 
 
 def get_store() -> BaseStore:
     """The long-term memory of the running graph."""
-    store: BaseStore = current_attempt("get_store").store
+    holder: Any = _supplied_runtime() or current_attempt("get_store")
+    store: BaseStore = holder.store
     return store

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
-from foldgraph._current import current_attempt
+from foldgraph._current import ATTEMPT_KEY, CURRENT_ATTEMPT, RUNTIME_KEY, current_attempt
+from foldgraph._extras import ambient_langchain_config
 from foldgraph.types import StreamWriter
 from foldgraph.typing import ContextT
 
@@ -120,5 +121,16 @@ class Runtime(Generic[ContextT]):
 
 def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
     """The `Runtime` of the running node. `context_schema` only informs type checkers."""
-    runtime: Runtime[ContextT] = current_attempt("get_runtime").runtime
+    runtime: Runtime[ContextT] = _supplied_runtime() or current_attempt("get_runtime").runtime
     return runtime
+
+
+def _supplied_runtime() -> Runtime[Any] | None:
+    """The `Runtime` in the config around the caller, unless that is just a node's own.
+
+    Packages put one there to give a runnable a context and a store, even outside any graph.
+    """
+    configurable = (ambient_langchain_config() or {}).get("configurable") or {}
+    runtime: Runtime[Any] | None = configurable.get(RUNTIME_KEY)
+    attempt = configurable.get(ATTEMPT_KEY)
+    return None if attempt and CURRENT_ATTEMPT.get() and runtime is attempt.runtime else runtime

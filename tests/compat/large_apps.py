@@ -19,6 +19,7 @@ from langgraph.graph import StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from langmem import (
+    ReflectionExecutor,
     create_manage_memory_tool,
     create_memory_store_manager,
     create_search_memory_tool,
@@ -85,13 +86,19 @@ def langmem():
     extractor = model([call("Memory", "m", content="lives in Bath")])
     manager = create_memory_store_manager(extractor, namespace=("extracted", "{user}"))
 
-    @entrypoint(store=store)
-    def reflect(messages):
-        return len(manager.invoke({"messages": messages}))
+    with ReflectionExecutor(manager, store=store) as background:
+        submitted = []
+
+        @entrypoint(store=store)
+        def reflect(messages):
+            submitted.append(background.submit({"messages": messages}))
+
+        reflect.invoke([AIMessage("Bath, is it?")], config)
+        extracted = len(submitted[0].result())
 
     return {
         "found": [each["value"] for each in json.loads(found.content)],
-        "extracted": reflect.invoke([AIMessage("Bath, is it?")], config),
+        "extracted": extracted,
         "stored": sorted([each.namespace, each.value] for each in store.search(())),
     }
 

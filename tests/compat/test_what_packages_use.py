@@ -239,3 +239,22 @@ def test_a_compiled_graph_can_be_inspected_and_mocked(e):
     graph = single(e, dict, mark("a")).compile(transformers=[len])
     assert "invoke" in dict(inspect.getmembers(graph)).keys() & dir(MagicMock(spec=type(graph)))
     assert list(graph.stream_transformers) == [len]
+
+
+def test_a_runtime_in_a_config_reaches_runnables_in_a_graph_and_outside(e):
+    module, said = e.load("runtime"), []
+    runtime = module.Runtime(context="given", store=e.InMemoryStore(), stream_writer=said.append)
+    supplied = {"__pregel_runtime": runtime}
+
+    def look(_):
+        e.get_stream_writer()(module.get_runtime().context)
+        assert e.get_store() is runtime.store
+
+    def node(state, config):
+        config = {"configurable": config.get("configurable", {}) | supplied}
+        RunnableLambda(look).invoke(state, config)
+        e.RunnableCallable(lambda _, runtime: said.append(runtime.context)).invoke(state, config)
+
+    node({}, {})
+    single(e, Log, node).compile().invoke({}, context="the run's")
+    assert said == ["given"] * 4

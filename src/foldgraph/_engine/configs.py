@@ -6,17 +6,15 @@ import os
 from collections.abc import Mapping
 from typing import Any, Final
 
+from foldgraph._current import ATTEMPT_KEY as ATTEMPT_KEY
+from foldgraph._current import RUNTIME_KEY as RUNTIME_KEY
 from foldgraph._secrets import is_secret
 
 DEFAULT_RECURSION_LIMIT: Final = 10_007
 
 # Entries of "configurable" that the engine puts there for a node.
-ATTEMPT_KEY: Final = "__foldgraph_task"
-"""The attempt that a config was made for. A graph that is given the config runs inside that."""
 READ_KEY: Final = "__pregel_read"
 SEND_KEY: Final = "__pregel_send"
-RUNTIME_KEY: Final = "__pregel_runtime"
-"""The node's `Runtime`. A caller may pass one too, to give the run its context and store."""
 STREAM_KEY: Final = "__pregel_stream"
 """Takes `(namespace, mode, data)` for the reader, if that asked for the chunks of subgraphs."""
 

@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.callee import Function, name_of
-from foldgraph._engine.configs import ATTEMPT_KEY
+from foldgraph._engine.configs import ATTEMPT_KEY, RUNTIME_KEY
 from foldgraph._engine.drivers import finish
 from foldgraph._interop.reports import Report
 from foldgraph._interop.shortcuts import ambient
@@ -101,7 +101,7 @@ class RunnableCallable(Runnable[Any, Any]):
 def _supplies(config: Mapping[str, Any]) -> Any:
     """What stands for the attempt when parameters are filled in. Outside a graph it is empty."""
     attempt = config["configurable"].get(ATTEMPT_KEY) or CURRENT_ATTEMPT.get()
-    runtime = attempt.runtime if attempt else Runtime()
+    runtime = config["configurable"].get(RUNTIME_KEY) or (attempt.runtime if attempt else Runtime())
     return SimpleNamespace(
         config=config,
         runtime=runtime,
