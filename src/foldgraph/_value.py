@@ -6,7 +6,9 @@ longer still. So these are frozen for the type checker only.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -22,8 +24,15 @@ class Value:
 
     def _replace(self, **changes: Any) -> Self:
         """A copy with some fields replaced, as a `NamedTuple` gives."""
-        fields = [changes.pop(name, getattr(self, name)) for name in self.__slots__]
-        return type(self)(*fields, **changes)
+        made = type(self)(*_fields_of(type(self))(self))
+        for name, value in changes.items():
+            setattr(made, name, value)
+        return made
+
+
+@functools.cache
+def _fields_of(cls: type[Value]) -> Callable[[Any], Any]:
+    return operator.attrgetter(*cls.__slots__)  # only values of several fields are ever replaced
 
 
 @dataclass_transform(frozen_default=True)

@@ -14,7 +14,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from foldgraph._cli.output import say, to_json, user_frames
-from foldgraph._engine.events import Chunk, TaskEnded, TasksStarting
+from foldgraph._engine.events import Chunk, ResultsRestored, TaskEnded
 from foldgraph._engine.run import PREVIOUS, Listener, Run
 from foldgraph._engine.task import Finished, Result
 from foldgraph._state.schema import ROOT
@@ -38,7 +38,7 @@ class Steps(Listener):
         self._printing = threading.Lock()
         self.handlers = {
             Chunk: self._on_chunk,
-            TasksStarting: self._on_starting,
+            ResultsRestored: self._on_restored,
             TaskEnded: lambda run, event: self._show(run, event.result),
         }
 
@@ -48,7 +48,7 @@ class Steps(Listener):
             with self._printing:
                 say(self._folded("     | ", text))
 
-    def _on_starting(self, run: Run, event: TasksStarting) -> None:
+    def _on_restored(self, run: Run, event: ResultsRestored) -> None:
         for result in event.finished:
             self._show(run, result)
 

@@ -8,7 +8,15 @@ import time
 import types
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+)
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
@@ -33,7 +41,8 @@ DEFAULT_THREADS = 32
 _STARTS_IN_A_TURN = 256
 """A wide step starts its tasks in turns, so that the event loop serves others in between."""
 
-_READERS_TURN = object()
+READERS_TURN = object()
+"""What a streamed run yields to let its reader take the chunks so far."""
 
 
 class Ended(NamedTuple):
@@ -76,7 +85,7 @@ def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
 @types.coroutine
 def readers_turn() -> Generator[Any, None, None]:
     """Suspend a streamed run until its reader has taken the chunks so far."""
-    yield _READERS_TURN
+    yield READERS_TURN
 
 
 @types.coroutine
@@ -94,7 +103,7 @@ def until_readers_turn(
             waits_for = resume(message)
         except StopIteration:
             return False
-        if waits_for is _READERS_TURN:
+        if waits_for is READERS_TURN:
             return True
         try:
             resume, message = run.send, (yield waits_for)
@@ -129,7 +138,7 @@ class Driver(ABC):
         """Whether what it has begun can get any further."""
 
     @abstractmethod
-    async def alone(self, work: Work[Job, T], job: Job) -> T:
+    def alone(self, work: Work[Job, T], job: Job) -> Awaitable[T]:
         """Do a job right here, in a copy of the caller's context."""
 
     @abstractmethod
@@ -294,18 +303,22 @@ class AsyncDriver(Driver):
         super().__init__(max_concurrency)
         self.loop = asyncio.get_running_loop()
         self._running: dict[asyncio.Task[Any], Any] = {}
-        self._ended: deque[Ended] = deque()
+        self._ended: list[Ended] = []
         self._woken = False
         self._waiter: asyncio.Future[None] | None = None
-        self._returned: deque[Ended] = deque()  # from threads, each with its future as its job
         self._is_starting = self._is_delivering = False
+
+    @lazy
+    def _returned(self) -> deque[Ended]:
+        """The calls that have ended on threads, each with its future as its job."""
+        return deque()
 
     @property
     def is_running(self) -> bool:
         return self.loop.is_running()
 
-    async def alone(self, work: Work[Job, T], job: Job) -> T:
-        return await _within(copy_context(), work(job, True))
+    def alone(self, work: Work[Job, T], job: Job) -> Awaitable[T]:
+        return _within(copy_context(), work(job, True))
 
     def start(self, work: Work[Job, Any], job: Job) -> None:
         started = self.loop.create_task(work(job, True))
@@ -325,7 +338,8 @@ class AsyncDriver(Driver):
             self._waiter = self.loop.create_future()
             await self._waiter
         self._woken = False
-        return [self._ended.popleft() for _ in range(len(self._ended))]
+        ended, self._ended = self._ended, []
+        return ended
 
     def wake(self) -> None:
         if not self._woken and not self.loop.is_closed():

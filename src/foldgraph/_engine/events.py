@@ -26,10 +26,15 @@ class CheckpointReached(NamedTuple):
 
 
 class TasksStarting(NamedTuple):
-    """These tasks are about to run, except those that have `finished` in an earlier run."""
+    """These tasks make up the step that is about to run, or are calls that a node has made."""
 
     tasks: Sequence[Task]
-    finished: Sequence[Finished] = ()
+
+
+class ResultsRestored(NamedTuple):
+    """These tasks of the step that is about to run have finished in an earlier run."""
+
+    finished: Sequence[Finished]
 
 
 @frozen
@@ -47,7 +52,8 @@ class InterruptSwallowed(NamedTuple):
     interrupt: Interrupt
 
 
-class TaskEnded(NamedTuple):
+@frozen
+class TaskEnded(Value):
     """A task has its result. Its step is not committed yet."""
 
     result: Result
@@ -68,7 +74,8 @@ class Folded(Value):
     updates: Sequence[Update]
 
 
-class StateShown(NamedTuple):
+@frozen
+class StateShown(Value):
     """A step that wrote a key which the caller sees has been committed."""
 
     state: State

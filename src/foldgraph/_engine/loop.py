@@ -20,17 +20,19 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from collections.abc import Container, Coroutine, Sequence
+import types
+from collections.abc import Container, Coroutine, Generator, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 from foldgraph._engine import configs
 from foldgraph._engine.bounds import WATCHED_STEPS, Bounds
-from foldgraph._engine.drivers import Driver, Ended, SideBySide, SyncDriver, finish, readers_turn
+from foldgraph._engine.drivers import READERS_TURN, Driver, Ended, SideBySide, SyncDriver, finish
 from foldgraph._engine.events import (
     BreakpointMet,
     CheckpointReached,
     Interrupted,
+    ResultsRestored,
     RunFinished,
     StateShown,
     TaskEnded,
@@ -175,7 +177,9 @@ class _Loop:
         if options.pause_before and not position.restored and self._is_at_breakpoint(tasks):
             return "interrupt_before"
         if TasksStarting in run.listeners.handlers:
-            run.emit(TasksStarting(tasks, self._finished(tasks)))
+            run.emit(TasksStarting(tasks))
+        if self.results:
+            run.emit(ResultsRestored(self._finished(tasks)))
         return None
 
     async def _perform_side_by_side(self, tasks: Sequence[Task]) -> None:
@@ -266,9 +270,9 @@ class _Loop:
 
     def _belongs_on_a_thread(self, tasks: Sequence[Task]) -> bool:
         run = self.run
-        if len(tasks) != 1 or run.listeners.needs_loop:
+        node = tasks[0].node if len(tasks) == 1 else None
+        if node is None or (node.callee and not node.blocking) or run.listeners.needs_loop:
             return False
-        node = tasks[0].node
         if node.callee is None and not node.routers:  # START has only a commit to wait for
             return run.recorder is not None and not run.recorder.thread.archive.instant
         return run.can_leave_the_loop(tasks[0], node) and (
@@ -439,10 +443,11 @@ class _Loop:
         if StateShown in run.listeners.handlers:
             run.emit(StateShown(state))
 
-    async def _readers_turn(self) -> None:
+    @types.coroutine
+    def _readers_turn(self) -> Generator[Any, None, None]:
         self.run.is_in_step = False
         try:
-            await readers_turn()
+            yield READERS_TURN
         finally:
             self.run.is_in_step = True
 

@@ -18,6 +18,7 @@ from foldgraph._engine.events import (
     CheckpointReached,
     Chunk,
     Interrupted,
+    ResultsRestored,
     StateShown,
     TaskEnded,
     TasksStarting,
@@ -53,12 +54,14 @@ class Stream(Listener):
             )
         self.follows_subgraphs = subgraphs
         self._is_typed = is_typed
-        self._shows_tasks = "tasks" in wanted or "debug" in wanted
         handlers: dict[type, Handler] = {Chunk: self._on_chunk, Interrupted: self._on_interrupted}
-        if self._shows_tasks or "updates" in wanted:
-            handlers |= {TasksStarting: self._on_starting, TaskEnded: self._on_ended}
         if "updates" in wanted:
+            handlers[TaskEnded] = self._on_update
+            handlers[ResultsRestored] = self._on_restored
             handlers[BreakpointMet] = self._on_breakpoint
+        if "tasks" in wanted or "debug" in wanted:
+            handlers[TasksStarting] = self._on_starting
+            handlers[TaskEnded] = self._on_ended
         if "values" in wanted:
             handlers[StateShown] = self._on_state
         if "checkpoints" in wanted or "debug" in wanted:
@@ -90,6 +93,14 @@ class Stream(Listener):
             return typed(run.plan.state if run.options.reader else run.plan.output, data, state)
         return data
 
+    def _on_update(self, run: Run, event: TaskEnded) -> None:
+        if type(event.result) is Finished:
+            self._update(run, event.result)
+
+    def _on_restored(self, run: Run, event: ResultsRestored) -> None:
+        for result in event.finished:
+            self._update(run, result)
+
     def _update(self, run: Run, result: Finished) -> None:
         if "updates" in self.modes and result.task.node.callee:
             is_one_value = run.plan.layout.is_root or isinstance(result.task, CallTask)
@@ -118,18 +129,14 @@ class Stream(Listener):
     # Tasks and checkpoints
 
     def _on_starting(self, run: Run, event: TasksStarting) -> None:
-        """Announce the tasks with their input, and repeat the results that are known already."""
-        if self._shows_tasks:
-            for task in sorted(event.tasks, key=lambda task: not isinstance(task, ArgumentTask)):
-                if task.node.callee:
-                    self._debug(run, "tasks", "task", _task_payload(run, task))
-        for result in event.finished:
-            self._update(run, result)
+        for task in sorted(event.tasks, key=lambda task: not isinstance(task, ArgumentTask)):
+            if task.node.callee:
+                self._debug(run, "tasks", "task", _task_payload(run, task))
 
     def _on_ended(self, run: Run, event: TaskEnded) -> None:
         result, task = event.result, event.result.task
-        if not (self._shows_tasks and task.node.callee):
-            return self._update(run, result) if type(result) is Finished else None
+        if not task.node.callee:
+            return None
         id, name = run.task_id(task), task.node.name
         if result.failure and task.node.handler:
             self._result(run, id, name, error=result.failure.error)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,7 +40,7 @@ class DeltaChannel(BinaryOperatorAggregate[Value]):
     def _prepare(write: Any) -> Any:
         """`write` with an id for each message, so that the reducer need not make any up."""
         if _is_message_dict(write):
-            return write if write.get("id") else write | {"id": str(uuid.uuid4())}
+            return write if write.get("id") else write | {"id": _new_id()}
         if type(write) is list:
             return list(map(_with_id, write))
         return _with_id(write)
@@ -52,11 +51,17 @@ def _is_message_dict(item: Any) -> bool:
     return isinstance(role, str) and role in _ROLES and "content" in item
 
 
+def _new_id() -> str:
+    import uuid  # it would add a twentieth to the start of every program
+
+    return str(uuid.uuid4())
+
+
 def _with_id(item: Any) -> Any:
     if _is_message_dict(item):
         from foldgraph.channels._messages import as_messages
 
         return as_messages([item])[0]
     if is_langchain_message(item) and item.id is None:
-        item.id = str(uuid.uuid4())
+        item.id = _new_id()
     return item
