@@ -178,7 +178,7 @@ def test_an_answer_for_a_finished_thread_is_reported(thread_of):
     thread = thread_of(single(Log, ask("?")))
     thread.invoke({})
     thread.answer("yes")
-    with pytest.warns(StateWarning, match="no question"):
+    with pytest.warns(StateWarning, match="no interrupt"):
         assert thread.answer("yes") == {"log": ["yes"]}
 
 
