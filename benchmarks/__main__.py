@@ -1,7 +1,7 @@
 """Measure foldgraph beside its peers, and print Markdown tables.
 
-Each figure is the best of several rounds. A round runs each engine in a fresh process, in turn,
-and checks its result.
+Each figure is the least CPU time of several rounds. A round runs each engine in a fresh process,
+in turn, and checks its result.
 """
 
 import argparse
@@ -59,9 +59,9 @@ def measure_here(engine, name, size, with_memory):
     action, wanted = PEERS[engine]() if engine in PEERS else WORKLOADS[name](engine, **sized)
     times = []
     for _ in range(1 if name in ONCE_A_PROCESS else 3):
-        began = time.perf_counter()
+        began = time.process_time()
         result = action()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
         if result != wanted:
             raise SystemExit(f"{name} on {engine} gave {result!r:.100}, not {wanted!r:.100}")
     figures = {"seconds": min(times), "bytes": getattr(action, "stored_bytes", 0)}

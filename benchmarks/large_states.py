@@ -254,7 +254,7 @@ def step_in_a_long_chat(engine, turns, steps=200):
     pool, times = [message(at) for at in range(2 * turns + steps)], []
 
     def reply(state):
-        times.append(time.perf_counter())
+        times.append(time.process_time())
         return {"messages": [pool[2 * turns + state["step"]]]}
 
     graph = looping(engine, conversation(engine), reply, steps)
