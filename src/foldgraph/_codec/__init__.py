@@ -5,7 +5,7 @@ from foldgraph._codec.decoding import decode, decode_repairable
 from foldgraph._codec.encoding import encode, entry_sizes, header_of
 from foldgraph._codec.plain import decode_plain
 from foldgraph._codec.registry import register_type
-from foldgraph._codec.wire import seal, unseal
+from foldgraph._codec.wire import seal, seal_pieces, unseal
 
 __all__ = [
     "declare",
@@ -18,5 +18,6 @@ __all__ = [
     "header_of",
     "register_type",
     "seal",
+    "seal_pieces",
     "unseal",
 ]

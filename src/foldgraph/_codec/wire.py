@@ -5,7 +5,7 @@ MessagePack, not an opaque payload, so one pass of the library writes or reads a
 no enclosing byte count changes when a part grows.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any
@@ -206,6 +206,14 @@ _SIZE = 4
 def seal(data: bytes, context: bytes = b"") -> bytes:
     """`data` followed by the CRC-32 of `context` and it."""
     return data + crc32(data, crc32(context, _START)).to_bytes(_SIZE)
+
+
+def seal_pieces(pieces: Sequence[bytes], context: bytes = b"") -> bytes:
+    """`seal` of the joined `pieces`, which copies them only once."""
+    checksum = crc32(context, _START)
+    for piece in pieces:
+        checksum = crc32(piece, checksum)
+    return b"".join([*pieces, checksum.to_bytes(_SIZE)])
 
 
 def unseal(sealed: bytes, context: bytes = b"") -> bytes:

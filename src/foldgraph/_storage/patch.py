@@ -167,6 +167,8 @@ class _Search:
             if ahead + behind >= self._shortest_copy:
                 self._credit += ahead + behind - _BYTES_PER_COPY
                 self._shortest_copy = _SHORTEST_COPY if self._credit > 0 else _BYTES_PER_COPY
+                if self._credit <= 0:
+                    self._bytes_to_search = min(self._bytes_to_search, _FREE_SEARCH + len(new) // 8)
                 self.source, self.offset = source, shift + found + ahead
                 return at - behind, source, shift + found - behind, ahead + behind
         return None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgpack
 import ormsgpack
 
-from foldgraph._codec import seal, unseal
+from foldgraph._codec import header_of, seal, seal_pieces, unseal
 from foldgraph._storage.checkpoint import RECORDED, Checkpoint
 from foldgraph._storage.image import blobs_of
 from foldgraph._storage.outcome import LOG
@@ -30,11 +31,14 @@ _MOST_WEIGHT_PER_BYTE = 3
 _WEIGHT_OF_A_ROW = 200
 _FREE_WEIGHT = 4096
 
+_LARGE = 1 << 16
+
 
 def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
     """The row of `checkpoint`, as patches on `base` where that pays. Sets its `weight`."""
     image = blobs_of(checkpoint.image)
     patches: dict[str, Patch | None] = {}
+    new_bytes = 0
     if base is not None and base.id < checkpoint.id:
         old = blobs_of(base.image)
         # A subgraph starts afresh: its reads cost its own patches and those of its parent.
@@ -48,12 +52,12 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
                     if key == RECORDED
                     else patch_of(blob, old, key)
                 )
-                weight += len(patch) if isinstance(patch, bytes) else _size(patch)
+                new_bytes += len(patch) if isinstance(patch, bytes) else _size(patch)
         for key in old:
             if key not in image:
                 patches[key] = None
-        checkpoint.weight = weight
-        if weight > _MOST_WEIGHT_PER_BYTE * size + _FREE_WEIGHT:
+        checkpoint.weight = weight + new_bytes
+        if checkpoint.weight > _MOST_WEIGHT_PER_BYTE * size + _FREE_WEIGHT:
             base = None
     else:
         base = None
@@ -74,7 +78,10 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
         checkpoint.writers,
         checkpoint.extra,
     ]
-    record = _pack(fields, checkpoint.id, base_id)
+    if (new_bytes if base else sum(map(len, image.values()))) < _LARGE:
+        record = _pack(fields, checkpoint.id, base_id)
+    else:
+        record = seal_pieces([*_pieces(fields)], _ids(checkpoint.id, base_id))
     return Row(checkpoint.ns, checkpoint.id, base_ns, base_id, record)
 
 
@@ -135,14 +142,29 @@ def _size(patch: Patch) -> int:
 
 
 def _pack(fields: Any, row_id: str, other_id: str | None) -> bytes:
-    # The checksum covers the ids too, so that a record in the wrong place is noticed.
-    return seal(ormsgpack.packb(fields), f"{row_id}{other_id or ''}".encode())
+    return seal(ormsgpack.packb(fields), _ids(row_id, other_id))
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    """The MessagePack of `value`, in pieces that leave its large values uncopied."""
+    if type(value) is bytes and len(value) >= _LARGE:
+        yield from (b"\xc6" + len(value).to_bytes(4), value)
+    elif type(value) in (list, dict):
+        yield header_of(value)
+        for part in itertools.chain.from_iterable(value.items()) if type(value) is dict else value:
+            yield from _pieces(part)
+    else:
+        yield ormsgpack.packb(value)
+
+
+def _ids(row_id: str, other_id: str | None) -> bytes:
+    """The checksum covers these too, so that a record in the wrong place is noticed."""
+    return f"{row_id}{other_id or ''}".encode()
 
 
 def _unpack(record: bytes, row_id: str, other_id: str | None) -> Any:
-    ids = f"{row_id}{other_id or ''}".encode()
     try:
-        return msgpack.unpackb(unseal(record, ids))
+        return msgpack.unpackb(unseal(record, _ids(row_id, other_id)))
     except (CorruptDataError, TypeError):  # SQLite lets text into a column of bytes
         raise CorruptDataError(
             f"The stored record of checkpoint {row_id} is damaged: its checksum is wrong. "
