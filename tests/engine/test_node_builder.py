@@ -9,6 +9,7 @@ from typing import Annotated, TypedDict
 import pytest
 
 from foldgraph.channels import LastValue
+from foldgraph.errors import InvalidUpdateError
 from foldgraph.graph import START
 from foldgraph.pregel import NodeBuilder, Pregel
 from tests.support import flaky, raises, single, write
@@ -64,6 +65,7 @@ def test_what_it_says_of_itself(e):
     }
     assert graph.get_input_jsonschema() == {"title": "LangGraphInput", "type": "integer"}
     assert graph.get_output_jsonschema() == {"title": "LangGraphOutput", "type": "integer"}
+    assert list(graph.get_graph().nodes) == ["one", "two", START, "__end__"]
     edges = [(edge.source, edge.target, edge.conditional) for edge in graph.get_graph().edges]
     assert edges == [(START, "one", False), ("one", "two", False), ("two", "__end__", False)]
 
@@ -182,3 +184,11 @@ def test_a_wrong_part_is_named(changes, error, words):
     parts = {"nodes": {"n": NodeBuilder().subscribe_only("a")}, "channels": {"a": LastValue(int)}}
     with raises(error, *words):
         Pregel(**parts | {"input_channels": "a", "output_channels": "a"} | changes)
+
+
+def test_a_conflict_names_the_nodes_and_a_channel_that_takes_both():
+    nodes = {name: NodeBuilder().subscribe_only("a").write_to("b") for name in "xy"}
+    channels = {"a": LastValue(int), "b": LastValue(int)}
+    graph = Pregel(nodes=nodes, channels=channels, input_channels="a", output_channels="b")
+    with raises(InvalidUpdateError, "'x' and 'y'", "'b'", "Topic"):
+        graph.invoke(1)

@@ -23,7 +23,8 @@ def shape_of(compiled: Compiled, xray: int | bool, within: tuple[planned.Plan, .
     if plan.start.name == START:
         nodes = (plan.start, *plan.nodes.values())
         graph = Graph(edges=edges_of({node.name: _exits(plan, node) for node in nodes}))
-        graph.nodes[START] = InputNode(START, START, None, None)
+        if not plan.layout.triggers:  # there START is no node, and comes last, as END does
+            graph.nodes[START] = InputNode(START, START, None, None)
     else:  # an @entrypoint
         graph = Graph(edges=[Edge(START, plan.start.name), Edge(plan.start.name, END, None, True)])
     for node in plan.nodes.values():

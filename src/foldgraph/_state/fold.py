@@ -252,6 +252,11 @@ class State:
                 f"{who} replaced the whole state in step {step}: its schema has no keys.\n"
                 "Use a TypedDict as the schema, so that each node writes its own keys."
             )
+        if self.layout.triggers:
+            return (
+                f"{who} wrote {key!r} in step {step}, and its channel takes one write in a step.\n"
+                "To keep all, make it a Topic or a BinaryOperatorAggregate."
+            )
         field = self.layout.fields[key]
         kind = type_name(field.annotation)
         declared = {"lis": f"{kind}, operator.add", "dic": f"{kind}, operator.or_"}.get(

@@ -66,6 +66,9 @@ class Parts(TypedDict, total=False):
     stream_transformers: Sequence[Any] | None
 
 
+_CHANNELS = type("channels={...}", (), {})
+"""What messages name as the schema that declares a key."""
+
 _OF_THE_PLAN = (
     *("nodes", "channels", "input_channels", "retry_policy", "cache_policy", "context_schema"),
     "auto_validate",
@@ -87,7 +90,7 @@ def wired_plan(parts: Parts) -> Plan:
     inputs = _known(parts["input_channels"], layout.fields, "input_channels has")
     outputs = _known(parts["output_channels"], layout.fields, "output_channels has")
 
-    def view(keys: Iterable[str], title: str = "State") -> View:
+    def view(keys: Iterable[str], title: str = _CHANNELS.__name__) -> View:
         chosen = {key: fields[key] for key in keys}
         make: Any = TypedDict
         schema = make(title, {key: each.annotation for key, each in chosen.items()}, total=False)
@@ -134,12 +137,12 @@ def _check_arguments(parts: Parts) -> None:
 
 def _field(key: str, channel: Any) -> Field:
     if is_managed_value(channel):
-        return Field(key, dict, Any, LastValue(Any, key), managed=channel)
+        return Field(key, _CHANNELS, Any, LastValue(Any, key), managed=channel)
     if not isinstance(channel, BaseChannel):
         raise TypeError(f"Channel {key!r} must be one such as LastValue(int), not {channel!r:.80}")
     own = copy.copy(channel)
     own.key = key
-    return Field(key, dict, channel.ValueType, own)
+    return Field(key, _CHANNELS, channel.ValueType, own)
 
 
 def _known(keys: Keys, known: Collection[str], subject: str) -> list[str]:
