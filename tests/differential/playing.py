@@ -123,7 +123,9 @@ class Player:
         return None
 
     def _paused_subgraph(self):
-        children = [task.state for task in self.nested.tasks if task.state] if self.nested else []
+        """Only one that its node's code names: LangGraph shows no other."""
+        tasks = zip(self.head.tasks, self.nested.tasks, strict=True) if self.nested else ()
+        children = [nested.state for plain, nested in tasks if plain.state]
         return next((child for child in children if child.next), None)
 
     def _durability(self, action):
