@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -43,20 +44,24 @@ def size(source: Source, thread: str) -> ThreadSize:
 
     A subgraph's keys are listed too, if the outermost graph has none of that name.
     """
-    stored = read_thread(source, thread)
-    graphs: dict[tuple[str, ...], dict[str, _Series]] = {(): {}}
+    sizes = key_sizes(read_thread(source, thread))
+    outer = {each.key for each in sizes.keys if not each.subgraph}
+    keys = [each for each in sizes.keys if not (each.subgraph and each.key in outer)]
+    keys.sort(key=lambda each: (-each.bytes, each.subgraph, each.key))
+    return dataclasses.replace(sizes, keys=keys)
+
+
+def key_sizes(stored: StoredThread) -> ThreadSize:
+    """The size of each key of each graph in a thread."""
+    graphs: dict[tuple[str, ...], dict[str, _Series]] = {}
     for each in filter(Timeline(stored).is_current, stored.outlines.values()):
         image = stored.full(each).image
         series = graphs.setdefault(tuple(subgraph_path(each.ns)), {})
         for key in (series.keys() | image.keys()) - RESERVED:
             series.setdefault(key, _Series()).add(each.step, image.get(key, b""))
     keys = [
-        one.summary(key, subgraph)
-        for subgraph, series in graphs.items()
-        for key, one in series.items()
-        if not (subgraph and key in graphs[()])
+        one.summary(key, path) for path, series in graphs.items() for key, one in series.items()
     ]
-    keys.sort(key=lambda each: (-each.bytes, each.subgraph, each.key))
     return ThreadSize(len(stored.outlines), stored.stored_bytes, keys)
 
 

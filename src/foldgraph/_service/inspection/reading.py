@@ -15,7 +15,6 @@ from foldgraph._runs.request import Body
 from foldgraph._service.inspection.exporting import exported
 from foldgraph._service.inspection.graphs import graph_at
 from foldgraph._service.inspection.overview import overview
-from foldgraph._service.inspection.sizes import key_sizes
 from foldgraph._service.inspection.spending import by_task, costs_around
 from foldgraph._service.inspection.tasks import Task, Tasks, state_of
 from foldgraph._service.inspection.values import exact_edits
@@ -24,6 +23,7 @@ from foldgraph._service.rules import Rules
 from foldgraph._service.states import States
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
 from foldgraph.analysis._edits import key_edits
+from foldgraph.analysis._sizes import key_sizes
 from foldgraph.analysis._steps import Timeline
 from foldgraph.analysis._stored import StoredThread, read_thread
 
