@@ -24,7 +24,8 @@ class Value:
 
     def _replace(self, **changes: Any) -> Self:
         """A copy with some fields replaced, as a `NamedTuple` gives."""
-        made = type(self)(*_fields_of(type(self))(self))
+        kind: Any = type(self)
+        made: Self = kind(*_fields_of(kind)(self))
         for name, value in changes.items():
             setattr(made, name, value)
         return made

@@ -304,7 +304,8 @@ def an_answer_whose_node_failed_can_be_replaced(turn, found):
 @allowance(parts=True)
 def running_from_an_old_checkpoint_rewinds_what_subgraphs_remember(turn, found):
     remembering = nodes_under(turn.case["graph"], checkpointer=True) & turn.callers
-    if not (turn.from_history and not turn.at_head and remembering):
+    has_forked = any(each.from_history and not each.at_head for each in (*turn.earlier, turn))
+    if not (has_forked and remembering):
         return False
     return _follows_from_step_of(turn, found, remembering)
 
@@ -738,8 +739,6 @@ def continuing_skips_a_subgraph_that_remembers(turn, found):
     )
     due = _names(turn.pending) + list(turn.action.get("goto", ()))
     calls_one = any(_holds(turn, name, remembering) for name in due)
-    if any(each.from_history for each in turn.earlier):  # then it may skip one of a later step too
-        calls_one |= any(_ran(turn.ours, name) > _ran(turn.theirs, name) for name in remembering)
     return turn.goes_on and calls_one and not is_paused and _follows_from_start(turn, found)
 
 
