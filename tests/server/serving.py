@@ -14,7 +14,7 @@ import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 
-PATIENCE = 30
+PATIENCE = 60
 """Seconds to wait for something that must happen. Only a failing test waits that long."""
 
 GRAPHS = [

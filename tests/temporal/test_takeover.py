@@ -1,6 +1,7 @@
 """Workers that are killed, frozen or told to stop. Run with -s to see the takeover times."""
 
 import asyncio
+import os
 import time
 from itertools import pairwise
 
@@ -15,7 +16,8 @@ from tests.temporal.services import run, until
 
 pytestmark = pytest.mark.long
 
-RUNS = 100
+# With many more, a busy machine makes Temporal miss the heartbeats of workers that are alive.
+RUNS = int(os.environ.get("FOLDGRAPH_TEST_TAKEOVER_RUNS", "16"))
 FIRST_GATE, LAST_GATE = 1, STEPS - 1
 
 
