@@ -15,6 +15,8 @@ from foldgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from foldgraph.prebuilt.chat_agent_executor import AgentStatePydantic
 from tests.prebuilt.scripted import Scripted
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -19,6 +19,8 @@ from foldgraph.func import entrypoint, task
 from foldgraph.graph import START, StateGraph
 from foldgraph.types import interrupt
 
+pytestmark = pytest.mark.long
+
 class State(TypedDict, total=False):
     n: int
     log: Annotated[list, operator.add]
@@ -172,6 +174,7 @@ def test_after_a_refused_answer_the_printed_command_has_one_that_fits():
     run("typed", *KEPT, "--input", "{}")
     refused = run("typed", *KEPT, "--resume", '"here"')
     assert refused.returncode == 1
+    assert "the answer was refused" in refused.stderr
     assert 'value: {"x": 0.0}' in follow(refused.stderr).stdout
 
 

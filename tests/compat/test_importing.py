@@ -153,6 +153,7 @@ def test_the_config_keys_that_packages_import_are_langgraphs():
     assert printed(code) == python("-c", textwrap.dedent(code)).stdout.strip()
 
 
+@pytest.mark.long
 def test_every_exported_name_of_langgraph_resolves():
     listing = """
         import importlib, json, pathlib, langgraph

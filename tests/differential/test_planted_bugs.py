@@ -10,6 +10,8 @@ from tests.differential.cases import START
 from tests.differential.comparing import compare
 from tests.differential.shrinking import explain
 
+pytestmark = pytest.mark.long
+
 
 class Planted:
     """Passes everything on to the graph."""

@@ -119,6 +119,7 @@ def run_until_killed(address, effects):
     time.sleep(60)
 
 
+@pytest.mark.long
 def test_a_kill_repeats_only_the_step_in_flight(address, tmp_path):
     rng, cut_short = random.Random(2), 0
     for trial in range(KILLS):
@@ -157,6 +158,7 @@ def race(address, name, start, results):
     results.put((acknowledged, conflicts))
 
 
+@pytest.mark.long
 def test_two_processes_lose_no_acknowledged_turn(address):
     start, results = processes.Barrier(2), processes.Queue()
     racers = [processes.Process(target=race, args=(address, n, start, results)) for n in "pq"]

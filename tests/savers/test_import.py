@@ -283,6 +283,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize("switch", ["imports", "exec", "install"])
+@pytest.mark.long
 def test_objects_of_a_scripts_classes_need_the_graph(tmp_path, switch):
     def python(*args):
         done = subprocess.run([sys.executable, *args], cwd=tmp_path, capture_output=True, text=True)

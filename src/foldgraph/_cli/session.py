@@ -24,7 +24,7 @@ from foldgraph._text import fold, safe
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.checkpoint._saver import Saver, own_archive
 from foldgraph.checkpoint.memory import InMemorySaver
-from foldgraph.errors import UnstorableValueError
+from foldgraph.errors import UnstorableValueError, is_invalid_resume
 from foldgraph.pregel import Pregel
 from foldgraph.pregel._launch import new_run
 from foldgraph.types import Command, Interrupt
@@ -163,8 +163,8 @@ class Session:
                     raise error from None
 
     def _to_ask_again(self, error: Exception) -> Sequence[Interrupt]:
-        """The open interrupts, if `error` is Pydantic refusing an answer."""
-        if type(error).__name__ != "ValidationError":
+        """The open interrupts, if `error` is the refusal of an answer."""
+        if not is_invalid_resume(error):
             return ()
         return self.graph.get_state(self.config).interrupts
 

@@ -20,7 +20,7 @@ from foldgraph._engine.task import Finished, Result
 from foldgraph._state.schema import ROOT
 from foldgraph._text import WIDTH, fold, safe, shorten
 from foldgraph.channels import BinaryOperatorAggregate, Topic
-from foldgraph.errors import StateWarning
+from foldgraph.errors import StateWarning, is_invalid_resume
 from foldgraph.types import Overwrite
 
 _LINES_PER_WRITE = 2
@@ -150,6 +150,9 @@ def show_error(error: BaseException, *, whole: bool) -> None:
     """Tell on standard error which node failed, how, and at which lines of the user's code."""
     if whole:
         say("".join(traceback.format_exception(error)).rstrip(), err=True)
+        return
+    if is_invalid_resume(error):
+        say(fold(f"error: the answer was refused: {error}", rest="  "), color="red", err=True)
         return
     notes = [str(note) for note in getattr(error, "__notes__", ())]
     nodes = [match[1] for note in reversed(notes) if (match := _TASK_NOTE.match(note))]

@@ -210,8 +210,8 @@ async def call_callee(attempt: Attempt, callee: Callee, on_loop: bool, given: An
         return await callee.acall(given, attempt)
     if callee.call is None:
         raise TypeError(
-            f"No synchronous function provided to {attempt.node.name!r}: {callee.name} is async. "
-            "Run the graph with ainvoke or astream."
+            f"No synchronous function provided to {attempt.node.name!r}: {callee.name}() is "
+            "async. Run the graph with ainvoke or astream."
         )
     if on_loop:
         return await attempt.run.driver.blocking(callee.call, given, attempt)
