@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
+pytestmark = pytest.mark.long
+
 APP = """
 import asyncio, dataclasses, datetime, operator, os, threading, time
 from typing import Annotated, Any, TypedDict
 from foldgraph.func import entrypoint, task
 from foldgraph.graph import START, StateGraph
 from foldgraph.types import interrupt
-
-pytestmark = pytest.mark.long
 
 class State(TypedDict, total=False):
     n: int
