@@ -5,6 +5,7 @@ from itertools import pairwise
 from reprlib import repr as short_repr
 from typing import Any, NamedTuple
 
+import ormsgpack
 from msgpack import Unpacker
 
 from foldgraph._codec.lowering import lower, pack, pack_if_shallow
@@ -15,6 +16,7 @@ from foldgraph.errors import UnstorableValueError
 _WITH_ATTRIBUTES = {Tag.NAMESPACE, Tag.NAMEDTUPLE, Tag.DATACLASS, Tag.MODEL}
 _MAX_PATH = 160
 _MANY_ITEMS = 32
+_NUMBERS = (int, bool, float)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep (an object or a set counts as two)"
 
 
@@ -24,6 +26,8 @@ def encode(value: Any, name: str = "value", expected: bytes = b"") -> bytes:
     If they are those `expected`, which an earlier call gave, it gives that very object.
     """
     try:
+        if type(value) in _NUMBERS and not expected and abs(value) < 1 << 62:
+            return ormsgpack.packb(value)
         is_long = type(value) in (list, dict) and len(value) > _MANY_ITEMS and not expected
         if is_long and (shallow := pack_if_shallow(value)):
             return shallow

@@ -18,7 +18,6 @@ steps, so while lone sync nodes follow one another, the loop itself runs on the 
 from __future__ import annotations
 
 import functools
-import operator
 import threading
 import types
 from collections.abc import Container, Coroutine, Generator, Sequence
@@ -57,14 +56,12 @@ from foldgraph._engine.task import (
 )
 from foldgraph._engine.tasks.execute import perform, route_again
 from foldgraph._state.copying import same
-from foldgraph._state.fold import State, StepRejected
+from foldgraph._state.fold import State, StepRejected, Update
 from foldgraph.errors import GraphInterrupt, ParentCommand
 from foldgraph.types import Command
 
 Stop: TypeAlias = Literal["finished", "unfinished step"] | Pause
 """Why no further step follows."""
-
-_update_of = operator.attrgetter("update")
 
 
 def run_to_rest(run: Run) -> Coroutine[Any, Any, Ending]:
@@ -82,17 +79,18 @@ class _Loop:
         results: Those of the present step so far, in the order in which they came.
         shown: The state after the last step that wrote a key which the caller sees.
         shown_keys: The keys that the caller sees, or `None` if it sees all.
-        watch_from: The step from which the run's limits need watching.
+        watch_from: The first step before which there may be something to check or to announce.
     """
 
     start: Start
+    _has_limits: bool
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.results: dict[Label, Result] = {}
         self.has_begun = False
         self.shown: State | None = None
-        self.watch_from = 0
+        self.watch_from = -1
         keys = run.options.output_keys
         if not (keys or run.options.reader):
             self.shown_keys: Container[str] | None = run.plan.output.key_set
@@ -125,8 +123,11 @@ class _Loop:
             self.start = start_anew(run)
         run.position = position = self.start.position
         run.last_step, self.has_begun = self.start.last_step, True
-        has_limits = run.plan.limits or run.options.step_timeout
-        self.watch_from = position.step if has_limits else run.last_step - WATCHED_STEPS
+        options = run.options
+        self._has_limits = bool(run.plan.limits or options.step_timeout)
+        is_heard = position.restored or TasksStarting in run.listeners.handlers
+        if not (is_heard or self._has_limits or options.pause_before or options.pause_after):
+            self.watch_from = run.last_step - WATCHED_STEPS
         if position.restored or isinstance(run.given, Command):
             self._show(position.state, even_unchanged=position.restored is not None)
         if run.recorder:
@@ -140,13 +141,14 @@ class _Loop:
 
     async def _steps(self) -> Stop:
         run, driver, reader = self.run, self.run.driver, self.run.options.reader
-        stop = self._announce_step(())
+        control, stop = run.options.control, self._announce_step(())
         while stop is None:
             if reader and reader.chunks:
                 await self._readers_turn()
                 if run.bounds:
                     run.bounds.start_step()  # the reader's time is not the step's
-            run.check_between_steps()
+            if run.caller or run.is_cancelled or control.drain_reason is not None:
+                run.check_between_steps()
             tasks = run.position.frontier.tasks
             if len(tasks) > 1 or self.results or (reader and reader.is_live):
                 await self._perform_side_by_side(tasks)
@@ -164,12 +166,13 @@ class _Loop:
 
     def _announce_step(self, ran: Sequence[Finished]) -> Stop | None:
         """Say why the step that is due will not run, or else tell the listeners that it will."""
-        run, options = self.run, self.run.options
-        position = run.position
-        tasks = position.frontier.tasks
+        position = self.run.position
+        if position.step < self.watch_from:
+            return None if position.frontier.tasks else "finished"
+        run, options, tasks = self.run, self.run.options, position.frontier.tasks
         if options.pause_after and any(each.task.node.name in options.pause_after for each in ran):
             return "interrupt_after"
-        if position.step >= self.watch_from:
+        if self._has_limits or position.step >= run.last_step - WATCHED_STEPS:
             self._bounds().check(position)
         if not tasks:
             return "finished"
@@ -223,14 +226,14 @@ class _Loop:
         if len(finished) < len(position.frontier.tasks):
             return "unfinished step"
 
-        state = finished[0].state or run.fold(list(map(_update_of, finished)))
+        state = finished[0].state or run.fold(_updates(finished))
         frontier = advance(position.frontier, finished)
         if state.layout.signals:
             state, frontier = settled(state, frontier)
         changes = position.changes and position.changes.after(state, finished)
         following = Position(state, frontier, position.step + 1, changes)
         if run.bounds:
-            run.bounds.check_result(state, [each.update for each in finished])
+            run.bounds.check_result(state, _updates(finished))
         if recorder:
             if self.start.abandons and position is self.start.position:
                 self.start.abandons.announce(run, frontier, finished)
@@ -469,6 +472,11 @@ class _Loop:
                 run.position, run.plan.limits, options.step_timeout, limit, run.last_step
             )
         return run.bounds
+
+
+def _updates(finished: Sequence[Finished]) -> list[Update]:
+    # Before Python 3.12 a comprehension costs a call, and most steps have one task.
+    return [finished[0].update] if len(finished) == 1 else [each.update for each in finished]
 
 
 def _ends_its_siblings(result: Result) -> bool:

@@ -27,6 +27,7 @@ class Frontier:
         goto: What a `Command` that is the input adds to the targets of START.
         stored_names: The names that renamed nodes had when they were scheduled.
         tasks: A task for each of `nodes` and `sends`.
+        names: The name of each of `nodes`.
     """
 
     plan: Plan
@@ -40,11 +41,14 @@ class Frontier:
     goto: Sequence[Target] = ()
     stored_names: Mapping[str, str] | None = None
     tasks: Sequence[Task] = field(init=False)
+    names: Sequence[str] = field(init=False)
 
     def __post_init__(self) -> None:
         plan, names = self.plan, self.stored_names or NOTHING
         tasks: list[Task] = []
+        due: list[str] = []
         for node in self.nodes:
+            due.append(node.name)
             if node is not plan.start:
                 tasks.append(Task(node, names.get(node.name)))
             elif node.callee is None:
@@ -55,7 +59,7 @@ class Frontier:
         for position, send in enumerate(self.sends):
             node = plan.nodes.get(send.node) or plan.gone(send.node)
             tasks.append(SendTask(node, send, position, names.get(send.node)))
-        self.tasks = tasks
+        self.tasks, self.names = tasks, due
 
 
 def advance(frontier: Frontier, finished: Sequence[Finished]) -> Frontier:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from foldgraph._lazy import lazy
-from foldgraph._storage.image import Blob, Spliced, tail_of
+from foldgraph._storage.image import Blob, tail_of
 from foldgraph.errors import CorruptDataError
 
 Patch: TypeAlias = bytes | list[Any]
@@ -35,7 +35,9 @@ _BYTES_PER_COPY = 4096
 
 def patch_of(new: Blob, base: Mapping[str, Blob], key: str) -> Patch:
     """`new` as a patch on `base`. Spans that are known to be unchanged are not searched for."""
-    if not (isinstance(new, Spliced) and new.is_made_from(base.get(key))):
+    if isinstance(new, bytes):
+        return new if len(new) < _WORTH_DIFFING else diff(new, base, key)
+    if not new.is_made_from(base.get(key)):
         return diff(bytes(new), base, key)
     pieces: list[Any] = []
     search = _Search(base, key, sum(len(each) for each in new.spans if isinstance(each, bytes)))
@@ -64,7 +66,9 @@ def patch_of_writes(
     `parts` has the key and the size of each. Most are the new value of their key, or were added at
     its end, so they are found at once.
     """
-    if len(written) < _WORTH_DIFFING or not parts:
+    if len(written) < _WORTH_DIFFING:
+        return written
+    if not parts:
         return diff(written, image)
     at = len(written) - sum(size for _, size in parts)
     pieces: list[Any] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -48,7 +49,7 @@ class PatchArchive(Archive):
             return self._entries(reader, thread, rows, is_head=before is None) if rows else []
 
     def commit(self, thread: str, revision: int | None, commit: Commit) -> int:
-        rows = [to_row(checkpoint, base) for checkpoint, base in commit.checkpoints]
+        rows = list(itertools.starmap(to_row, commit.checkpoints))
         tasks = [to_task_row(*outcome) for outcome in commit.outcomes] if commit.outcomes else ()
         following = self.tables.write(thread, revision, commit.busy, rows, tasks)
         if rows and not commit.busy:

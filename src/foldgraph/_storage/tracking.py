@@ -72,7 +72,7 @@ class Tracked:
         is_whole = self._items is None or same(self.value, self._items)
         return self.value if is_whole else self._items.copy()
 
-    def follow(self, value: Any, written: Written, *, keeps_items: bool) -> None:
+    def follow(self, value: Any, written: Written, keeps_items: bool) -> None:
         """Move on to `value`. With `keeps_items`, no code of the user's can have rebuilt them."""
         is_same = not written and value is self.value and self.is_read
         if is_same and (self._items is None or same(value, self._items)):

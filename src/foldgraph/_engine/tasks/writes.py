@@ -30,16 +30,16 @@ _REPLACING = (LastValue, AnyValue, EphemeralValue, UntrackedValue)
 def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Target]]:
     """What a node's return value writes, and the targets that its `Command`s chose."""
     node, layout = attempt.node, attempt.run.plan.layout
-    writes: Sequence[Write]
-    commanded: Sequence[Target] = ()
-    tools: Mapping[int, str] = NOTHING
     if node.callee and node.callee.as_writes:
         return Update(node.name, [*node.callee.as_writes(returned), *attempt.pushed]), ()
-    if type(returned) is dict and returned and returned.keys() <= layout.keys:
-        writes = list(returned.items())
+    writes: Sequence[Write]
+    commanded: Sequence[Target]
+    tools: Mapping[int, str]
+    if type(returned) is dict and returned and layout.keys.issuperset(returned):
+        writes = [*returned.items()]
         if not (attempt.pushed or attempt.subgraph_calls or layout.owners or layout.preparers):
             return Update(node.name, writes), ()
-        writes = [*_pushed(attempt), *writes]
+        writes, commanded, tools = [*_pushed(attempt), *writes], (), NOTHING
     else:
         writes, commanded, tools = _read_commands(attempt, returned)
     child = attempt.subgraph

@@ -12,7 +12,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from foldgraph._codec import encode, header_of
 from foldgraph._engine.plan import Plan
@@ -38,14 +38,6 @@ _SECONDS_PER_BYTE = 4e-9
 """What comparing is taken to cost, until it has been measured."""
 
 _WORTH_BORROWING = 16_384
-
-
-class Encoded(NamedTuple):
-    """The bytes of each key after a step, and `Checkpoint.written` with its `written_parts`."""
-
-    blobs: dict[str, Blob]
-    written: bytes
-    parts: list[tuple[str, int]]
 
 
 class Encoder:
@@ -90,59 +82,60 @@ class Encoder:
         self,
         position: Position,
         updates: Sequence[Update],
-        *,
         exact: Container[str],
         only: Collection[str] | None = None,
-    ) -> Encoded:
-        """The bytes of each key, or of `only` some, after `updates`. The `exact` ones are compared.
+    ) -> tuple[dict[str, Blob], bytes, list[tuple[str, int]]]:
+        """Encode the state after `updates`, or `only` some keys. The `exact` ones are compared.
+
+        Gives the bytes of each key, and `Checkpoint.written` with its `written_parts`.
 
         Raises:
             StepRejected: A value cannot be stored.
         """
-        state = position.state
+        state, known = position.state, self._tracked
         values = state.stored()
         if only is not None:
             values = {key: values[key] for key in only if key in values}
+        blobs: dict[str, Blob] = {}
         try:
-            written, in_order, borrowed = self._writes(updates, only)
+            written, pieces, parts = self._writes(updates, only)
             inexact = []
             for key, value in values.items():
-                tracked = self._tracked.get(key) or self._tracked.setdefault(key, Tracked(key, b""))
-                tracked.follow(value, written.get(key, ()), keeps_items=key not in self._rebuilt)
-                if borrowed and key in borrowed:
-                    tracked.is_exact = False
+                tracked = known.get(key) or known.setdefault(key, Tracked(key, b""))
+                tracked.follow(value, written.get(key, ()), key not in self._rebuilt)
+                if self._borrowed and key in self._borrowed and key in written:
+                    tracked.is_exact = False  # its bytes are older than this step
                 if not tracked.is_exact:
                     inexact.append(tracked)
+                blobs[key] = tracked.blob
             if inexact:
-                self._compare(inexact, exact, self._is_unproven(position, updates))
+                for tracked in self._compare(inexact, exact, self._is_unproven(position, updates)):
+                    blobs[tracked.key] = tracked.blob
         except UnstorableValueError as error:
             raise self._rejection(error, values, updates) from None
         for update in updates:
             self._experience.finished.add(update.name)
-        self._borrowed = NOTHING if updates else self._borrowed
-        blobs = {key: self._tracked[key].blob for key in values}
+            self._borrowed = NOTHING
         for key in state.unread:
-            blobs[key] = self._tracked[key].blob
-        whole = b"".join([header_of(in_order), *[blob for _, blob in in_order]])
-        return Encoded(blobs, whole, [(key, len(blob)) for key, blob in in_order])
+            blobs[key] = known[key].blob
+        return blobs, b"".join([header_of(pieces), *pieces]), parts
 
     def _writes(
         self, updates: Sequence[Update], only: Collection[str] | None
-    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[tuple[str, bytes]], set[str]]:
-        """Each write's bytes by key, and in order; and the keys for which those were borrowed."""
+    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[bytes], list[tuple[str, int]]]:
+        """Each write with its bytes, by key; those bytes in order; and the key and size of each."""
         by_key: dict[str, list[tuple[Any, bytes]]] = {}
-        in_order, borrowed = [], set()
+        pieces, parts = [], []
         for update in updates:
             for key, value in update.writes:
                 if key in self._layout.untracked or not (only is None or key in only):
                     continue
-                if self._borrowed and update.name == START and (blob := self._borrow(key, value)):
-                    borrowed.add(key)
-                else:
-                    blob = encode(value, key)
+                may_borrow = self._borrowed and update.name == START
+                blob = (may_borrow and self._borrow(key, value)) or encode(value, key)
                 by_key.setdefault(key, []).append((value, blob))
-                in_order.append((key, blob))
-        return by_key, in_order, borrowed
+                pieces.append(blob)
+                parts.append((key, len(blob)))
+        return by_key, pieces, parts
 
     def _borrow(self, key: str, value: Any) -> bytes | None:
         known = self._borrowed.get(key)
@@ -161,11 +154,14 @@ class Encoder:
         due = {task.node.name for task in position.frontier.tasks}
         return not (due <= finished and due.isdisjoint(stopped))
 
-    def _compare(self, inexact: Sequence[Tracked], exact: Container[str], everything: bool) -> None:
+    def _compare(
+        self, inexact: Sequence[Tracked], exact: Container[str], everything: bool
+    ) -> list[Tracked]:
+        """Compare those keys that are due for it, and give the ones that had been edited."""
         now, edited = time.perf_counter(), self._experience.edited_keys
         size = sum(len(each.blob) + _COST_OF_A_KEY for each in inexact)
         everything |= now - self._compared_at >= _SHARE_OF_TIME * size * self._seconds_per_byte
-        allowance = _ALWAYS_COMPARED
+        allowance, found = _ALWAYS_COMPARED, []
         for each in inexact:
             cost = len(each.blob) + _COST_OF_A_KEY
             if cost <= allowance:
@@ -174,11 +170,13 @@ class Encoder:
                 continue
             if each.compare():
                 edited.add(each.key)
+                found.append(each)
         if everything:
             self._compared_at = time.perf_counter()
             # A thread that was kept waiting would measure too much, and then compare too seldom.
             measured = (self._compared_at - now) / size
             self._seconds_per_byte = min(measured, 4 * self._seconds_per_byte)
+        return found
 
     def unstored_edits(self, stored: Mapping[str, Blob], keys: Container[str]) -> list[Write]:
         """Those of `keys` that steps have edited unnoticed since they had the bytes `stored`."""

@@ -9,6 +9,7 @@ reducer rejects leaves no trace, and how several edits are stored together or no
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -34,6 +35,7 @@ from foldgraph._value import NOTHING
 from foldgraph._wording import raising_place
 
 T = TypeVar("T")
+_key_of = operator.itemgetter(0)
 Row = tuple[str, bytes | None]
 """A task's id and its encoded outcome, or `None` to delete that."""
 
@@ -279,7 +281,7 @@ class Recorder:
     ) -> None:
         """Store the step that led to `position`. `rests` says that the run stops there."""
         checkpoint = self._next_checkpoint("loop", position, NOTHING)
-        checkpoint.actors = list({each.task.node.name: None for each in finished})
+        checkpoint.actors = _actors(finished)
         goes_on = bool(position.frontier.tasks)
         self._encode(checkpoint, position, finished, self._lasting_keys(goes_on) if rests else ())
         commit = Commit(goes_on or not self.owns_thread, [*self._held, (checkpoint, self._base)])
@@ -471,7 +473,7 @@ class Recorder:
             position.step - 1,
             self._encoded_metadata,
             {},
-            [node.name for node in frontier.nodes],
+            frontier.names,
             previous.actors if previous else (),
             (),
             b"",
@@ -485,20 +487,17 @@ class Recorder:
         finished: Sequence[Finished],
         exact: Container[str],
     ) -> None:
-        updates = [each.update for each in finished]
-        blobs, checkpoint.written, checkpoint.written_parts = self._encoder.step(
-            position, updates, exact=exact
-        )
-        checkpoint.image = self._image(blobs, position, updates)
         untracked, step = self._plan.layout.untracked, self.step
-        writers: list[list[Any]] = [
-            [
-                each.task.label,
-                each.by.name,
-                [k for k, _ in each.update.writes if k not in untracked],
-            ]
-            for each in finished
-        ]
+        updates: list[Update] = []
+        writers: list[list[Any]] = []
+        for each in finished:
+            keys = list(map(_key_of, each.update.writes))
+            keys = [key for key in keys if key not in untracked] if untracked else keys
+            updates.append(each.update)
+            writers.append([each.task.label, each.by.name, keys])
+        encoded = self._encoder.step(position, updates, exact)
+        blobs, checkpoint.written, checkpoint.written_parts = encoded
+        checkpoint.image = self._image(blobs, position, updates)
         if step.edit:
             writers.insert(0, [None, "__input__", [key for key, _ in step.edit.writes]])
         checkpoint.writers = writers
@@ -546,7 +545,7 @@ class ExitRecorder(Recorder):
         self, driver: Driver, position: Position, finished: Sequence[Finished], *, rests: bool
     ) -> None:
         checkpoint = self._next_checkpoint("loop", position, NOTHING)
-        checkpoint.actors = list({each.task.node.name: None for each in finished})
+        checkpoint.actors = _actors(finished)
         self._pass(checkpoint, position, finished, rests)
 
     async def save_results(self, driver: Driver, results: Iterable[Result]) -> None:
@@ -565,7 +564,7 @@ class ExitRecorder(Recorder):
         # A reducer of the user's may spoil its value in a later step that then fails.
         updates, impure = [each.update for each in finished], self._plan.layout.impure
         if impure:
-            self._encoder.step(position, updates, exact=impure if rests else (), only=impure)
+            self._encoder.step(position, updates, impure if rests else (), impure)
         keys: dict[str, dict[str, None]] = {}
         if self._unencoded and self.checkpoint:
             checkpoint.parent_id = self.checkpoint.parent_id
@@ -590,6 +589,12 @@ class ExitRecorder(Recorder):
                 self.checkpoint.extra["costs"] = _taken(self._costs)
             self._held.append((self.checkpoint, self._base))
             self._base, self._unencoded = self.checkpoint, None
+
+
+def _actors(finished: Sequence[Finished]) -> list[str]:
+    if len(finished) == 1:
+        return [finished[0].task.node.name]
+    return list({each.task.node.name: None for each in finished})
 
 
 def _log_row(outcome: Outcome) -> Row:
