@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
 from foldgraph._codec import decode
-from foldgraph._storage.image import Image
+from foldgraph._storage.image import Image, Writes
 
 INPUT: Final = "__start__"
 """In an image: the input that the next step applies, as a list of `[key, value]`."""
@@ -52,7 +52,6 @@ class Checkpoint:
             by those derived here), `put` (what else a saver's `put` was given), `version` (the
             graph's, if not 1), `origin` and `costs` (those of the attempts that led here).
         weight: The cost of reading the patches since the image was last written whole.
-        written_parts: The key and size of each value in `written`, if a run has just made it.
     """
 
     ns: str
@@ -66,10 +65,9 @@ class Checkpoint:
     next: Sequence[str] = ()
     actors: Sequence[str] = ()
     writers: Sequence[Sequence[Any]] = ()
-    written: bytes = b""
+    written: bytes | Writes = b""
     extra: dict[str, Any] = field(default_factory=dict)
     weight: int = 0
-    written_parts: Sequence[tuple[str, int]] = field(default=(), compare=False)
 
     @property
     def created_at(self) -> str:
@@ -90,7 +88,7 @@ class Checkpoint:
         self, read: Callable[[bytes, str], Any] = decode
     ) -> list[tuple[str | int, str, list[tuple[str, Any]]]]:
         """The task, node and `(key, value)` writes of each writer whose values were kept."""
-        values = iter(read(self.written, "the stored writes") if self.written else ())
+        values = iter(read(bytes(self.written), "the stored writes") if self.written else ())
         return [
             (task, node, [(key, next(values)) for key in keys])
             for task, node, keys in self.writers

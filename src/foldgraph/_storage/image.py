@@ -10,6 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from typing import TypeAlias
 
+from foldgraph._codec import header_of
+from foldgraph._value import Value, frozen
+
 Image: TypeAlias = MutableMapping[str, bytes]
 
 Span: TypeAlias = bytes | tuple[int, int]
@@ -81,6 +84,17 @@ def tail_of(blob: Blob, start: int) -> tuple[int, bytes]:
     while (offset := offset - len(pieces[first])) > start:
         first -= 1
     return start, b"".join([memoryview(pieces[first])[start - offset :], *pieces[first + 1 :]])
+
+
+@frozen
+class Writes(Value):
+    """The encoded list of what a step wrote, still in pieces: each write's key, and its bytes."""
+
+    keys: list[str]
+    blobs: list[bytes]
+
+    def __bytes__(self) -> bytes:
+        return b"".join([header_of(self.blobs), *self.blobs])
 
 
 class SplicedImage(MutableMapping[str, bytes]):

@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+from foldgraph._codec import header_of
 from foldgraph._lazy import lazy
-from foldgraph._storage.image import Blob, tail_of
+from foldgraph._storage.image import Blob, Writes, tail_of
 from foldgraph.errors import CorruptDataError
 
 Patch: TypeAlias = bytes | list[Any]
@@ -58,40 +59,34 @@ def diff(new: bytes, base: Mapping[str, Blob], key: str = "") -> Patch:
     return new if isinstance(pieces[0], bytes) and len(pieces) == 1 else pieces
 
 
-def patch_of_writes(
-    written: bytes, parts: Sequence[tuple[str, int]], image: Mapping[str, Blob]
-) -> Patch:
+def patch_of_writes(written: bytes | Writes, image: Mapping[str, Blob]) -> Patch:
     """An encoded list of writes, as a patch on the image that they led to.
 
-    `parts` has the key and the size of each. Most are the new value of their key, or were added at
-    its end, so they are found at once.
+    Most are the new value of their key, or were added at its end, so they are found at once.
     """
-    if len(written) < _WORTH_DIFFING:
-        return written
-    if not parts:
+    if isinstance(written, bytes):
         return diff(written, image)
-    at = len(written) - sum(size for _, size in parts)
+    size = sum(map(len, written.blobs))
+    if size < _WORTH_DIFFING:
+        return bytes(written)
     pieces: list[Any] = []
-    done, ends = 0, dict[str, tuple[int, bytes, int]]()
-    for key, size in parts:
-        at += size
-        if size < _WORTH_DIFFING:
+    new, ends = header_of(written.blobs), dict[str, tuple[int, bytes, int]]()
+    for key, blob in zip(written.keys, written.blobs, strict=True):
+        if len(blob) < _WORTH_DIFFING:
+            new += blob
             continue
         if key not in image:
-            return diff(written, image)
-        shift, end, offset = ends.get(key) or (
-            *tail_of(image[key], len(image[key]) - len(written)),
-            0,
-        )
+            return diff(bytes(written), image)
+        shift, end, offset = ends.get(key) or (*tail_of(image[key], len(image[key]) - size), 0)
         # A list that was added to another has lost its header.
-        body = memoryview(written)[at - size + _LONGEST_HEADER : at]
-        found = end.find(body[:_SHORTEST_COPY], max(offset, len(end) - len(written)))
-        if found < 0 or not end.startswith(body, found):
-            return diff(written, image)
+        body = memoryview(blob)[0 if blob is end else _LONGEST_HEADER :]
+        found = 0 if blob is end else end.find(body[:_SHORTEST_COPY], max(offset, len(end) - size))
+        if found < 0 or not (blob is end or end.startswith(body, found)):
+            return diff(bytes(written), image)
         ends[key] = shift, end, found + len(body)
-        pieces += [written[done : at - len(body)], [key, shift + found, len(body)]]
-        done = at
-    return [*pieces, written[done:]] if pieces else written
+        pieces += [new + blob[: len(blob) - len(body)], [key, shift + found, len(body)]]
+        new = b""
+    return [*pieces, new] if pieces else new
 
 
 def diff_of_wrapper(new: bytes, base: Mapping[str, Blob]) -> Patch:
@@ -139,9 +134,9 @@ class _Search:
         self.base = base
         self.source = self._key = key
         self.offset = 0
-        self._bytes_to_search = _FREE_SEARCH + size
+        self._bytes_to_search = min(_FREE_SEARCH, _REACH * max(size, _NEARBY // 2)) + size
         self._windows: dict[str, tuple[int, bytes]] = {}
-        self._credit = _FREE_COPIES * _BYTES_PER_COPY
+        self._credit = min(_FREE_COPIES * _BYTES_PER_COPY, _BYTES_PER_COPY + size // 2)
         self._shortest_copy = _SHORTEST_COPY
 
     def pieces_of(self, new: bytes) -> list[Any]:
@@ -214,9 +209,9 @@ class _Search:
 
     @lazy
     def _sizes(self) -> list[tuple[str, int]]:
-        return [
-            (key, size) for key, blob in self.base.items() if (size := len(blob)) >= _SHORTEST_COPY
-        ]
+        """The keys worth searching. The likeliest, the input and the `Send`s, are stored last."""
+        sizes = zip(self.base, map(len, self.base.values()), strict=True)
+        return [each for each in sizes if each[1] >= _SHORTEST_COPY][::-1]
 
     def _window(self, source: str, start: int) -> tuple[int, bytes]:
         """An offset in `source` that is no later than `start`, and its bytes from there on."""

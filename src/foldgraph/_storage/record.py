@@ -67,7 +67,7 @@ def to_row(checkpoint: Checkpoint, base: Checkpoint | None) -> Row:
     fields = [
         patches,
         checkpoint.weight,
-        patch_of_writes(checkpoint.written, checkpoint.written_parts, image),
+        patch_of_writes(checkpoint.written, image),
         True if base and checkpoint.parent_id == base_id else checkpoint.parent_id,
         checkpoint.created,
         checkpoint.source,

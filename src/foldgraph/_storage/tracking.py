@@ -138,6 +138,8 @@ class Tracked:
         items = self._items
         if len(self.blob) < _SMALLEST_ENTRY * len(items):
             return False
+        if set(map(id, _values(items))).isdisjoint(map(id, _values(value))):
+            return False
         runs = _runs(items, value, _held_by(written))
         if 2 * sum(length for old, _, length in runs if old == _NEW) > len(value):
             return False

@@ -14,6 +14,7 @@ from foldgraph._engine.output import output_of
 from foldgraph._engine.plan import Compiled
 from foldgraph._engine.run import Listener, Run, Running, Wrapper
 from foldgraph._observe.streams import ReadStream
+from foldgraph._value import NOTHING
 from foldgraph.pregel._launch import Config, new_run
 
 _streamed_on_a_loop: set[Any] = set()
@@ -70,6 +71,7 @@ async def stream(
         if is_waiting and running.cr_frame:  # type: ignore[attr-defined]
             with suppress(StreamClosed):
                 await until_readers_turn(running, StreamClosed())
+        reader.handlers = NOTHING  # they refer to it, and would leave it to the cycle collector
     if failure is not None:
         raise failure
 

@@ -105,6 +105,8 @@ async def _try(attempt: Attempt, on_loop: bool) -> Result:
         return Failed(attempt.task, cancelled, attempt.failure)
     finally:
         attempt.is_over = True
+        if attempt.subgraph_calls:  # it refers back to the attempt, and may hold a large state
+            attempt.subgraph_calls.last = None
 
 
 async def _node_and_routers(attempt: Attempt, on_loop: bool, given: Any) -> Result:

@@ -21,7 +21,7 @@ from foldgraph._engine.task import Finished, Target
 from foldgraph._state.copying import ATOMS
 from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
-from foldgraph._storage.image import Blob
+from foldgraph._storage.image import Blob, Writes
 from foldgraph._storage.outcome import Outcome
 from foldgraph._storage.tracking import Tracked
 from foldgraph._value import NOTHING
@@ -84,10 +84,10 @@ class Encoder:
         updates: Sequence[Update],
         exact: Container[str],
         only: Collection[str] | None = None,
-    ) -> tuple[dict[str, Blob], bytes, list[tuple[str, int]]]:
+    ) -> tuple[dict[str, Blob], Writes]:
         """Encode the state after `updates`, or `only` some keys. The `exact` ones are compared.
 
-        Gives the bytes of each key, and `Checkpoint.written` with its `written_parts`.
+        Gives the bytes of each key, and those of each write.
 
         Raises:
             StepRejected: A value cannot be stored.
@@ -98,7 +98,7 @@ class Encoder:
             values = {key: values[key] for key in only if key in values}
         blobs: dict[str, Blob] = {}
         try:
-            written, pieces, parts = self._writes(updates, only)
+            written, writes = self._writes(updates, only)
             inexact = []
             for key, value in values.items():
                 tracked = known.get(key) or known.setdefault(key, Tracked(key, b""))
@@ -118,14 +118,14 @@ class Encoder:
             self._borrowed = NOTHING
         for key in state.unread:
             blobs[key] = known[key].blob
-        return blobs, b"".join([header_of(pieces), *pieces]), parts
+        return blobs, writes
 
     def _writes(
         self, updates: Sequence[Update], only: Collection[str] | None
-    ) -> tuple[dict[str, list[tuple[Any, bytes]]], list[bytes], list[tuple[str, int]]]:
-        """Each write with its bytes, by key; those bytes in order; and the key and size of each."""
+    ) -> tuple[dict[str, list[tuple[Any, bytes]]], Writes]:
+        """Each write with its bytes, by key; and those bytes in order."""
         by_key: dict[str, list[tuple[Any, bytes]]] = {}
-        pieces, parts = [], []
+        writes = Writes([], [])
         for update in updates:
             for key, value in update.writes:
                 if key in self._layout.untracked or not (only is None or key in only):
@@ -133,9 +133,9 @@ class Encoder:
                 may_borrow = self._borrowed and update.name == START
                 blob = (may_borrow and self._borrow(key, value)) or encode(value, key)
                 by_key.setdefault(key, []).append((value, blob))
-                pieces.append(blob)
-                parts.append((key, len(blob)))
-        return by_key, pieces, parts
+                writes.keys.append(key)
+                writes.blobs.append(blob)
+        return by_key, writes
 
     def _borrow(self, key: str, value: Any) -> bytes | None:
         known = self._borrowed.get(key)

@@ -495,8 +495,7 @@ class Recorder:
             keys = [key for key in keys if key not in untracked] if untracked else keys
             updates.append(each.update)
             writers.append([each.task.label, each.by.name, keys])
-        encoded = self._encoder.step(position, updates, exact)
-        blobs, checkpoint.written, checkpoint.written_parts = encoded
+        blobs, checkpoint.written = self._encoder.step(position, updates, exact)
         checkpoint.image = self._image(blobs, position, updates)
         if step.edit:
             writers.insert(0, [None, "__input__", [key for key, _ in step.edit.writes]])

@@ -83,7 +83,7 @@ class Tasks:
         due = self.after(parent) if parent and checkpoint.source == "loop" else []
         by_label = {task.node if task.send is None else task.send: task for task in due}
         full = self._thread.full(checkpoint)
-        values = map(exact, split(full.written) if full.written else ())
+        values = map(exact, split(bytes(full.written)) if full.written else ())
         tasks = []
         for label, node, keys in full.writers:
             writes = None if label is None else [(key, next(values)) for key in keys]
