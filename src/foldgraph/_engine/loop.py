@@ -373,7 +373,7 @@ class _Loop:
         # The first error is the one to tell; the thread is sound even if these writes fail.
         if recorder and self.has_begun:
             with suppress(Exception):
-                await recorder.rest(run.driver, self.results.values(), failed=True)
+                await recorder.rest(run.driver, self.results.values(), error=error)
         if recorder:
             with suppress(Exception):
                 await recorder.let_go(run.driver)

@@ -28,7 +28,7 @@ from foldgraph.store._sql_store import SyncSweeping
 
 T = TypeVar("T")
 
-_STATUS = {"done": "idle", "paused": "interrupted", "failed": "error"}
+_STATUS = {"done": "idle", "paused": "interrupted", "stopped": "interrupted", "failed": "error"}
 
 
 class Runner(Protocol):

@@ -19,6 +19,12 @@ Its `writes` are the keys' folded values, unless `by` is set: LangGraph stores t
 LOG: Final = "ffffffff-ffff-"
 """How the ids begin of the rows that are no task's progress, but tell what attempts did."""
 
+EARLY_END: Final = LOG + "ffff-ffff-ffffffffffff"
+"""The id of the row that says why a run ended before its step did, if no task is at fault.
+
+It has an `error`, such as that of a limit, or is `cut_off`, as by a cancel or a closed stream.
+"""
+
 
 @dataclass
 class Outcome:

@@ -29,10 +29,11 @@ from foldgraph._storage.archive import Commit
 from foldgraph._storage.checkpoint import RECORDED, SENDS, Checkpoint
 from foldgraph._storage.ids import Namespace, as_uuid, task_id
 from foldgraph._storage.image import Blob, Image, Spliced, SplicedImage, blobs_of
-from foldgraph._storage.outcome import EDIT, LOG, Outcome
+from foldgraph._storage.outcome import EARLY_END, EDIT, LOG, Outcome
 from foldgraph._storage.scheduled import id_of
 from foldgraph._value import NOTHING
 from foldgraph._wording import raising_place
+from foldgraph.errors import GraphBubbleUp
 
 T = TypeVar("T")
 _key_of = operator.itemgetter(0)
@@ -330,9 +331,10 @@ class Recorder:
     # Coming to rest
 
     async def rest(
-        self, driver: Driver, results: Collection[Result], *, failed: bool = False
+        self, driver: Driver, results: Collection[Result], *, error: BaseException | None = None
     ) -> None:
         """Store all that is unstored, as the run ends, pauses or fails."""
+        failed = error is not None
         if self.checkpoint is None or (failed and self._is_rejected_input(results)):
             return
         self._catch_up()
@@ -341,8 +343,16 @@ class Recorder:
             if not (isinstance(result, Finished) and result.task.label in self.step.saved):
                 rows.append(self._row_at_rest(result, failed))
         if rows or self._held or self._costs or (self.owns_thread and self.thread.busy):
+            if error and self.owns_thread and not any(type(each) is Failed for each in results):
+                rows.append(self._early_end(error))
             await self.save(driver, rows, busy=False)
         self.step.unsaved_calls = []
+
+    def _early_end(self, error: BaseException) -> Row:
+        """Without this row, a thread at a limit or a cancel would look like one at a breakpoint."""
+        is_failure = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+        told = Outcome(error=self._scrub(repr(error))) if is_failure else Outcome(cut_off=True)
+        return EARLY_END, told.encoded()
 
     def as_stored(self, state: State) -> State:
         """`state` without what paused nodes edited in place, as another process would load it."""
