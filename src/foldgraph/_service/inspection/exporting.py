@@ -31,6 +31,6 @@ def _holds_a_secret(thread: StoredThread) -> bool:
     return any(
         mark in blob
         for full in map(thread.full, thread.outlines.values())
-        for blob in (*full.image.values(), full.written, *thread.outcomes(full).values())
+        for blob in (*full.image.values(), bytes(full.written), *thread.outcomes(full).values())
         for mark in _SECRET_MARKS
     )
