@@ -23,6 +23,7 @@ FINDINGS = frozenset(
         "overwritten-list",
         "repeated-work",
         "shared-memory",
+        "stale-result",
         "state-echo",
         "stored-key-unknown",
         "stored-node-unknown",

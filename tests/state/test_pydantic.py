@@ -1,3 +1,4 @@
+import functools
 import itertools
 import operator
 from typing import Annotated, TypedDict
@@ -16,8 +17,10 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from typing_extensions import TypeAliasType
 
 from foldgraph.checkpoint.memory import InMemorySaver
+from foldgraph.errors import StateWarning
 from foldgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from foldgraph.graph.message import AnyMessage
 from foldgraph.types import Command, Overwrite, interrupt
@@ -429,3 +432,111 @@ def test_an_input_model_lets_one_item_into_a_topic():
 
     graph = StateGraph(State, input_schema=Given).add_node("a", lambda s: {"seen": s.topics})
     assert graph.add_edge(START, "a").compile().invoke({"topics": "one"})["seen"] == ["one"]
+
+
+def test_a_node_gets_the_containers_that_its_annotation_names():
+    class State(BaseModel):
+        groups: Annotated[dict[str, list[int]], lambda a, b: {"a": a.get("a", []) + b["a"]}] = {}
+        records: list[dict] | None = None
+
+    def scratch(state):
+        state.groups["a"].append(2)
+        state.records[0]["seen"] = True
+        return {"groups": {"a": [2]}}
+
+    result = single(State, scratch).compile().invoke({"groups": {"a": [1]}, "records": [{}]})
+    assert result == {"groups": {"a": [1, 2]}, "records": [{}]}
+
+
+@pytest.mark.parametrize("result", [lambda s: {"records": [*s.records, {"x": 1}]}, lambda s: s])
+def test_an_old_item_that_is_written_again_is_validated_again(result):
+    class State(BaseModel):
+        records: list[dict[str, int]]
+
+    def spoil(state):
+        state.records[0]["x"] = "lots"
+        return result(state)
+
+    with raises(ValidationError, "records"):
+        single(State, spoil).compile().invoke({"records": [{"x": 0}]})
+
+
+@pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecatedSince20")
+def test_validators_in_the_older_style():
+    class State(BaseModel):
+        numbers: Annotated[list[int], operator.add] = []
+        count: int = 0
+
+        @pydantic.validator("numbers")
+        def at_most_two(cls, numbers):
+            assert len(numbers) <= 2
+            return numbers
+
+        @pydantic.root_validator(skip_on_failure=True)
+        def counted(cls, values):
+            return values | {"count": len(values["numbers"])}
+
+    graph = single(State, lambda state: {"numbers": [state.count]}).compile()
+    assert graph.invoke({"numbers": [7]})["numbers"] == [7, 1]
+    with raises(ValidationError, "numbers"):
+        graph.invoke({"numbers": [7, 8]})
+
+
+def test_a_field_that_depends_on_another_follows_it():
+    clamped = AfterValidator(lambda value, info: min(value, info.data["limit"]))
+
+    class State(BaseModel):
+        limit: int
+        size: TypeAliasType("Size", Annotated[int, clamped])
+
+    graph = single(State, write(limit=3)).compile()
+    assert graph.invoke({"limit": 10, "size": 8}) == {"limit": 3, "size": 3}
+
+
+def test_a_cached_property_is_no_write():
+    class State(BaseModel):
+        n: int
+
+        @functools.cached_property
+        def twice(self):
+            return 2 * self.n
+
+    def double(state):
+        state.n = state.twice
+        return state
+
+    assert single(State, double).compile(strict=True).invoke({"n": 2}) == {"n": 4}
+
+
+def resumed_after_a_deploy(old, new, given, **siblings):
+    saver, config = InMemorySaver(), {"configurable": {"thread_id": "1"}}
+    nodes = {"ask": lambda state: interrupt("Go on?") and None, **siblings}
+    parallel(old, **nodes).compile(saver).invoke(given, config)
+    return parallel(new, **nodes).compile(saver).invoke(Command(resume=True), config)
+
+
+class Priced(BaseModel):
+    price: str = ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [(int, {}), (str, {"str_max_length": 3}), (itertools.count, {"arbitrary_types_allowed": True})],
+)
+def test_a_stored_value_that_its_field_now_refuses(kind, config):
+    new = pydantic.create_model("New", __config__=config, price=(kind | None, None))
+    with raises(ValidationError, "price"):
+        resumed_after_a_deploy(Priced, new, {"price": "25 USD"})
+    with raises(ValidationError, "price"):
+        resumed_after_a_deploy(Priced, new, {}, done=lambda state: Priced(price="25 USD"))
+
+
+def test_a_stored_value_that_a_new_validator_refuses():
+    def in_euros(price):
+        assert price.endswith("EUR")
+        return price
+
+    new = pydantic.create_model("New", price=Annotated[str, AfterValidator(in_euros)])
+    with pytest.warns(StateWarning, match="holds '25 USD' for 'price'"):
+        resumed_after_a_deploy(Priced, new, {"price": "25 USD"})
+    assert resumed_after_a_deploy(Priced, new, {"price": "25 EUR"}) == {"price": "25 EUR"}

@@ -80,6 +80,90 @@ def test_the_result_of_a_task_follows_its_arguments_through_a_deploy(thread_of):
     assert (log, calls) == (["price of jam", "price of tea", "yes"], ["tea", "jam"])
 
 
+class Basket(TypedDict, total=False):
+    items: list
+    log: list
+
+
+def test_a_task_does_not_keep_the_result_of_a_later_call(thread_of):
+    calls = []
+
+    @task
+    def price(item):
+        calls.append(item)
+        return f"price of {item}"
+
+    def shop(state):
+        return {"log": [*(price(each).result() for each in state["items"]), interrupt("Buy?")]}
+
+    thread = thread_of(single(Basket, shop))
+    thread.invoke({"items": ["tea", "jam"]})
+    items = ["egg", "ham", "oil", "tea", "jam"]
+    log = thread.invoke(Command(update={"items": items}, resume="yes"))["log"]
+    assert log == [*(f"price of {each}" for each in items), "yes"]
+    assert sorted(calls) == sorted(items)
+
+
+def test_one_answer_does_not_serve_two_tasks_that_have_changed_places(thread_of):
+    @task
+    def confirm(item):
+        return [item, interrupt(f"Delete {item}?")]
+
+    node = lambda state: {"log": [confirm(each).result() for each in state["items"]]}  # noqa: E731
+    thread = thread_of(single(Basket, node))
+    thread.invoke({"items": ["a", "b"]})
+    thread.invoke(Command(update={"items": ["b", "a"]}, resume="yes"))
+    assert thread.questions == ["Delete b?"]
+    assert thread.answer("no")["log"] == [["b", "no"], ["a", "yes"]]
+
+
+def test_gathered_tasks_find_their_results_in_any_order():
+    calls, gate = [], {"is_open": False}
+
+    @task
+    async def step(name):
+        calls.append(name)
+        return name
+
+    async def chain_of(name):
+        first = await step(f"{name}1")
+        if name == "a" and not gate["is_open"]:
+            await asyncio.sleep(PATIENCE)
+        return [first, await step(f"{name}2")]
+
+    async def node(state):
+        a, b = (asyncio.ensure_future(chain_of(name)) for name in "ab")
+        try:
+            await b
+            interrupt("Go on?")
+            return {"log": [await a, await b]}
+        finally:
+            a.cancel()
+
+    graph = single(Log, node).compile(InMemorySaver())
+    asyncio.run(graph.ainvoke({}, THREAD))
+    gate["is_open"] = True
+    log = asyncio.run(graph.ainvoke(Command(resume="yes"), THREAD))["log"]
+    assert (log, calls) == ([["a1", "a2"], ["b1", "b2"]], ["a1", "b1", "b2", "a2"])
+
+
+@pytest.mark.parametrize("with_the_answer", [True, False])
+def test_an_edit_that_leads_to_another_helpers_interrupt_asks_that(thread_of, with_the_answer):
+    helpers = {"news": lambda: interrupt("Newsletter?"), "delete": lambda: interrupt("Delete?")}
+    thread = thread_of(single(Basket, lambda state: {"log": [helpers[state["items"][0]]()]}))
+    thread.invoke({"items": ["news"]})
+    if not with_the_answer:
+        thread.edit({"items": ["delete"]})
+    thread.invoke(Command(update={"items": ["delete"]} if with_the_answer else None, resume="yes"))
+    assert thread.questions == ["Delete?"]
+
+
+def test_a_draft_can_be_edited_and_approved_at_once(thread_of):
+    thread = thread_of(single(Basket, lambda state: {"log": [interrupt(state["items"])]}))
+    thread.invoke({"items": ["draft"]})
+    assert thread.invoke(Command(update={"items": ["final"]}, resume="yes"))["log"] == ["yes"]
+
+
 def count_to(name):
     return lambda state: {"log": [interrupt(name, response_schema=int)]}
 

@@ -6,8 +6,10 @@ Its position among the node's calls is not enough: an edit or a deploy can chang
 first. Only if no value matches, as when the value holds the time of day, is it matched by position.
 Two kinds of evidence overrule that:
 
-- The source code that made the stored call is still there, but is not what is calling now.
-- A later call turns out to have the stored value. Then the node pauses for the earlier one.
+- Other source code is calling now, and a deploy that reworded the call does not explain it: the
+  old source is still there, or the step has been edited since.
+- A later call turns out to have the stored value. Then the node pauses for the earlier interrupt,
+  or runs again without the earlier task's result (`StartOver`).
 
 Calls are recorded under a *scope*, the namespace of their task, so that each round of a loop asks
 anew. `update_state` gives a step's tasks new ids, and so new scopes. It sets their calls *loose*:
@@ -67,12 +69,21 @@ class Call(NamedTuple):
         sources = [_source_of(frame.f_code, frame.f_lasti) for frame in calling_frames()]
         return cls(scope, route, position, stamp, [each for each in sources if each])
 
+    def out_of_place(self) -> Call:
+        """The same call, to be known only by its value."""
+        return self._replace(position=-1)
+
+
+class StartOver(BaseException):
+    """Ends an attempt in which a `@task` call was given the stored result of a later one."""
+
 
 class StoredCalls:
     """The calls that earlier runs of one task made. Each is matched at most once."""
 
-    def __init__(self, calls: Mapping[str, Call]) -> None:
+    def __init__(self, calls: Mapping[str, Call], *, is_edited: bool) -> None:
         self._unmatched = dict(calls)
+        self._is_edited = is_edited
         self._by_value: dict[str, list[str]] = {}
         self._by_position: dict[tuple[str, int], list[str]] = {}
         self._guessed: dict[str, str] = {}
@@ -93,8 +104,9 @@ class StoredCalls:
     def by_position(self, call: Call) -> str | None:
         """The id of the stored call in the place of `call`, unless that one has moved."""
         for id in self._in_place_of(call):
-            if not _has_moved(self._unmatched[id], call):
-                self._guessed[self._unmatched[id].value] = id
+            stored = self._unmatched[id]
+            if not _has_moved(stored, call, is_edited=self._is_edited or stored.scope == LOOSE):
+                self._guessed[stored.value] = id
                 return self._take(id)
         return None
 
@@ -115,9 +127,11 @@ class StoredCalls:
         return id
 
 
-def _has_moved(stored: Call, call: Call) -> bool:
+def _has_moved(stored: Call, call: Call, *, is_edited: bool) -> bool:
     elsewhere = set(stored.sources).difference(call.sources)
-    return bool(elsewhere) and any(
+    if not elsewhere or not call.sources:
+        return False
+    return is_edited or any(
         _source_of(frame.f_code, offset) in elsewhere
         for frame in calling_frames()
         for offset in range(0, len(frame.f_code.co_code), 2)
@@ -180,6 +194,7 @@ class Asker(NamedTuple):
         notes: What the thread knows of the attempt's own task, if its graph is stored.
         top: What it knows of the outermost task around it, which holds the answers.
         unaddressed: Gives the answer that was not for any interrupt, if this step may use it.
+        is_edited: Whether a `Command` has edited its step, or a step around that.
     """
 
     scope: str
@@ -188,6 +203,7 @@ class Asker(NamedTuple):
     notes: Outcome | None
     top: Outcome | None
     unaddressed: Callable[[str, bool], Any]
+    is_edited: bool
 
 
 class Interrupts:
@@ -204,7 +220,8 @@ class Interrupts:
                 id: call._replace(route=asker.route)
                 for id, call in calls.items()
                 if call.scope == asker.scope or (call.scope, call.route) == (LOOSE, asker.route)
-            }
+            },
+            is_edited=asker.is_edited,
         )
 
     def ask(self, value: Any, response_schema: Any) -> Any:

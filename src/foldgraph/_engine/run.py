@@ -264,6 +264,12 @@ class Run:
         return Scratchpad(self.position.step, self.last_step)
 
     @property
+    def is_step_edited(self) -> bool:
+        """Whether a `Command` has edited its present step, or a step around that."""
+        edits = (run.recorder.step.edit for run in self.outwards() if run.recorder)
+        return any(edit and edit.given for edit in edits)
+
+    @property
     def visible_keys(self) -> str | Sequence[str] | None:
         """What its chunks show: every key (`None`) if it is streamed, else its output keys."""
         options = self.options
@@ -438,6 +444,12 @@ class Attempt:
             following.number = self.number + 1
             following.first_attempt_time = self.first_attempt_time
         return following
+
+    def over_again(self) -> Attempt:
+        """The same attempt from its top, after a `StartOver`."""
+        fresh = self.again()
+        fresh.previous, fresh.number = self.previous, self.number
+        return fresh
 
     def calling(self, task: CallTask) -> Attempt:
         """The first attempt at a call that this one's node makes."""
@@ -653,10 +665,8 @@ class Attempt:
         while above := attempt.above:
             calls_from, attempt = attempt.outer or calls_from, above
         prefix = digest(calls_from.ns.text)[:SHARED_DIGITS] if calls_from else ""
-        asker = Asker(
-            self.ns.text, self.route, prefix, self.notes, self.top_notes, self._unaddressed
-        )
-        return Interrupts(asker)
+        where = self.ns.text, self.route, prefix, self.notes, self.top_notes
+        return Interrupts(Asker(*where, self._unaddressed, self.run.is_step_edited))
 
     def _unaddressed(self, interrupt_id: str, is_answered: bool) -> Any:
         """The answer that came without an interrupt, if this step may use it; else `MISSING`."""

@@ -287,7 +287,7 @@ class State:
             try:
                 changed, raw = validator.check(values, keys - trusted, earlier)
                 if validator.dependent:
-                    validator.recheck(before._values, values | changed, keys)
+                    changed |= validator.recheck(before._values, values | changed, keys)
             except Exception as error:
                 details = error.errors() if hasattr(error, "errors") else []
                 faulty = sorted(keys & {each["loc"][0] for each in details if each["loc"]} or keys)

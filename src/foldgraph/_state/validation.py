@@ -14,10 +14,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -28,6 +28,7 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
+from typing_extensions import is_typeddict
 
 from foldgraph._annotations import signature_of
 from foldgraph._state.copying import begins_with, detached, same
@@ -37,6 +38,10 @@ from foldgraph.channels.base import MISSING
 # The values that were validated earlier, by field. Validation adds those that pass.
 _VALID: ContextVar[dict[str, Any]] = ContextVar("foldgraph_valid")
 
+
+_CONTAINERS = frozenset({list, dict, set})
+_REBUILT = (*_CONTAINERS, Sequence, Mapping)
+_LIMITS_IN_CONFIG = ("str_min_length", "str_max_length", "allow_inf_nan")
 
 _set = object.__setattr__
 
@@ -87,6 +92,14 @@ class Validator:
         self._converted = {
             name for name in fields if any(hook.mode != "before" for hook in hooks_of[name])
         }
+        # These take a value of the annotated type, so they can be asked about a stored one.
+        self._judged = {
+            name
+            for name in self._hooked - self._refolded
+            if all(hook.mode == "after" for hook in hooks_of[name])
+        }
+        self._depths = {name: _depth(field.annotation) for name, field in fields.items()}
+        depths = self._depths
 
         class Trusting(model):  # type: ignore[misc,valid-type]
             model_config = ConfigDict(
@@ -101,24 +114,24 @@ class Validator:
                 valid, name = _VALID.get({}), info.field_name or ""
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
-                # The instance gets containers of its own, as validation would give it.
-                return _own_container(value)
+                return _own_containers(value, depths[name])
 
         self.model = model
         self._trusting = Trusting
         self._names = tuple(fields)
-        hooks = model.__pydantic_decorators__.model_validators.values()
+        decorators: Any = model.__pydantic_decorators__
+        hooks = [*decorators.model_validators.values(), *decorators.root_validators.values()]
         self._has_hooks = bool(hooks or model.__pydantic_post_init__)
         self._has_early_hooks = any(hook.info.mode != "after" for hook in hooks)
         self._is_plain = not (
             self._has_hooks or model.__pydantic_custom_init__ or model.__pydantic_root_model__
         )
         self._allows_extra = model.model_config.get("extra") == "allow"
-        # The lists that nothing judges as a whole, so that each item needs validating only once.
+        # The reduced lists that nothing judges as a whole: each item needs validating only once.
         self._itemwise = {
             name
             for name, field in fields.items()
-            if self._is_plain and not self.dependent and name not in self._hooked
+            if self._is_plain and not self.dependent and name in reduced and not hooks_of[name]
             if (get_origin(field.annotation) or field.annotation) is list
             if not _constraints(field)
         }
@@ -143,7 +156,7 @@ class Validator:
             _set(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
             return instance
         held = {
-            name: _own_container(values[name])
+            name: _own_containers(values[name], self._depths[name])
             if name in values
             else self._defaults[name].get_default(call_default_factory=True)
             for name in self._names
@@ -190,7 +203,7 @@ class Validator:
         valid = {name: value for name, value in given.items() if name not in written}
         # A validator that edits its list in place must not hide that it changes it.
         refolded = self._refolded.intersection(written, given)
-        copies = {name: _own_container(given[name]) for name in refolded}
+        copies = {name: _own_containers(given[name]) for name in refolded}
         try:
             instance = self._validate(given | copies, valid)
         except ValidationError as error:
@@ -211,22 +224,27 @@ class Validator:
 
     def recheck(
         self, before: Mapping[str, Any], values: Mapping[str, Any], written: Collection[str]
-    ) -> None:
-        """Raise if a field that was not written no longer goes with those that were."""
+    ) -> dict[str, Any]:
+        """Validate the fields that depend on the written ones, and give those that this changes."""
+        changed: dict[str, Any] = {}
         for name in self.dependent:
             if name in written or name not in before or not self._is_stable(before, name):
                 continue  # a validator that converts its value cannot be asked again
+            valid: dict[str, Any] = {}
             try:
-                self._once_more(values, name, {})
+                self._once_more({**values, **changed}, name, valid)
             except ValidationError as error:
                 if not _only_lacks_keys(error):
                     raise
+            if not same(valid.get(name, values[name]), values[name]):
+                changed[name] = valid[name]
+        return changed
 
     def _once_more(self, values: Mapping[str, Any], name: str, valid: dict[str, Any]) -> None:
         """Validate one field, and leave the outcome in `valid`."""
         valid |= {key: values[key] for key in self._names if key in values and key != name}
         # A validator may edit what it is given. The items of a long, reduced key are not copied.
-        copy = _own_container if name in self._refolded else _plain_copy
+        copy = _own_containers if name in self._refolded else _plain_copy
         self._validate(valid | {name: copy(values[name])}, valid)
 
     def _is_stable(self, values: Mapping[str, Any], name: str) -> bool:
@@ -259,7 +277,9 @@ class Validator:
         present = [key for key in self._names if key in keys and key in values]
         misfits = [key for key in present if not self._fits(key, values[key])]
         changed: dict[str, Any] = {}
-        unvalidated, doubtful = set[str](), list[str]()
+        unvalidated = set[str]()
+        judged = [key for key in present if key in self._judged and key not in misfits]
+        doubtful = [key for key in judged if self._is_refused(values, key)]
         for key in self._refolded.intersection(present).difference(misfits):
             if not self._is_stable(values, key):
                 unvalidated.add(key)  # it was stored raw
@@ -276,22 +296,44 @@ class Validator:
                 unvalidated |= checked.unvalidated
         return Conformed(changed, frozenset(unvalidated), doubtful)
 
+    def vouches_for(self, key: str, value: Any) -> bool:
+        """Whether `value`, which passed the field of an earlier model, still counts as valid."""
+        return key in self._converted or self._fits(key, value)
+
+    def _is_refused(self, values: Mapping[str, Any], key: str) -> bool:
+        try:
+            self._once_more(values, key, {})
+        except ValidationError as error:
+            return any(each["loc"][:1] == (key,) for each in error.errors())
+        except Exception:  # not a verdict, but a validator that cannot take its own result
+            return False
+        return False
+
     def _fits(self, key: str, value: Any) -> bool:
         try:
-            return key not in self._types or same(self._types[key].validate_python(value), value)
+            return key not in self._types or same(
+                self._types[key].validate_python([value]), [value]
+            )
         except Exception:  # a nested model's own validator may raise anything
             return False
 
     @functools.cached_property
     def _types(self) -> dict[str, TypeAdapter[Any]]:
+        """For each field, what validates a list of its values without the user's validators."""
         types: dict[str, TypeAdapter[Any]] = {}
+        limits = {k: v for k, v in self.model.model_config.items() if k in _LIMITS_IN_CONFIG}
         for name, field in self.model.model_fields.items():
             annotation = _without_validators(field.annotation)
             # Constraints are on what goes into a converting validator, not on what is stored.
             if name not in self._converted and (constraints := _constraints(field)):
                 annotation = Annotated[annotation, *constraints]
-            with contextlib.suppress(PydanticUserError):  # an arbitrary class
-                types[name] = TypeAdapter(annotation)
+            config: Any = {"arbitrary_types_allowed": True}
+            config |= {} if name in self._converted else limits
+            # An alias keeps its validators, and a forward reference may lead nowhere.
+            if not any(_hooks_in([annotation])):
+                with contextlib.suppress(PydanticUserError):
+                    # In a list, because an adapter of a model refuses a config.
+                    types[name] = TypeAdapter(list[annotation], config=config)  # type: ignore[valid-type]
         return types
 
     def _validate(self, given: Mapping[str, Any], valid: dict[str, Any]) -> BaseModel:
@@ -333,6 +375,9 @@ class DataclassValidator(Validator):
     def conformed(self, values: Mapping[str, Any], keys: Collection[str]) -> Conformed:
         return Conformed({}, frozenset(), [])
 
+    def vouches_for(self, key: str, value: Any) -> bool:
+        return True
+
 
 class _Hook(NamedTuple):
     """A validator function of a field, or of something inside it."""
@@ -352,19 +397,26 @@ class _Hook(NamedTuple):
 
 
 def _field_hooks(model: type[BaseModel], name: str) -> Iterator[_Hook]:
-    for each in model.__pydantic_decorators__.field_validators.values():
+    decorators: Any = model.__pydantic_decorators__
+    for each in [*decorators.field_validators.values(), *decorators.validators.values()]:
         if {name, "*"}.intersection(each.info.fields):
             yield _Hook(each.func, each.info.mode)
     field = model.model_fields[name]
     yield from _hooks_in([field.annotation, *field.metadata])
 
 
-def _hooks_in(parts: Collection[Any]) -> Iterator[_Hook]:
+def _hooks_in(parts: Collection[Any], aliases: tuple[Any, ...] = ()) -> Iterator[_Hook]:
     for part in parts:
         if _is_validator(part):
             yield _Hook(part.func, type(part).__name__.removesuffix("Validator").lower())
+        elif _is_alias(part) and part not in aliases:
+            yield from _hooks_in([part.__value__, *get_args(part)], (*aliases, part))
         elif get_origin(part) is not Literal:
-            yield from _hooks_in(get_args(part))
+            yield from _hooks_in(get_args(part), aliases)
+
+
+def _is_alias(annotation: Any) -> bool:
+    return type(get_origin(annotation) or annotation).__name__ == "TypeAliasType"
 
 
 def _is_validator(mark: Any) -> bool:
@@ -382,8 +434,31 @@ def _constraints(field: Any) -> list[Any]:
     ]
 
 
-def _own_container(value: Any) -> Any:
-    return value.copy() if type(value) in (list, dict, set) else value
+def _depth(annotation: Any, within: tuple[Any, ...] = ()) -> int:
+    """How many levels of containers validation makes anew. It keeps what is `Any`, or an object."""
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind is Literal or any(annotation is each for each in within):
+        return 0
+    if _is_alias(annotation):
+        parts = (annotation.__value__,)
+    elif is_typeddict(kind):
+        with contextlib.suppress(NameError):
+            parts = tuple(get_type_hints(kind).values())
+    parts = parts[:1] if kind is Annotated else parts
+    inside = max((_depth(each, (*within, annotation)) for each in parts), default=0)
+    return inside + (is_typeddict(kind) or kind in _REBUILT)
+
+
+def _own_containers(value: Any, depth: int = 1) -> Any:
+    """`value` with `depth` levels of containers of its own, as validation would give it."""
+    kind = type(value)
+    if depth > 1 and kind is list:
+        if depth == 2:  # the usual case, a list of records, without a call for each
+            return [each.copy() if type(each) in _CONTAINERS else each for each in value]
+        return [_own_containers(each, depth - 1) for each in value]
+    if depth > 1 and kind is dict:
+        return {key: _own_containers(each, depth - 1) for key, each in value.items()}
+    return value.copy() if kind in _CONTAINERS else value
 
 
 _plain_copy = functools.partial(detached, objects=False)

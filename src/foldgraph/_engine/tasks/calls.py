@@ -16,7 +16,7 @@ from typing import Any
 
 from foldgraph._engine.drivers import DEFAULT_THREADS, AsyncDriver, Driver, SyncDriver, finish
 from foldgraph._engine.events import TaskEnded, TasksStarting
-from foldgraph._engine.interrupts import Call, StoredCalls
+from foldgraph._engine.interrupts import Call, StartOver, StoredCalls
 from foldgraph._engine.plan import Node
 from foldgraph._engine.run import Attempt
 from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result
@@ -108,8 +108,10 @@ class _TaskCalls:
         self._caller = caller
         self._started: list[_Started] = []
         recorder, most = caller.run.recorder, caller.run.driver.max_concurrency
-        self._known = recorder.calls_in(caller.ns.text) if recorder else {}
-        self._stored = StoredCalls(self._known)
+        self._known = dict(recorder.calls_in(caller.ns.text)) if recorder else {}
+        self._stored = StoredCalls(self._known, is_edited=False)
+        self._guessed: set[str] = set()  # the stored calls that were matched by position
+        self._out_of_order: Node | None = None
         self._threads = concurrent.futures.ThreadPoolExecutor(most or DEFAULT_THREADS, "foldgraph")
         self._room = asyncio.Semaphore(most) if most else nullcontext()
 
@@ -146,7 +148,14 @@ class _TaskCalls:
         if caller.run.recorder is None:
             return id, None
         call = Call.here(caller.ns.text, node.name, position, [node.name, *arguments])
-        if known := stored.by_value(call) or stored.guessed_wrong(call) or stored.by_position(call):
+        known = stored.by_value(call)
+        if known is None and stored.guessed_wrong(call):
+            self._out_of_order = node
+        if self._out_of_order:  # raised for each further call too, as coroutines may go on
+            raise StartOver
+        if known is None and (known := stored.by_position(call)):
+            self._guessed.add(known)
+        if known:
             return known, self._known[known]
         while id in self._known:  # a call that has moved has it
             id = derived_id(id)
@@ -187,7 +196,7 @@ class _TaskCalls:
         """Wait for every call. If any paused, so does the caller, with the interrupts of all."""
         works = [each.work for each in self._started]
         try:
-            if error is not None and not isinstance(error, Exception):
+            if error is not None and not isinstance(error, Exception | StartOver):
                 for work in works:
                     work.cancel()
             if on_loop:
@@ -196,7 +205,13 @@ class _TaskCalls:
                 concurrent.futures.wait(works)
         finally:
             self._threads.shutdown(wait=False, cancel_futures=True)
+        if self._out_of_order and isinstance(error, Exception | StartOver | None):
+            self._look_at_failures(caller_returned=False)
+            await self._take_back_guesses(self._out_of_order, on_loop)
+            raise StartOver
         self._look_at_failures(caller_returned=error is None)
+        if self._guessed and self._caller.run.is_step_edited:
+            self._report_stale_results()
         if error is None or isinstance(error, GraphInterrupt):
             pauses = [
                 each.result.error for each in self._started if isinstance(each.result, Paused)
@@ -204,6 +219,24 @@ class _TaskCalls:
             if pauses := [*pauses, error] if error else pauses:
                 interrupts = {id(each): each for pause in pauses for each in pause.args[0]}
                 raise GraphInterrupt(tuple(interrupts.values()))
+
+    async def _take_back_guesses(self, task: Node, on_loop: bool) -> None:
+        run = self._caller.run
+        assert run.recorder is not None
+        mistaken = [id for id in self._guessed if self._known[id].route == task.name]
+        driver = run.driver if on_loop else SyncDriver()
+        await run.recorder.take_back_calls(driver, self._caller.ns.text, mistaken)
+
+    def _report_stale_results(self) -> None:
+        caller = self._caller.node
+        reused = [each.attempt for each in self._started if each.attempt.id in self._guessed]
+        for name in dict.fromkeys(each.node.name for each in reused if recall(each) is not None):
+            text = (
+                f"after the edit, {caller.name!r} calls task {name!r} with other arguments, but "
+                "got the result that it stored before the pause. To run it again, edit with "
+                "update_state, or call it in a later node."
+            )
+            self._caller.run.report(Mistake("stale-result", text, caller.place, caller.name, name))
 
     def _look_at_failures(self, *, caller_returned: bool) -> None:
         failed = [each for each in self._started if isinstance(each.result, Failed)]

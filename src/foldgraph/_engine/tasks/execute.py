@@ -16,7 +16,7 @@ from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.callee import Callee
 from foldgraph._engine.drivers import Driver, SyncDriver, finish
 from foldgraph._engine.events import InterruptSwallowed, NodeReturned
-from foldgraph._engine.interrupts import refused_interrupt
+from foldgraph._engine.interrupts import StartOver, refused_interrupt
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run, Work
 from foldgraph._engine.task import (
@@ -97,6 +97,8 @@ async def _try(attempt: Attempt, on_loop: bool) -> Result:
         return await work(given)  # type: ignore[no-any-return]
     except Exception as error:  # from the node's view, or from a wrapper
         return _ended_by(attempt, error)
+    except StartOver:
+        return await _try(attempt.over_again(), on_loop)
     except BaseException as error:
         if not _cancelled_itself(error, on_loop):
             raise

@@ -338,6 +338,7 @@ def _pairs(run: Run, update: Any, subject: str) -> list[Write]:
         pairs = [
             (key, value)
             for key, value in update
+            if key in declared or not hasattr(type(update), key)  # a cached property is no key
             if value is not None or key in chosen or declared[key].default is not None
         ]
     elif dataclasses.is_dataclass(update) and not isinstance(update, type):

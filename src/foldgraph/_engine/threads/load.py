@@ -170,7 +170,7 @@ class _Loader:
         text = (
             f"the thread holds {value!r:.60} for {key!r}, which {schema_name(field.schema, key)} "
             f"declares as {type_name(field.annotation)} and refuses. Replace it with update_state; "
-            "or, if the field's validator made it, annotate the type that the validator returns."
+            "or, if the field's validator made it, have the field accept its validator's result."
         )
         return Mistake("wrong-type", text, key=key)
 
@@ -214,7 +214,9 @@ class _Loader:
         given = None
         if INPUT in checkpoint.image:
             writes = self._writes(self._reserved(INPUT, "the stored input"))
-            given = Update(plan.start.name, writes, _among(writes, extra.get("validated", ())))
+            given = Update(
+                plan.start.name, writes, self._still_valid(writes, extra.get("validated", ()))
+            )
         return Frontier(
             plan,
             nodes=[plan.node(name) or plan.gone(name) for name in names],
@@ -256,13 +258,19 @@ class _Loader:
         if node.handler and node_name(self.plan, outcome.by or "") != node.name:
             node = node.handler
         writes = self._writes(outcome.writes)
-        update = Update(node.name, writes, _among(writes, outcome.validated), outcome.ran_subgraph)
+        validated = self._still_valid(writes, outcome.validated)
+        update = Update(node.name, writes, validated, outcome.ran_subgraph)
         commanded, routed = self._targets(outcome.commanded), self._targets(outcome.routed)
         return Finished(task, node, update, commanded, routed, is_replayed=True)
 
-
-def _among(writes: Sequence[Write], keys: Sequence[str]) -> dict[str, Any]:
-    return {key: value for key, value in writes if key in keys}
+    def _still_valid(self, writes: Sequence[Write], validated: Sequence[str]) -> dict[str, Any]:
+        """Of the writes that had passed their fields, those that today's schema takes on trust."""
+        return {
+            key: value
+            for validator, owned in self.plan.layout.owners
+            for key, value in writes
+            if key in validated and key in owned and validator.vouches_for(key, value)
+        }
 
 
 def _can_be_stored(value: Any) -> bool:

@@ -50,6 +50,7 @@ class OpenStep:
         notes: For each task, all of its outcome but its result.
         saved: The tasks whose results the thread holds.
         calls: The outcomes that earlier runs stored of `@task` and tool calls, by id.
+        later_calls: Those that this run has stored beside them, each with its caller's scope.
         unsaved_calls: Those of this run that wait for their checkpoint to be stored.
         carried: The outcomes that a migration has brought along, until they are stored.
         edit: What `Command(update=, goto=)` has added to the step.
@@ -65,6 +66,10 @@ class OpenStep:
         self.notes: dict[Label, Outcome] = {}
         self.saved: set[Label] = set()
         self.unsaved_calls: list[Row] = []
+
+    @lazy
+    def later_calls(self) -> dict[str, tuple[str, bytes]]:
+        return {}
 
     @lazy
     def calls_by_scope(self) -> dict[str, dict[str, Call]]:
@@ -310,10 +315,34 @@ class Recorder:
             outcome = self._encoder.with_result(notes, update) if update else notes.encoded()
         except StepRejected as rejection:
             raise rejection.error from None
+        if self.step.calls:
+            self.step.later_calls[call_id] = call.scope if call else "", outcome
+        await self._save_calls(driver, [(call_id, outcome)])
+
+    async def take_back_calls(self, driver: Driver, scope: str, mistaken: Collection[str]) -> None:
+        """Prepare for an attempt to start over, as the stored calls `mistaken` were other ones.
+
+        What was stored in their names is undone. From now on they are known only by their values,
+        and so are the attempt's new calls, which may have been made with wrong results.
+        """
+        step, undone = self.step, list[Row]()
+        known = step.calls_by_scope[scope]
+        for id, (within, outcome) in list(step.later_calls.items()):
+            if any(each == id or each in within for each in mistaken):
+                undone.append((id, step.calls.get(id)))
+                del step.later_calls[id]
+            elif within == scope:
+                step.calls = {**step.calls, id: outcome}
+                known.setdefault(id, Call(*Outcome.decoded(outcome).calls[id]).out_of_place())
+        known |= {id: known[id].out_of_place() for id in mistaken}
+        await self._save_calls(driver, undone)
+
+    async def _save_calls(self, driver: Driver, rows: Sequence[Row]) -> None:
         if self._is_unstored:
-            self.step.unsaved_calls.append((call_id, outcome))
-        elif self.checkpoint:
-            await self.thread.write(driver, Commit(True, (), [(self.checkpoint, call_id, outcome)]))
+            self.step.unsaved_calls += rows
+        elif self.checkpoint and rows:
+            outcomes = [(self.checkpoint, *row) for row in rows]
+            await self.thread.write(driver, Commit(True, (), outcomes))
 
     async def save(self, driver: Driver, rows: Sequence[Row], *, busy: bool = True) -> None:
         """Store outcomes under the present checkpoint, and whatever checkpoints are held."""
