@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias, TypeGuard
 
+from foldgraph._lazy import lazy
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.record import from_rows, from_task_row, outline
 from foldgraph._storage.rows import Row, TaskRow
@@ -138,6 +139,11 @@ class StoredThread:
     def head(self) -> Checkpoint:
         """The newest checkpoint of the outermost graph."""
         return self.heads[min(self.heads)]
+
+    @lazy
+    def of_remembering_subgraphs(self) -> list[Checkpoint]:
+        """The outlines of the subgraphs that were compiled with `checkpointer=True`."""
+        return [each for each in self.outlines.values() if each.ns and ":" not in each.ns]
 
     @property
     def stored_bytes(self) -> int:

@@ -6,6 +6,7 @@ import os
 from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from foldgraph._engine.plan import Compiled, Node
@@ -28,6 +29,7 @@ from foldgraph.analysis._stored import (
 )
 from foldgraph.deploy._comparing import Differs, raised
 from foldgraph.deploy._gate import OnProgress
+from foldgraph.deploy._growing import GrowingValues, ItemsChanged, WholeValues
 from foldgraph.deploy._results import Difference, Group, Replay, Replays
 from foldgraph.deploy._stage import Settings, Stage
 from foldgraph.deploy._step import StepReplay
@@ -75,7 +77,7 @@ def replay(
         stored = read_export(source)
     else:
         raise TypeError("replay needs the id of a thread, unless its source is an exported file")
-    return _ThreadReplay(settings, stored).result()
+    return _replayed(settings, stored)
 
 
 def replay_all(
@@ -101,7 +103,7 @@ def replay_all(
     with opened(source) as saver:
         ids = thread_ids(saver, threads)
         for done, stored in enumerate(each_thread(saver, None if threads is None else ids), 1):
-            result = _ThreadReplay(settings, stored).result()
+            result = _replayed(settings, stored)
             if found := result.difference:
                 identity = tuple(found.step.subgraph), found.summary
                 groups.setdefault(identity, Group(found, [])).threads.append(stored.id)
@@ -136,11 +138,22 @@ def _settings(
     return Settings(graph, frozenset(chosen), send, ignored, config, context)
 
 
+def _replayed(settings: Settings, stored: StoredThread) -> Replay:
+    # The quick way may have to begin again, and what live nodes and sent calls do is real.
+    if not (settings.live or settings.send):
+        with suppress(ItemsChanged):
+            values = GrowingValues()
+            result = _ThreadReplay(settings, stored, values).result()
+            values.verify()
+            return result
+    return _ThreadReplay(settings, stored, WholeValues()).result()
+
+
 class _ThreadReplay:
     """Takes the steps of a thread's present branch in the order in which they were stored."""
 
-    def __init__(self, settings: Settings, stored: StoredThread) -> None:
-        self.settings, self.stored = settings, stored
+    def __init__(self, settings: Settings, stored: StoredThread, values: WholeValues) -> None:
+        self.settings, self.stored, self.values = settings, stored, values
         self.timeline = Timeline(stored)
         self.line = list(filter(self.timeline.is_current, stored.outlines.values()))
         by_ns: dict[str, list[Checkpoint]] = {}
@@ -190,7 +203,8 @@ class _ThreadReplay:
         after = self.stored.full(outline)
         check_version(graph._plan, Entry(self.stored.id, after, {}))
         try:
-            self._waits[ns] = StepReplay(self._stage(graph, before, after), waits).compare()
+            stage = self._stage(graph, before, after)
+            self._waits[ns] = StepReplay(stage, waits, self.values).compare()
         except MigrationError:
             self.skipped.update([_TOO_EARLY] * is_step)
         else:

@@ -218,8 +218,8 @@ class Stage:
         """Give the run's own thread what live tasks may look for in it."""
         remembered = {
             each.ns: each
-            for each in self.thread.outlines.values()
-            if each.ns and ":" not in each.ns and each.id < before.id and each.ns != before.ns
+            for each in self.thread.of_remembering_subgraphs
+            if each.id < before.id and each.ns != before.ns
         }
         seeds = [
             dataclasses.replace(c) for c in (before, *map(self.thread.full, remembered.values()))

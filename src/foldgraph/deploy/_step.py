@@ -40,6 +40,7 @@ from foldgraph._wording import listed
 from foldgraph.analysis import Edit
 from foldgraph.constants import END, START
 from foldgraph.deploy._comparing import Differs, all_edits, beyond, raised, value_edits
+from foldgraph.deploy._growing import WholeValues
 from foldgraph.deploy._stage import Stage
 from foldgraph.deploy._stored_step import StoredStep
 from foldgraph.types import Send
@@ -71,11 +72,11 @@ class StepReplay:
         waits: The frontier that the replay of the last step came to.
     """
 
-    def __init__(self, stage: Stage, waits: Frontier | None) -> None:
-        self.stage, self.plan, self.waits = stage, stage.plan, waits
+    def __init__(self, stage: Stage, waits: Frontier | None, values: WholeValues) -> None:
+        self.stage, self.plan, self.waits, self.values = stage, stage.plan, waits, values
         self.source = stage.last.source
         self.step = StoredStep(
-            stage.plan, stage.thread.id, stage.before, stage.last, stage.outcomes
+            stage.plan, stage.thread.id, stage.before, stage.last, stage.outcomes, values
         )
 
     def compare(self) -> Frontier | None:
@@ -284,7 +285,10 @@ class StepReplay:
             keys |= shared - layout.accumulating if step.after.ns else shared
         keys &= layout.fields.keys() | step.written
         in_order = (key for key in {**new, **old, **values} if key in keys)
-        return {key: encode(values[key], key) if key in values else None for key in in_order}
+        return {
+            key: self.values.encode(self.plan, key, values[key]) if key in values else None
+            for key in in_order
+        }
 
     def _compare_edit(self) -> None:
         """`Command(update=)` is stored folded, and its own writes beside that."""

@@ -21,6 +21,7 @@ from foldgraph._storage.checkpoint import CHANGES, INPUT, RESERVED, SENDS, Check
 from foldgraph._storage.outcome import EDIT, Outcome
 from foldgraph._value import NOTHING
 from foldgraph.analysis._steps import COMMAND
+from foldgraph.deploy._growing import WholeValues
 
 
 class StoredStep:
@@ -40,7 +41,9 @@ class StoredStep:
         before: Checkpoint | None,
         after: Checkpoint,
         outcomes: Mapping[str, bytes],
+        values: WholeValues,
     ) -> None:
+        self._values = values
         self.plan, self.thread, self.before, self.after = plan, thread, before, after
         self.is_outdated = after.version != plan.version
         self.names = [node_name(plan, node) for task, node, _ in after.writers if task is not None]
@@ -52,7 +55,7 @@ class StoredStep:
         if self.before is None:
             return Position(storable_state(self.plan.layout, NOTHING), Frontier(self.plan), 0)
         outcomes = {EDIT: self._edit} if self._edit and with_edit else {}
-        return load(self.plan, self._entry(self.before, outcomes), is_head=True)
+        return self._values.load(self.plan, self._entry(self.before, outcomes))
 
     def edit(self) -> Outcome | None:
         """What `Command(update=, goto=)` added to it, decoded anew."""
