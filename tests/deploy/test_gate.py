@@ -298,3 +298,44 @@ def test_a_damaged_thread_does_not_stop_the_others(cli):
         conn.execute("UPDATE foldgraph_checkpoints SET record = x'00' WHERE thread = '<t3>'")
     code, told = cli("check", "same")
     assert code == 1 and "[unreadable-thread]" in told and "11 threads resume, 1 breaks" in told
+
+
+def test_the_gate_and_the_list_read_many_threads_with_a_few_statements():
+    statements, conn = [], sqlite3.connect(":memory:", check_same_thread=False)
+    with closing(conn):
+        graph = version_1().compile(saver := SqliteSaver(conn))
+        graph.invoke({"price": "1"}, on("0"))
+        for number in range(1, 200):
+            saver.copy_thread("0", str(number))
+        conn.set_trace_callback(statements.append)
+        assert deploy.check_threads(version_2(), saver).outdated == 200
+        assert [each.status for each in analysis.threads(saver)] == ["paused"] * 200
+    assert len(statements) < 120
+
+
+@pytest.mark.filterwarnings("ignore::foldgraph.errors.StateWarning")
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_threads_that_build_on_old_rows_are_checked_like_the_others(request, tmp_path, kind):
+    db = request.getfixturevalue("postgres_url") if kind == "postgres" else str(tmp_path / "a.db")
+
+    def graph(schema, saver=None):
+        remembering = chain(schema, note=mark("note" * 300)).compile(checkpointer=True)
+        paused = chain(schema, pay=ask("Pay?")).compile()
+        return chain(schema, remembering=remembering, paused=paused).compile(saver)
+
+    with (PostgresSaver if kind == "postgres" else SqliteSaver).from_conn_string(db) as saver:
+        old = graph(Old, saver)
+        for name in "plain", "forked":
+            old.invoke({"price": "x", "log": []}, on(name))
+        first = old.get_state(on("forked")).config
+        for _ in range(4):
+            old.invoke({"price": "x" * 9000}, on("forked"))
+            old.invoke({"price": "y"}, on("forked"))
+        old.update_state(first, {"log": ["fork"]})
+        problems = deploy.check_threads(graph(New), saver).problems
+        assert {(each.name, each.subgraph): each.threads for each in problems} == {
+            ("wrong-type", ""): ["forked", "plain"],
+            ("wrong-type", "remembering"): ["forked", "plain"],
+            ("wrong-type", "paused"): ["plain"],
+        }
+        assert "holds 'x' for" in problems[0].message

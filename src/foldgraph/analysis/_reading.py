@@ -5,6 +5,7 @@ from __future__ import annotations
 from foldgraph._codec import decode_plain
 from foldgraph._storage.checkpoint import RESERVED
 from foldgraph.analysis._edits import key_edits
+from foldgraph.analysis._pages import Pages
 from foldgraph.analysis._results import Edit, Snapshot, Step, ThreadInfo
 from foldgraph.analysis._steps import Timeline, progress
 from foldgraph.analysis._stored import Source, StoredThread, opened, read_thread
@@ -17,15 +18,15 @@ def threads(source: Source, *, limit: int | None = None) -> list[ThreadInfo]:
     found = []
     with opened(source) as saver:
         summaries = sorted(own_archive(saver).threads(), key=lambda each: each.newest_id or "")
-        for summary in reversed(summaries[_last(limit)]):
-            _, busy, _, entry = own_archive(saver).load(summary.id, "")
+        ids = [each.id for each in reversed(summaries[_last(limit)])]
+        pages = Pages(saver, ids)
+        for id in ids:
+            _, busy, _, entry = pages.read(id, lambda archive, id: archive.load(id, ""))
             if entry is not None:
                 head = entry.checkpoint
                 after = progress(head, entry.outcomes, busy)
                 status = after.status(busy)
-                found.append(
-                    ThreadInfo(summary.id, status, head.step, after.unfinished, head.created_at)
-                )
+                found.append(ThreadInfo(id, status, head.step, after.unfinished, head.created_at))
     return found
 
 

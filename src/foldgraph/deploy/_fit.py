@@ -23,7 +23,7 @@ from foldgraph._engine.threads.migrate import check_version
 from foldgraph._lazy import lazy
 from foldgraph._observe.strict import type_error
 from foldgraph._state.fold import StepRejected
-from foldgraph._state.schema import Field, read_fields
+from foldgraph._state.schema import Field, is_model, read_fields
 from foldgraph._storage.archive import Entry
 from foldgraph._wording import listed, schema_name, type_name
 from foldgraph.errors import MigrationError, NewerThreadError, UnknownClassError
@@ -115,8 +115,9 @@ class Fit:
         assert position.restored is not None
         # Python does not enforce these annotations, and None is often let into them.
         for key in position.restored.stored.keys() & values.keys():
-            if values[key] is not None and (error := type_error(fields[key], values[key])):
-                yield _wrong_type(fields[key], values[key], error, "advice")
+            field, value = fields[key], values[key]
+            if value is not None and type_error(field, _one_of_each_class(value)):
+                yield _wrong_type(field, value, type_error(field, value) or "", "advice")
 
     def _input(self, task: Task, position: Position) -> Iterator[Misfit]:
         """What a node that is due, or one that is sure to follow it, needs and will not get."""
@@ -220,6 +221,14 @@ def _sure_reads(actor: Actor) -> list[Read]:
     """A node's reads that fail if the key is absent."""
     reads = actor.trace.reads
     return [r for r in reads if not (r.guarded or r.access == "get" or r.key in actor.trace.probed)]
+
+
+def _one_of_each_class(value: Any) -> Any:
+    """A list of models, such as messages, is judged by their classes alone."""
+    if type(value) is not list:
+        return value
+    samples = dict(zip(map(type, value), value, strict=True))
+    return list(samples.values()) if all(map(is_model, samples)) else value
 
 
 def _wrong_type(field: Field, value: Any, reason: str, severity: Any) -> Misfit:

@@ -14,6 +14,7 @@ from foldgraph._storage.checkpoint import Clock
 from foldgraph._storage.patch_archive import PatchArchive
 from foldgraph._storage.rewriting import heads_in_use
 from foldgraph._wording import did_you_mean
+from foldgraph.analysis._pages import Pages
 from foldgraph.analysis._steps import subgraph_path
 from foldgraph.analysis._stored import Source, opened, refuse_export, thread_ids, unknown_thread
 from foldgraph.checkpoint._saver import own_archive
@@ -43,7 +44,7 @@ def check_threads(
         progress: Called after each thread, with how many are done and how many there are.
     """
     gate, counts = _Gate(graph, ignore), Counter[str]()
-    for _, thread in gate.each(source, threads, progress):
+    for _, thread in gate.each(source, threads, progress, in_pages=True):
         is_broken = gate.breaks(thread)
         counts["broken" if is_broken else "resume"] += 1
         counts["outdated"] += bool(thread.outdated) and not is_broken
@@ -70,7 +71,7 @@ def migrate(
     if not dry_run:
         refuse_export(source)
     gate, counts, running = _Gate(graph, ignore), Counter[str](), []
-    for archive, thread in gate.each(source, threads, progress):
+    for archive, thread in gate.each(source, threads, progress, in_pages=dry_run):
         if not (thread.outdated or thread.damage):
             counts["current"] += 1
         elif gate.breaks(thread):
@@ -113,12 +114,19 @@ class _Gate:
         self._problems: dict[Any, Problem] = {}
 
     def each(
-        self, source: Source, chosen: Iterable[str] | None, progress: OnProgress | None
+        self,
+        source: Source,
+        chosen: Iterable[str] | None,
+        progress: OnProgress | None,
+        *,
+        in_pages: bool,
     ) -> Iterator[tuple[PatchArchive, _Thread]]:
+        """The threads. Reading them `in_pages` is quicker, but gives no revision to commit on."""
         with opened(source) as saver:
             archive, ids = own_archive(saver), thread_ids(saver, chosen)
+            pages = Pages(saver, ids if in_pages else ())
             for done, id in enumerate(ids, 1):
-                thread = self._read(archive, id)
+                thread = self._read(pages, id)
                 if thread.heads or thread.damage:
                     yield archive, thread
                 elif chosen is not None:  # otherwise it was deleted since the list was made
@@ -127,9 +135,9 @@ class _Gate:
                 if progress:
                     progress(done, len(ids))
 
-    def _read(self, archive: PatchArchive, id: str) -> _Thread:
+    def _read(self, pages: Pages, id: str) -> _Thread:
         try:
-            revision, busy, entries = heads_in_use(archive, id)
+            revision, busy, entries = pages.read(id, heads_in_use)
         except CorruptDataError as error:
             return _Thread(id, None, False, [], str(error))
         heads = [(entry, graph_of(self._root, [entry.checkpoint])) for entry in entries]
