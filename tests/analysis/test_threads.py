@@ -14,12 +14,13 @@ from langchain_core.messages import AIMessage
 from rich.cells import cell_len
 from typer.testing import CliRunner
 
-from foldgraph import analysis
+from foldgraph import analysis, deploy
 from foldgraph._cli import app
 from foldgraph.checkpoint.postgres import PostgresSaver
 from foldgraph.checkpoint.sqlite import SqliteSaver
+from foldgraph.errors import GraphRecursionError
 from foldgraph.graph import START, MessagesState, StateGraph
-from foldgraph.types import Command, interrupt
+from foldgraph.types import Command, Send, interrupt
 
 HOSTILE = "\x1b[2J[bold]\r\u202e" + "検索 and a long tail " * 30
 
@@ -115,6 +116,51 @@ def test_show_what_a_thread_waits_for(db):
     assert failure == analysis.Failure("team", "ValueError('no such city')")
     past = analysis.show(db, "finished", 0)
     assert (past.status, past.questions, past.next) == (None, [], ["note", "team"])
+
+
+def test_why_leaves_out_an_empty_default_unless_that_is_all(file):
+    assert "default" not in cli(file, "why", "finished", "log").output
+    assert "the key's default" in cli(file, "why", "broken", "messages").output
+    assert analysis.why(file, "finished", "log")[0].cause == "default"
+
+
+def test_only_a_thread_that_waits_for_a_person_is_paused(tmp_path):
+    db = str(tmp_path / "a.db")
+    loop = StateGraph(State).add_node("again", lambda _: {"log": [1]})
+    with SqliteSaver.from_conn_string(db) as saver:
+        graph = loop.add_edge(START, "again").add_edge("again", "again").compile(saver)
+        for thread in "limit", "continued":
+            with pytest.raises(GraphRecursionError):
+                graph.invoke({}, on(thread) | {"recursion_limit": 3})
+        graph.invoke(None, on("continued"), interrupt_after=["again"])
+        graph.invoke({}, on("breakpoint"), interrupt_before=["again"])
+        with closing(graph.stream({}, on("closed"))) as stream:
+            next(stream)
+    statuses = {each.id: each.status for each in analysis.threads(db)}
+    expected = {
+        "limit": "failed",
+        "continued": "paused",
+        "breakpoint": "paused",
+        "closed": "stopped",
+    }
+    assert statuses == expected == {id: analysis.show(db, id).status for id in statuses}
+    assert "the run failed: GraphRecursionError" in cli(db, "show", "limit").output
+    assert "closed" in cli(db, "threads", "--status", "stopped").output
+
+
+def test_history_tells_sends_apart_and_shows_a_migrated_interrupt_once(tmp_path):
+    db = str(tmp_path / "a.db")
+    team = StateGraph(dict).add_node("ask", lambda city: interrupt(city)).add_edge(START, "ask")
+    builder = StateGraph(State).add_node("team", team.compile())
+    builder.add_conditional_edges(START, lambda _: [Send("team", {"n": n}) for n in (7, 8)])
+    with SqliteSaver.from_conn_string(db) as saver:
+        builder.compile(saver).invoke({}, on("t"))
+    assert deploy.migrate(builder.compile(version=2, migrations={1: dict}), db).migrated == 1
+    asked = [line.strip() for line in cli(db, "history", "t").output.split("\n") if "asked" in line]
+    assert sorted(asked) == [
+        'team (Send 0) > ask asked {"n": 7}',
+        'team (Send 1) > ask asked {"n": 8}',
+    ]
 
 
 def test_a_thread_at_work_is_running(tmp_path):

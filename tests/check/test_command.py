@@ -33,6 +33,8 @@ def graph(*nodes, schema=State):
 right = graph()
 untidy = graph(("spare", note))
 wrong = graph(("slip", slip)).add_edge("note", "slip")
+opaque = graph(("vague", lambda state: dict(map(reversed, state.items()))))
+lengthy = graph(("HumanInTheLoopMiddleware.after_model", note))
 Wide = TypedDict("Wide", {"question": str, "notes": dict[str, list[set[int]]], "鍵" * 50: int})
 odd = graph(("[red]\\x1b[2J" + "n" * 90, lambda state: {"\\x1b[2J": state["鍵" * 50]}), schema=Wide)
 """
@@ -116,3 +118,20 @@ def test_any_name_fits_and_stays_text(check):
     assert "\x1b" not in output
     assert "[red]\\x1b[2J" in output
     assert max(map(cell_len, output.splitlines())) <= 80
+
+
+def test_it_says_where_the_table_is_incomplete(check):
+    said = " ".join(check("opaque").output.split())
+    assert "READ BY may be incomplete: check could not see every key that is read by vague." in said
+    assert "WRITTEN BY may be incomplete" in said
+
+
+def test_long_names_make_the_table_a_list_and_are_not_broken(check):
+    assert check("lengthy").output.startswith(
+        "question\n"
+        "  TYPE        str\n"
+        "  READ BY     note, HumanInTheLoopMiddleware.after_model\n"
+        "notes\n"
+        "  TYPE        list[str]\n"
+        "  REDUCER     operator.add\n"
+    )

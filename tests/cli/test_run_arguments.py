@@ -200,3 +200,9 @@ def test_wrong_options(options, told):
     assert told in refusal("app:graph", *options)
     assert not Path("typo.db").exists()
     assert Path("app.py").read_text() == APP
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["diff"], ["replay"], ["usage"], ["prune"]])
+def test_help_shows_no_value_for_a_flag_and_no_doubled_brackets(command):
+    shown = CliRunner().invoke(app, [*command, "--help"]).output
+    assert "--help" in shown and "<bool>" not in shown and "[[" not in shown

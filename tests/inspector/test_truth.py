@@ -46,9 +46,9 @@ def test_a_thread_at_its_recursion_limit_is_not_called_paused(inspector, serve, 
     inspector.open(graph="endless", thread="terminal")
     rows = inspector.threads.locator(".about")
     expect(rows).to_have_text(
-        [re.compile("^stopped.*terminal.*graph unknown"), re.compile("^failed")]
+        [re.compile("^failed.*terminal.*graph unknown"), re.compile("^failed")]
     )
-    expect(inspector.attention).to_contain_text("Stopped. again did not finish")
+    expect(inspector.attention).to_contain_text("GraphRecursionError")
     inspector.threads.last.click()
     expect(inspector.attention).to_contain_text("GraphRecursionError")
     inspector.page.get_by_role("radio", name="Paused").check()

@@ -1,8 +1,9 @@
 """The `foldgraph` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from foldgraph._cli import (
     check,
@@ -19,8 +20,21 @@ from foldgraph._cli import (
     worker,
 )
 
+
+class _Commands(TyperGroup):
+    """Typer's help shows `<bool>` beside a flag, as if the flag took a value. This hides it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for command in (self, *self.commands.values()):
+            for parameter in command.get_params(ctx):
+                if getattr(parameter, "is_flag", False):
+                    parameter.metavar = ""
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     name="foldgraph",
+    cls=_Commands,
     help="Run, serve, check, draw and inspect state graphs.",
     add_completion=False,
     no_args_is_help=True,

@@ -21,7 +21,7 @@ _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "fa
 def show_interrupt(interrupt: Interrupt, *, with_id: bool, err: bool) -> None:
     """Print what a node asked, and what kind of answer it wants."""
     say(
-        f"\nQuestion {interrupt.id}" if with_id else "\nQuestion",
+        f"\nInterrupt {interrupt.id}" if with_id else "\nInterrupt",
         color="yellow",
         bold=True,
         err=err,

@@ -25,12 +25,13 @@ def _option(metavar: str | None, meaning: str) -> Any:
 
 
 Status = Annotated[
-    Literal["done", "paused", "failed", "running"] | None, _option(None, "With this status.")
+    Literal["done", "paused", "stopped", "failed", "running"] | None,
+    _option(None, "With this status."),
 ]
 OlderThan = Annotated[str | None, _option("AGE", "Unchanged for so long, as in 30d, 12h or 5m.")]
 NewerThan = Annotated[str | None, _option("AGE", "Changed within that time.")]
 Metadata = Annotated[
-    list[str] | None, _option("KEY=VALUE", "With this metadata, in JSON or as text. It may repeat.")
+    list[str] | None, _option("KEY=VALUE", "With this metadata, as JSON or text. Repeatable.")
 ]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

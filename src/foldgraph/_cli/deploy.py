@@ -101,7 +101,7 @@ def replay(
     against: Annotated[str, typer.Option(metavar="TARGET", help="The graph, as for run.")],
     thread: Annotated[
         str | None,
-        typer.Argument(metavar="[THREAD]", help="Its id, or an exported file. By default, all."),
+        typer.Argument(metavar="THREAD", help="Its id, or an exported file. By default, all."),
     ] = None,
     db: OptionalDb = None,
     live: Annotated[

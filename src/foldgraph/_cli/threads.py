@@ -128,7 +128,7 @@ def diff(
     thread: Thread,
     a: Annotated[str, typer.Argument(metavar="A", help=_CHECKPOINT)],
     db: OptionalDb = None,
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="By default the newest.")] = None,
+    b: Annotated[str | None, typer.Argument(metavar="B", help="By default the newest.")] = None,
     full: Full = False,
     as_json: Json = False,
 ) -> None:
@@ -181,7 +181,7 @@ def size(thread: Thread, db: OptionalDb = None, as_json: Json = False) -> None:
 @commands.command()
 def usage(
     chosen: Annotated[
-        list[str] | None, typer.Argument(metavar="[THREAD]...", help="By default, all threads.")
+        list[str] | None, typer.Argument(metavar="THREAD", help="By default, all threads.")
     ] = None,
     db: OptionalDb = None,
     limit: Limit = None,
@@ -238,7 +238,7 @@ def export(
 def prune(
     db: Db,
     chosen: Annotated[
-        list[str] | None, typer.Argument(metavar="[THREAD]...", help="By default, all threads.")
+        list[str] | None, typer.Argument(metavar="THREAD", help="By default, all threads.")
     ] = None,
     delete: Annotated[
         bool, typer.Option("--delete", help="Delete the threads, and not just their history.")

@@ -18,6 +18,7 @@ _TITLES: tuple[str, ...] = ("KEY", "TYPE", "REDUCER", "READ BY", "WRITTEN BY")
 _MAY_BE_CUT = (False, True, True, False, False)
 _GAP = "  "
 _MOST_NAMES = 6
+_NARROWEST_TYPE = 16
 
 
 def check(report: Report, width: int) -> Iterator[Line]:
@@ -27,9 +28,10 @@ def check(report: Report, width: int) -> Iterator[Line]:
             yield Line(fold(f"Subgraph {subgraph}"), bold=True)
         yield from _keys(list(keys), width)
         yield Line()
-    for verb, nodes in (("read", report.unknown_readers), ("write", report.unknown_writers)):
+    for verb, nodes in (("read", report.unknown_readers), ("written", report.unknown_writers)):
         if nodes:
-            yield Line(fold(_names(nodes), f"May {verb} other keys too: ", "  "))
+            unseen = f"check could not see every key that is {verb} by {_names(nodes)}"
+            yield Line(fold(f"{verb.upper()} BY may be incomplete: {unseen}.", rest="  "))
     if report.unknown_readers or report.unknown_writers:
         yield Line()
     yield from findings(report)
@@ -54,24 +56,39 @@ def _keys(keys: list[KeyUse], width: int) -> Iterator[Line]:
         cells = (key.key, key.type, key.reducer, _names(key.readers), _names(key.writers))
         rows.append(tuple(safe(cell or "-") for cell in cells))
     widths = _widths(list(zip(*rows, strict=True)), width)
+    if widths is None:
+        yield from _list_of_keys(keys)
+        return
     for row in rows:
         folded = map(_cell, row, widths, _MAY_BE_CUT)
         for line in itertools.zip_longest(*folded, fillvalue=""):
             yield Line(_GAP.join(map(set_cell_size, line, widths)).rstrip(), bold=row is _TITLES)
 
 
-def _widths(columns: list[tuple[str, ...]], width: int) -> list[int]:
-    """Fit the terminal by wrapping lists and cutting types. Breaking a name is the last resort."""
+def _widths(columns: list[tuple[str, ...]], width: int) -> list[int] | None:
+    """Fit the terminal by wrapping lists and cutting long types; `None` if a name would break."""
     from rich.cells import cell_len
 
     room = max(width, WIDTH) - len(_GAP) * (len(columns) - 1)
     widths = [max(map(cell_len, column)) for column in columns]
     key, _, reducer, *nodes = (max(map(cell_len, " ".join(each).split())) for each in columns)
-    stages = [[key, *cut, *nodes] for cut in ((20, reducer), (8, reducer), (8, 8))]
-    for least in (*stages, [8] * len(columns)):
-        while sum(widths) > room and max(spare := list(map(operator.sub, widths, least))) > 0:
-            widths[spare.index(max(spare))] -= 1
-    return widths
+    least = [key, _NARROWEST_TYPE, reducer, *nodes]
+    while sum(widths) > room and max(spare := list(map(operator.sub, widths, least))) > 0:
+        widths[spare.index(max(spare))] -= 1
+    return widths if sum(widths) <= room else None
+
+
+def _list_of_keys(keys: list[KeyUse]) -> Iterator[Line]:
+    for key in keys:
+        yield Line(fold(safe(key.key)), bold=True)
+        cells = (
+            shorten(key.type, WIDTH - 14),
+            key.reducer,
+            *map(_names, (key.readers, key.writers)),
+        )
+        for title, cell in zip(_TITLES[1:], cells, strict=True):
+            if cell:
+                yield Line(fold(safe(cell), f"  {title:12}"))
 
 
 def _cell(text: str, width: int, cut: bool) -> list[str]:

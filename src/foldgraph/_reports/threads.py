@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from foldgraph.analysis import _results as a
 
 _WRITERS = {START: "input", "__input__": "Command(update=)"}
-_STATUS_COLORS = {"paused": "yellow", "failed": "red", "running": "cyan"}
+_STATUS_COLORS = {"paused": "yellow", "stopped": "yellow", "failed": "red", "running": "cyan"}
 _UNWRITTEN = {
     "default": "no writer: the key's default",
     "cleared": "no writer: its channel holds a value for one step",
@@ -43,8 +43,10 @@ def history(steps: Sequence[a.Step]) -> Iterator[Line]:
     """A row for each checkpoint, under its day."""
     yield Line(" STEP  CHECKPOINT  TIME      WHO WROTE WHAT", bold=True)
     by_id = {step.id: step for step in steps}
-    # Each graph around a subgraph records its question too; the innermost is the one to show.
-    innermost = {question.id: step for step in steps for question in step.questions}
+    # Each graph around a subgraph records its interrupt too; the innermost is the one to show.
+    # A migration carries a pending one along, and is not where it was asked.
+    by_depth = sorted(steps, key=lambda step: (len(step.subgraph), step.source != "migration"))
+    innermost = {interrupt.id: step for step in by_depth for interrupt in step.questions}
     day = None
     for step in steps:
         made = _local(step.created_at)
@@ -58,12 +60,14 @@ def history(steps: Sequence[a.Step]) -> Iterator[Line]:
             lead = " " * len(lead)
         for cost in step.costs:
             yield Line(_column(lead, f"  {_cost(cost)}"), "bright_black")
-        for question in step.questions:
-            if innermost[question.id].namespace == step.namespace:
-                text = f"{_within(step)}{question.node} asked {compact(question.value)}"
+        for interrupt in step.questions:
+            asked_at = innermost[interrupt.id]
+            is_carried = step.source == "migration" and asked_at is not step
+            if asked_at.namespace == step.namespace and not is_carried:
+                text = f"{_within(step)}{interrupt.node} asked {compact(interrupt.value)}"
                 yield Line(_column(lead, text), "yellow")
         for failure in step.failures:
-            text = f"{_within(step)}{failure.node} failed: {failure.error}"
+            text = f"{_within(step)}{failure.node or 'the run'} failed: {failure.error}"
             yield Line(_column(lead, text), "red")
 
 
@@ -144,13 +148,13 @@ def show(thread: str, snapshot: a.Snapshot, full: bool) -> Iterator[Line]:
         lead = f"  {_author([write.node], write.send)} has written {write.key}: "
         yield Line(folded(lead, compact(write.value), full))
     for inner in snapshot.inside:
-        where = f"{' > '.join(inner.subgraph)} is at its step {inner.number}"
+        where = f"{_within(inner).removesuffix(' > ')} is at its step {inner.number}"
         yield Line(folded("  ", f"{where}; see --at {_short(inner)}"))
-    for question in snapshot.questions:
-        yield Line(folded(f"  {question.node} asks: ", compact(question.value), full), "yellow")
-        yield Line(folded("    id: ", question.id))
+    for interrupt in snapshot.questions:
+        yield Line(folded(f"  {interrupt.node} asks: ", compact(interrupt.value), full), "yellow")
+        yield Line(folded("    interrupt id: ", interrupt.id))
     for failure in step.failures:
-        yield Line(folded(f"  {failure.node} failed: ", failure.error, full), "red")
+        yield Line(folded(f"  {failure.node or 'the run'} failed: ", failure.error, full), "red")
 
 
 def diff(edits: Sequence[a.Edit], full: bool) -> Iterator[Line]:
@@ -164,7 +168,7 @@ def diff(edits: Sequence[a.Edit], full: bool) -> Iterator[Line]:
 
 def why(changes: Sequence[a.Change], full: bool) -> Iterator[Line]:
     """The edits of each step, under the name of whoever made them."""
-    for change in changes:
+    for change in without_empty_defaults(changes):
         step = change.step
         for (by, send), edits in groupby(change.edits, lambda edit: (edit.by, edit.send)):
             notes = " (fork)" * step.forked + " (abandoned)" * (not step.current)
@@ -176,6 +180,16 @@ def why(changes: Sequence[a.Change], full: bool) -> Iterator[Line]:
             yield Line(folded(lead, compact(write.value), full))
         if not full and change.writes[6:]:
             yield Line(f"    ... {len(change.writes) - 6:,} more writes; --full shows all")
+
+
+def without_empty_defaults(changes: Sequence[a.Change]) -> Sequence[a.Change]:
+    """That a key began as `[]` or `0` tells nothing, unless nothing else ever happened to it."""
+    news = [
+        change
+        for change in changes
+        if change.cause != "default" or any(edit.after for edit in change.edits)
+    ]
+    return news or changes
 
 
 def _culprit(change: a.Change, by: Sequence[str], send: int | None) -> str:
@@ -244,7 +258,7 @@ def _short(step: a.Step) -> str:
 
 
 def _within(step: a.Step) -> str:
-    return "".join(f"{name} > " for name in step.subgraph)
+    return f"{_author([' > '.join(step.subgraph)], step.send)} > " if step.subgraph else ""
 
 
 def _nodes(names: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Status = Literal["done", "running", "paused", "failed"]
+Status = Literal["done", "running", "paused", "stopped", "failed"]
 Kind = Literal["added", "removed", "replaced", "extended", "reordered"]
 Cause = Literal[
     "node", "input", "edit", "migration", "caller", "default", "cleared", "in-place", "unknown"
@@ -17,7 +17,8 @@ class ThreadInfo:
     """A thread, as of its newest checkpoint.
 
     Attributes:
-        status: "running" also stands for a run that was killed: the database cannot tell.
+        status: A "paused" thread waits for a person. The run of a "stopped" one was cancelled.
+            "running" also stands for a run that was killed: the database cannot tell.
         next: The nodes that have yet to finish.
         updated_at: In ISO 8601.
     """
@@ -31,7 +32,7 @@ class ThreadInfo:
 
 @dataclass(frozen=True)
 class Question:
-    """What a node asked with `interrupt()`."""
+    """An interrupt: what a node asked with `interrupt()`."""
 
     node: str
     id: str
@@ -40,7 +41,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Failure:
-    """The error that stopped a node."""
+    """The error that stopped a node. `node` is "" if none is at fault, as at a run's limit."""
 
     node: str
     error: str
@@ -103,6 +104,7 @@ class Step:
         version: That of the graph which stored it.
         costs: In a served or recorded run, those of the attempts since its parent. A checkpoint
             that nothing follows also has those of its unfinished step.
+        send: The position of the `Send` that started this call of its subgraph, if one did.
     """
 
     id: str
@@ -119,6 +121,7 @@ class Step:
     failures: list[Failure]
     version: int = 1
     costs: list[Cost] = field(default_factory=list)
+    send: int | None = None
 
 
 @dataclass(frozen=True)

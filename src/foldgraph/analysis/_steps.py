@@ -9,7 +9,7 @@ from typing import Any
 
 from foldgraph._codec import decode_plain
 from foldgraph._storage.checkpoint import Checkpoint
-from foldgraph._storage.outcome import EDIT, LOG
+from foldgraph._storage.outcome import EARLY_END, EDIT, LOG
 from foldgraph._storage.scheduled import scheduled
 from foldgraph.analysis._results import Cost, Failure, ModelUse, Question, Status, Step, Write
 from foldgraph.analysis._stored import Address, StoredThread
@@ -28,6 +28,7 @@ class Progress:
     waiting: list[Question] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     held: list[Write] = field(default_factory=list)
+    was_cut_off: bool = False
 
     def status(self, busy: bool) -> Status:
         """The thread's status, if this is its newest checkpoint."""
@@ -35,12 +36,14 @@ class Progress:
             return "done"
         if busy:
             return "running"
-        return "failed" if self.failures else "paused"
+        if self.failures:
+            return "failed"
+        return "stopped" if self.was_cut_off else "paused"
 
 
 def progress(checkpoint: Checkpoint, outcomes: Mapping[str, bytes], busy: bool) -> Progress:
     """The progress that the outcomes of a full checkpoint record."""
-    found = Progress()
+    found, is_paused_inside = Progress(), False
     edit = outcomes.get(EDIT)
     for task, (label, node) in scheduled(checkpoint, edit).items():
         outcome = decode_plain(outcomes[task]) if task in outcomes else {}
@@ -54,12 +57,19 @@ def progress(checkpoint: Checkpoint, outcomes: Mapping[str, bytes], busy: bool) 
             ]
             continue
         found.unfinished.append(node)
+        is_paused_inside |= "paused_at" in outcome
         answered = outcome.get("answers", ()) if busy else ()
         found.waiting += [question for question in asked if question.id not in answered]
         if "error" in outcome:
             found.failures.append(Failure(node, outcome["error"]))
     if edit:
         found.held += [Write(COMMAND, *pair) for pair in decode_plain(edit).get("writes", ())]
+    # The row of an early end stays when the step is continued, so what tasks did since comes first.
+    if EARLY_END in outcomes and found.unfinished and not (found.waiting or found.failures):
+        end = decode_plain(outcomes[EARLY_END])
+        found.was_cut_off = "cut_off" in end
+        if "error" in end and not is_paused_inside:
+            found.failures.append(Failure("", end["error"]))
     return found
 
 
@@ -67,6 +77,13 @@ def subgraph_path(ns: str) -> list[str]:
     """The nodes in a namespace, without the task ids and the numbers of repeated calls."""
     parts = ns.split("|") if ns else []
     return [part.partition(":")[0] for at, part in enumerate(parts) if not (at and part.isdigit())]
+
+
+def calling_task(namespace: str) -> str | None:
+    """The id of the task that called a subgraph. One that remembers its state has none."""
+    parts = namespace.split("|")
+    last = parts[-2] if len(parts) > 1 and parts[-1].isdigit() else parts[-1]
+    return last.partition(":")[2] or None
 
 
 class Timeline:
@@ -83,6 +100,7 @@ class Timeline:
             if earlier and thread.parent(each) not in (None, earlier[-1]):
                 self._forks.add((each.ns, each.id))
             earlier.append(each)
+        self._sends: dict[str, dict[str, int]] = {}
         self._current: set[Address] = set()
         for ns, head in sorted(thread.heads.items()):
             if all((each.ns, each.id) in self._current for each in self._around(head)):
@@ -128,6 +146,17 @@ class Timeline:
         logs = (decode_plain(blob) for id, blob in outcomes.items() if id.startswith(LOG))
         return [cost for log in logs for cost in log.get("costs", ())]
 
+    def _send_of(self, checkpoint: Checkpoint) -> int | None:
+        """The position of the `Send` that started the call in which a subgraph made it."""
+        task = calling_task(checkpoint.ns)
+        caller = self.caller(self._by_namespace[checkpoint.ns][0]) if task else None
+        if not (task and caller):
+            return None
+        if caller.id not in self._sends:
+            due = scheduled(self.thread.full(caller), self.thread.outcomes(caller).get(EDIT))
+            self._sends[caller.id] = {id: at for id, (at, _) in due.items() if isinstance(at, int)}
+        return self._sends[caller.id].get(task)
+
     def is_current(self, checkpoint: Checkpoint) -> bool:
         return (checkpoint.ns, checkpoint.id) in self._current
 
@@ -153,4 +182,5 @@ class Timeline:
             failures=after.failures,
             version=checkpoint.version,
             costs=self.costs(checkpoint),
+            send=self._send_of(checkpoint),
         )

@@ -1,7 +1,7 @@
 """What the page's buttons do.
 
 Each request names the `mark` of the thread that the person was looking at. If the thread has moved
-on, the request is refused. That is what keeps a stale tab from answering a question it never
+on, the request is refused. That is what keeps a stale tab from answering an interrupt it never
 showed, and a request that is sent again after a lost response from being carried out twice.
 """
 

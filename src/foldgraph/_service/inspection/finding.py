@@ -171,10 +171,11 @@ class Finder:
         thread = hub.threads.get(thread_id) or ThreadRecord(thread_id)
         run = next(iter(hub.runs.of_thread(thread_id, 1)), None)
         try:
-            head = hub.archive.load(thread_id, "").entry
+            _, busy, _, head = hub.archive.load(thread_id, "")
         except (CorruptDataError, EncryptionKeyError) as error:
             return _Summary(standing(hub, thread, None, run), None, _line(str(error)))
-        status, lines = standing(hub, thread, head, run), list(_lines(head)) if head else []
+        stored = progress(head.checkpoint, head.outcomes, busy).status(busy) if head else None
+        status, lines = standing(hub, thread, stored, run), list(_lines(head)) if head else []
         news = lines[1:][-1:]
         if status == "failed" and run and (shown := self._rules.shown(run.error)):
             news = [f"{shown['error']}: {shown['message']}"]

@@ -12,14 +12,14 @@ from foldgraph._codec import decode_plain
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.run_rows import RunRecord
 from foldgraph._runs.thread_rows import ThreadRecord
+from foldgraph._service.hiding import HIDDEN
 from foldgraph._service.inspection.actions import mark_of
 from foldgraph._service.inspection.spending import costs_around, of_step
 from foldgraph._service.inspection.standing import standing, was_refused
-from foldgraph._service.inspection.tasks import Task, Tasks, calling_task
+from foldgraph._service.inspection.tasks import Task, Tasks
 from foldgraph._service.rules import Rules
-from foldgraph._storage.archive import Entry
 from foldgraph._storage.checkpoint import Checkpoint
-from foldgraph.analysis._steps import Timeline
+from foldgraph.analysis._steps import Timeline, calling_task, progress
 from foldgraph.analysis._stored import StoredThread, read_thread
 
 
@@ -30,21 +30,22 @@ def overview(hub: Hub, rules: Rules, thread_id: str, seen: str) -> dict[str, Any
     # Read after the status and before the steps, the mark never vouches for more than is shown.
     with hub.database.snapshot() as session:
         mark = mark_of(session, thread_id)
-    progress = run and (run.id, run.status, run.cancelled, len(run.warnings or ()))
+    of_run = run and (run.id, run.status, run.cancelled, len(run.warnings or ()))
     lingers = hub.abandoned.are_at_work(thread_id)
-    version = f"{mark} {thread.status} {thread.updated} {progress} {lingers}"
+    version = f"{mark} {thread.status} {thread.updated} {of_run} {lingers}"
     if version == seen:
         return None
     stored = read_thread(hub.saver, thread_id) if hub.threads.has_checkpoints(thread_id) else None
-    head = (
-        Entry(thread_id, stored.full(stored.head), stored.outcomes(stored.head)) if stored else None
-    )
+    after = stored and progress(stored.full(stored.head), stored.outcomes(stored.head), False)
+    stored_status = after.status(stored.busy) if stored and after else None
+    errors = [each.error for each in after.failures if not each.node] if after else []
     story = stored and _Story(stored)
     return {
         "version": version,
         "mark": mark,
         "graph": thread.graph,
-        "status": standing(hub, thread, head, run),
+        "status": standing(hub, thread, stored_status, run),
+        "error": (HIDDEN if rules.hide_errors else errors[0]) if errors else None,
         "lingers": lingers,
         "run": run and _run(hub, rules, thread, run),
         "steps": story.steps() if story else [],
@@ -122,8 +123,9 @@ class _Story:
     def _step(self, checkpoint: Checkpoint) -> dict[str, Any]:
         step = self._timeline.step(checkpoint)
         before, after = costs_around(self._thread, checkpoint, step.costs)
-        return {name: value for name, value in vars(step).items() if name != "costs"} | {
-            "questions": len(step.questions),
+        shown = {k: v for k, v in vars(step).items() if k not in ("costs", "questions")}
+        return shown | {
+            "interrupts": len(step.questions),
             "failures": len(step.failures),
             "tasks": len(checkpoint.writers),
             "spent": of_step(before),

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import PositiveInt
 
 from foldgraph import analysis
+from foldgraph._reports.threads import without_empty_defaults
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.refusals import NotFound
 from foldgraph._runs.request import Body
@@ -121,6 +122,7 @@ class Reader:
         def read(thread: StoredThread) -> dict[str, Any]:
             found = analysis.why(self._hub.saver, thread_id, wanted.key, item=wanted.item)
             own = [each for each in found[::-1] if "/".join(each.step.subgraph) == wanted.subgraph]
+            own = list(without_empty_defaults(own))
             timeline, page = Timeline(thread), own[: wanted.limit]
             changes = [_change(timeline, wanted.key, each) for each in reversed(page)]
             return {"total": len(own), "changes": changes[::-1]}

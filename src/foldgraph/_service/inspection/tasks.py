@@ -13,7 +13,7 @@ from foldgraph._storage.checkpoint import INPUT, RESERVED, SENDS, Checkpoint
 from foldgraph._storage.outcome import EDIT
 from foldgraph._storage.scheduled import scheduled
 from foldgraph.analysis._encoded import split
-from foldgraph.analysis._steps import subgraph_path
+from foldgraph.analysis._steps import calling_task, subgraph_path
 from foldgraph.analysis._stored import StoredThread
 from foldgraph.constants import START
 
@@ -126,13 +126,6 @@ class Tasks:
 def state_of(full: Checkpoint) -> Iterator[tuple[str, Any]]:
     """Each key of a checkpoint with its value."""
     return ((key, exact(blob)) for key, blob in full.image.items() if key not in RESERVED)
-
-
-def calling_task(namespace: str) -> str | None:
-    """The id of the task that called a subgraph. One that remembers its state has none."""
-    parts = namespace.split("|")
-    last = parts[-2] if len(parts) > 1 and parts[-1].isdigit() else parts[-1]
-    return last.partition(":")[2] or None
 
 
 def _as_dict(entries: Sequence[Any]) -> dict[str, Any]:

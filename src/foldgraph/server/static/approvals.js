@@ -85,7 +85,7 @@ function reviewCard({ name, args, description, allowed, takesReason = true }) {
   const element = h(
     "div",
     { class: "review" },
-    told !== "" && h("p", { class: "question", dir: "auto" }, drawText(told)),
+    told !== "" && h("p", { class: "lead", dir: "auto" }, drawText(told)),
     h("div", { class: "call" }, h("code", {}, `→ ${name}`), shown, editing),
     uses.length > 0 && note,
   );

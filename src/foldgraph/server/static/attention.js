@@ -5,7 +5,7 @@ import { path, post } from "./api.js";
 import { byId, fill, h } from "./dom.js";
 import { nodeId, tally, taskName } from "./format.js";
 import { form } from "./forms.js";
-import { questionForm } from "./questions.js";
+import { interruptForm } from "./interrupts.js";
 import { openRunDialog } from "./run-dialog.js";
 import { drawError } from "./tasks.js";
 
@@ -14,7 +14,7 @@ const MOST_FAILURES = 3;
 
 /** The banners on show, by what they say. One that stays true is not drawn again. */
 let banners = new Map();
-/** The questions' banners, which keep a half-typed answer while another thread is looked at. */
+/** The interrupts' banners, which keep a half-typed answer while another thread is looked at. */
 const asked = new Map();
 let view = null;
 /** No two banners have one name, so the focus never moves to a button that it was not put on. */
@@ -39,15 +39,15 @@ function needs() {
   const { run, lingers } = view.thread.data;
   if (status === "running") return [[[run?.id, run?.cancelled], () => running(run)]];
   // A subgraph's interrupt recurs in its callers. The innermost task comes last, and names it.
-  const questions = new Map(
+  const interrupts = new Map(
     tasks.flatMap((task) => task.interrupts.map((ask) => [ask.id, { task, ask }])),
   );
-  const waiting = [...questions.values()];
+  const waiting = [...interrupts.values()];
   const hasFailed = status === "failed" && !run?.refused;
   return [
     run?.refused && run.error && [["refused", run.id], () => refused(run)],
     hasFailed && [["failed", run?.id, tasks, Boolean(graph)], () => failed(run, tasks)],
-    ...waiting.map(({ task, ask }) => [ask, (name) => question(name, task, ask)]),
+    ...waiting.map(({ task, ask }) => [ask, (name) => interrupt(name, task, ask)]),
     !hasFailed &&
       !waiting.length &&
       tasks.length > 0 && [[status, run, lingers, tasks, Boolean(graph)], () => halted(run, tasks)],
@@ -109,10 +109,12 @@ function failed(run, tasks) {
   const names = failures.slice(0, MOST_FAILURES).map(taskName).join(", ");
   const others =
     failures.length > MOST_FAILURES ? ` and ${failures.length - MOST_FAILURES} more` : "";
+  const { error } = view.thread.data;
+  const stored = error ? [{ error }] : failures.slice(0, MOST_FAILURES);
   const told =
     run?.error && failures.length < 2
       ? errorOf(run)
-      : failures.slice(0, MOST_FAILURES).map((task) => drawError(task.error, task.raised_at));
+      : stored.map((each) => drawError(each.error, each.raised_at));
   return banner("bad", `${names || "The run"}${others} failed`, told, {
     ...editInput(run),
     ...(tasks.length > 0 && goOn("Retry")),
@@ -131,11 +133,11 @@ function halted(run, tasks) {
   if (run?.cancelled)
     return banner("waiting", `Cancelled. ${next} did not finish`, null, goOn("Continue"));
   const why =
-    "Nothing waits for an answer. Its run was stopped, met a limit, or is going on in another program.";
+    "Nothing waits for an answer. Its run was cancelled or killed, or is going on in another program.";
   return banner("waiting", `Stopped. ${next} did not finish`, h("p", {}, why), goOn("Continue"));
 }
 
-function question(name, task, ask) {
+function interrupt(name, task, ask) {
   if (!asked.has(name)) {
     const draft = { thread: view.thread.id, node: taskName(task) };
     async function answer(given, attempt) {
@@ -148,7 +150,7 @@ function question(name, task, ask) {
         tell(`${draft.node} did not get this answer. ${error.message}`, typedIn(draft.element));
       }
     }
-    const { body, actions } = questionForm(ask, answer);
+    const { body, actions } = interruptForm(ask, answer);
     draft.element = banner("waiting", `${draft.node} is waiting for an answer`, body, actions);
     asked.set(name, draft);
   }

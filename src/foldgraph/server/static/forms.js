@@ -86,7 +86,7 @@ export function form({ body, actions, extra, onDone, enterSubmits = false }) {
 }
 
 // The second click of a double click may land on a button that was not there at the first, such as
-// the Yes of the next question. So may a key that is held down.
+// the Yes of the next interrupt. So may a key that is held down.
 const isAction = ({ target }) => target.closest?.("form button:not(.more, .link)");
 addEventListener("click", (event) => event.detail > 1 && isAction(event) && stop(event), true);
 addEventListener(

@@ -58,7 +58,7 @@ function drawReplay({ steps, skipped, difference }, thread) {
       {},
       `The first difference is in ${step ? `${stepName(step)}: ${stepTitle(step)}` : "a new step"}`,
     ),
-    h("p", { class: "question" }, `${difference.summary} ${difference.detail}`),
+    h("p", { class: "lead" }, `${difference.summary} ${difference.detail}`),
     [...byKey].map(([key, edits]) => card(h("code", {}, key), drawEdits(edits))),
     passed,
     step && h("button", { type: "button", onclick }, "Go to that step"),

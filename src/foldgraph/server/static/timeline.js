@@ -145,7 +145,7 @@ function drawRow(step, row) {
         step === shown.base && badge("base", "accent"),
         step.forked && badge("fork", "accent"),
         warnings > 0 && badge(count(warnings, "warning"), "waiting"),
-        step.questions > 0 && badge("pause", "waiting"),
+        step.interrupts > 0 && badge("pause", "waiting"),
         step.failures > 0 && badge("then failed", "bad"),
         step.spent && h("span", { class: "took" }, spending(step.spent)),
       ),

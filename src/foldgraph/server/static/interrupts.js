@@ -7,12 +7,12 @@ import { isRecord, parseTyped } from "./json.js";
 import { drawRich, drawText, drawValue } from "./value.js";
 
 /** The `body` and `actions` of a form that calls `answer(value, attempt)`. */
-export function questionForm({ value, response_schema: schema }, answer) {
+export function interruptForm({ value, response_schema: schema }, answer) {
   const approval = approvalForm(value, schema, answer);
   if (approval) return approval;
   const asked =
     typeof value === "string"
-      ? h("p", { class: "question", dir: "auto" }, drawText(value))
+      ? h("p", { class: "lead", dir: "auto" }, drawText(value))
       : drawRich(value);
   if (schema?.type === "boolean") {
     const [No, Yes] = [false, true].map((given) => (attempt) => answer(given, attempt));
