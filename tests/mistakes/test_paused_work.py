@@ -116,6 +116,31 @@ def test_a_removal_that_stays_in_the_subgraph(schema, node, given):
     assert found(right) == []
 
 
+def test_a_removal_beside_a_pause():
+    child = single(Log, lambda state: {"log": Overwrite([])}).compile()
+    graph = parallel(Log, child=child, asks=ask("Go on?")).compile(InMemorySaver())
+    [warning] = told(lambda: graph.invoke({"log": ["secret"]}, THREAD))
+    assert warning.name == "lost-removal"
+
+
+@pytest.mark.parametrize(("reducer", "given"), [(operator.add, 5), (operator.or_, {"tag"})])
+def test_a_reset_that_stays_in_the_subgraph(reducer, given):
+    schema = TypedDict("State", {"held": Annotated[type(given), reducer]})
+    child = single(schema, lambda state: {"held": Overwrite(type(given)())}).compile()
+    [warning] = told(lambda: single(schema, child).compile().invoke({"held": given}))
+    assert warning.name == "lost-removal"
+
+
+def test_a_tool_call_is_left_unanswered_though_its_node_runs_again():
+    call = AIMessage("", tool_calls=[{"name": "pay", "args": {}, "id": "1"}])
+    builder = chain(MessagesState, model=lambda state: {"messages": call}, tools=lambda state: None)
+    graph = builder.compile(InMemorySaver(), interrupt_before=["tools"])
+    graph.invoke({"messages": "Pay"}, THREAD)
+    [warning] = told(lambda: graph.invoke({"messages": "Well?"}, THREAD))
+    assert warning.name == "dropped-nodes"
+    assert "'pay'" in str(warning)
+
+
 def test_a_subgraph_may_remove_its_own_messages():
     def tidy(state):
         return {"messages": [RemoveMessage(id="note")]}

@@ -1,9 +1,10 @@
 """An answer belongs to the interrupt that was shown, and a pause loses and repeats nothing."""
 
 import asyncio
+import operator
 import threading
 import time
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pydantic
 import pytest
@@ -16,7 +17,7 @@ from foldgraph.func import task
 from foldgraph.graph import START, MessagesState, StateGraph
 from foldgraph.prebuilt import ToolNode
 from foldgraph.runtime import RunControl
-from foldgraph.types import Command, interrupt
+from foldgraph.types import Command, Overwrite, interrupt
 from tests.support import PATIENCE, Log, ask, chain, mark, parallel, raises, single
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*state-echo:foldgraph.errors.StateWarning")
@@ -212,6 +213,104 @@ def test_an_edit_with_the_answer_outlives_the_subgraphs_that_were_given_the_old_
     edit = {"messages": [HumanMessage("redacted", id="1")]}
     result = thread.invoke(Command(update=edit, resume="yes"))
     assert [each.content for each in result["messages"]] == ["redacted", "yes"]
+
+
+def by_id(old, new):
+    return list({each["id"]: each for each in old + new}.values())
+
+
+def record(id, text):
+    return {"id": id, "text": text}
+
+
+@pytest.mark.parametrize(
+    ("reducer", "given", "edit", "added", "expected"),
+    [
+        (operator.or_, {"card": "41"}, {"card": "*"}, {"ok": 1}, {"card": "*", "ok": 1}),
+        (
+            by_id,
+            [record(1, "41")],
+            [record(1, "*")],
+            [record(2, "")],
+            [record(1, "*"), record(2, "")],
+        ),
+        (operator.add, ["41"], Overwrite(["*"]), ["ok"], ["*", "ok"]),
+        (lambda old, new: new, ["41"], ["*"], ["41", "ok"], ["41", "ok"]),
+    ],
+)
+def test_an_edit_outlives_a_subgraph_that_adds_to_its_key(
+    thread_of, reducer, given, edit, added, expected
+):
+    schema = TypedDict("State", {"held": Annotated[type(given), reducer]})
+    child = single(schema, lambda state: interrupt("Go on?") and {"held": added}).compile()
+    thread = thread_of(single(schema, child))
+    thread.invoke({"held": given})
+    assert thread.invoke(Command(update={"held": edit}, resume="yes")) == {"held": expected}
+
+
+class Score(TypedDict):
+    score: float
+
+
+ASKS = single(Score, lambda state: interrupt("Go on?") and None).compile()
+IDLES = single(Score, lambda state: None).compile()
+ask_in_a_task = task(lambda state: ASKS.invoke(state))
+
+
+@pytest.mark.parametrize("old", [0.5, float("nan")])
+@pytest.mark.parametrize(
+    "node",
+    [
+        lambda state: IDLES.invoke(ASKS.invoke(state)),
+        lambda state: ask_in_a_task(state).result(),
+    ],
+)
+def test_an_edit_outlives_a_subgraph_however_it_was_called(thread_of, node, old):
+    thread = thread_of(single(Score, node))
+    thread.invoke({"score": old})
+    assert thread.invoke(Command(update={"score": 1.0}, resume="yes")) == {"score": 1.0}
+
+
+def test_a_subgraph_may_write_the_old_value_again_and_pause_once_more(thread_of):
+    child = chain(Score, a=ASKS, b=lambda state: {"score": 0.5}, c=ASKS).compile()
+    thread = thread_of(single(Score, child))
+    thread.invoke({"score": 0.5})
+    thread.invoke(Command(update={"score": 1.0}, resume="yes"))
+    assert thread.answer("yes") == {"score": 0.5}
+
+
+def test_subgraph_calls_that_have_changed_places_keep_their_answers(thread_of):
+    child = single(Basket, lambda state: {"log": [*state["items"], interrupt(state["items"])]})
+    confirm = child.compile()
+
+    def node(state):
+        return {"log": [confirm.invoke({"items": [each]})["log"] for each in state["items"]]}
+
+    thread = thread_of(single(Basket, node))
+    thread.invoke({"items": ["a", "b"]})
+    thread.invoke(Command(update={"items": ["b", "a"]}, resume="yes"))
+    assert thread.questions == [["b"]]
+    assert thread.answer("no")["log"] == [["b", "no"], ["a", "yes"]]
+
+
+@pytest.mark.long
+def test_a_pause_does_not_wait_for_ever_for_a_sibling_subgraph():
+    async def node(state):
+        answered = asyncio.Event()
+
+        async def asks():
+            await asyncio.sleep(0.01)
+            await ASKS.ainvoke(state)
+            answered.set()
+
+        async def waits(state):
+            await answered.wait()
+
+        await asyncio.gather(asks(), single(Score, waits).compile().ainvoke(state))
+
+    graph = single(Score, node).compile(InMemorySaver())
+    assert "__interrupt__" in asyncio.run(graph.ainvoke({"score": 1}, THREAD))
+    assert asyncio.run(graph.ainvoke(Command(resume="yes"), THREAD)) == {"score": 1}
 
 
 def test_a_fork_rewinds_what_a_subgraph_remembers_at_any_depth(thread_of):

@@ -223,3 +223,25 @@ def test_the_bytes_that_a_step_encodes_do_not_grow_with_the_state(reducer, write
         return statistics.median(after - before for before, after in pairwise(counts))
 
     assert usual_step(3000) == usual_step(300) <= 400
+
+
+def test_each_step_stores_what_a_reducer_merges_into_an_old_item():
+    def group(old, new):
+        groups = dict(old)
+        for name, members in new.items():
+            groups.setdefault(name, []).extend(members)
+        return groups
+
+    class Groups(TypedDict):
+        step: int
+        groups: Annotated[dict, group]
+
+    def add(state):
+        return {"step": state["step"] + 1, "groups": {"new": [state["step"]]}}
+
+    builder = StateGraph(Groups).add_node(add).add_edge(START, "add")
+    builder.add_conditional_edges("add", lambda state: "add" if state["step"] < 8 else [])
+    app, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    app.invoke({"step": 0, "groups": {str(n): ["x" * 100] for n in range(3000)}}, config)
+    stored = [each.values["groups"].get("new") for each in app.get_state_history(config)]
+    assert stored[:8] == [list(range(step)) for step in range(8, 0, -1)]

@@ -88,6 +88,13 @@ class Interrupted(NamedTuple):
     state: State
 
 
+class EditKept(NamedTuple):
+    """The run has stored an edit inside old items of `keys`, which `tasks` may make again."""
+
+    tasks: Sequence[Task]
+    keys: Sequence[str]
+
+
 class BreakpointMet(NamedTuple):
     """The outermost graph has paused, and has no interrupt to show for it."""
 

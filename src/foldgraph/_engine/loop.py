@@ -30,6 +30,7 @@ from foldgraph._engine.drivers import READERS_TURN, Driver, Ended, SideBySide, S
 from foldgraph._engine.events import (
     BreakpointMet,
     CheckpointReached,
+    EditKept,
     Interrupted,
     ResultsRestored,
     RunFinished,
@@ -55,7 +56,7 @@ from foldgraph._engine.task import (
     WrittenTask,
 )
 from foldgraph._engine.tasks.execute import perform, route_again
-from foldgraph._state.copying import same
+from foldgraph._engine.tasks.stale import note_rewritten
 from foldgraph._state.fold import State, StepRejected, Update
 from foldgraph.errors import GraphInterrupt, ParentCommand
 from foldgraph.types import Command
@@ -134,8 +135,8 @@ class _Loop:
             run.emit(CheckpointReached(position))
         if position.restored:
             self.results = dict(position.restored.finished)
-            if run.caller:
-                run.rewritten = set()
+            if run.caller and (top := run.caller.top_notes):
+                top.paused_at.setdefault(run.ns.text, run.checkpoint_id)  # unless it crashed there
             for wrapper in run.listeners.wrappers:
                 await wrapper.on_resume(run)
 
@@ -237,8 +238,8 @@ class _Loop:
         if recorder:
             if self.start.abandons and position is self.start.position:
                 self.start.abandons.announce(run, frontier, finished)
-            if run.rewritten is not None:
-                run.rewritten.update(_really_written(position.state, finished))
+            if run.caller and (around := run.caller.run.recorder) and around.step.edit:
+                note_rewritten(run.caller, position.state, finished)
             await recorder.commit(
                 driver, following, finished, rests=self._rests(following, finished)
             )
@@ -276,8 +277,10 @@ class _Loop:
         node = tasks[0].node if len(tasks) == 1 else None
         if node is None or (node.callee and not node.blocking) or run.listeners.needs_loop:
             return False
-        if node.callee is None and not node.routers:  # START has only a commit to wait for
-            return run.recorder is not None and not run.recorder.thread.archive.instant
+        if node.callee is None and not node.routers:
+            # START has only a commit to wait for, which can share the hop of a sync node after it.
+            is_slow = run.recorder is not None and not run.recorder.thread.archive.instant
+            return is_slow and any(run.plan.nodes[name].blocking for name in node.edges)
         return run.can_leave_the_loop(tasks[0], node) and (
             not node.handler or node.handler.blocking
         )
@@ -354,6 +357,7 @@ class _Loop:
         interrupts = [interrupt for each in paused for interrupt in each.interrupts]
         if run.recorder:
             await run.recorder.rest(run.driver, self.results.values())
+            self._tell_of_late_edits()
             state = run.recorder.as_stored(state) if self.results else state
             self.shown = state if self.shown else None
         self._tell_of_interrupts(paused, state)
@@ -374,6 +378,7 @@ class _Loop:
         if recorder and self.has_begun:
             with suppress(Exception):
                 await recorder.rest(run.driver, self.results.values(), error=error)
+                self._tell_of_late_edits()
         if recorder:
             with suppress(Exception):
                 await recorder.let_go(run.driver)
@@ -403,6 +408,12 @@ class _Loop:
                 state=State(run.plan.layout, {}, {}, {}), restored=None
             )
         run.is_in_step = False
+
+    def _tell_of_late_edits(self) -> None:
+        edit = self.run.recorder.step.edit if self.run.recorder else None
+        unfinished = [each.task for each in self.results.values() if type(each) is not Finished]
+        if edit and unfinished and self.run.position.restored is None:
+            self.run.emit(EditKept(unfinished, [key for key, _ in edit.writes]))
 
     def _tell_of_abandoned(self, at_work: object) -> None:
         """Sync code cannot be cancelled. A server waits for it before the thread's next run."""
@@ -482,13 +493,3 @@ def _updates(finished: Sequence[Finished]) -> list[Update]:
 def _ends_its_siblings(result: Result) -> bool:
     """A failure does. An answer that was refused does not: its siblings were answered too."""
     return type(result) is Failed and refused_interrupt(result.error) is None
-
-
-def _really_written(before: State, finished: Sequence[Finished]) -> list[str]:
-    """The keys of a step's writes, but for those that a subgraph only handed back."""
-    return [
-        key
-        for each in finished
-        for key, value in each.update.writes
-        if not (each.update.ran_subgraph and same(value, before.holding([key]).get(key)))
-    ]

@@ -21,7 +21,8 @@ from foldgraph._engine.bounds import Bounds
 from foldgraph._engine.drivers import Driver
 from foldgraph._engine.events import Chunk, Folded, Folding
 from foldgraph._engine.interrupts import SHARED_DIGITS, Asker, Interrupts
-from foldgraph._engine.plan import Node, Plan, Router
+from foldgraph._engine.matching import SubgraphNumbers
+from foldgraph._engine.plan import Compiled, Node, Plan, Router
 from foldgraph._engine.position import Changes, Ending, Position
 from foldgraph._engine.task import CallTask, Result, SendTask, Task
 from foldgraph._findings import Mistake
@@ -50,6 +51,9 @@ Running: TypeAlias = Coroutine[Any, Any, Ending]
 
 class Abandoned(BaseException):
     """Ends work on a thread whose run was cancelled, and that nobody waits for any more."""
+
+    def __str__(self) -> str:
+        return "The graph around this one has paused, failed or been cancelled, so this one stops"
 
 
 class Listener:
@@ -151,7 +155,7 @@ class SubgraphCall(Value):
     """One call of a graph from inside a node.
 
     Attributes:
-        number: How many graphs the attempt had called before this one.
+        number: What tells it from the attempt's other calls: at first, their count so far.
         remembers: Whether the graph keeps its state from one call to the next.
     """
 
@@ -181,14 +185,12 @@ class Run:
         last_step: The highest step that the recursion limit allows.
         bounds: Its limits, from the step at which they need watching.
         ending: How it ended, once it is a subgraph that has finished.
-        rewritten: The keys that it has written, if it is a subgraph that continues a stored call.
         is_cancelled: Set when it fails or is cancelled, so that its work on other threads stops.
         is_in_step: Whether it is taking steps, and not over or waiting for its reader.
     """
 
     position: Position
     ending: Ending | None = None
-    rewritten: set[str] | None = None
 
     def __init__(
         self,
@@ -349,7 +351,7 @@ class Run:
                 raise GraphDrained(reason)
             if (caller := run.caller) is None:
                 return
-            if caller.subgraph_calls and caller.subgraph_calls.must_stop:
+            if caller.stops_its_subgraphs:
                 raise Abandoned
             run = caller.run
             if run.bounds and run.bounds.is_late():
@@ -634,8 +636,21 @@ class Attempt:
         """The last graph that it called."""
         return self.subgraph_calls.last if self.subgraph_calls else None
 
-    def call_subgraph(self, *, remembers: bool) -> SubgraphCall:
-        return SubgraphCall(self, self.subgraphs.next_number(), remembers)
+    def call_subgraph(self, graph: Compiled, given: Any) -> SubgraphCall:
+        number = self.subgraphs.next_number()
+        if self.run.recorder and graph is not self.node.bound:  # a node's own graph is called once
+            arguments = [graph.name, list(graph._plan.nodes), given]
+            number = self._subgraph_numbers.number_of(number, arguments)
+        return SubgraphCall(self, number, graph.checkpointer is True)
+
+    @lazy
+    def _subgraph_numbers(self) -> SubgraphNumbers:
+        assert self.notes is not None
+        return SubgraphNumbers(self.ns.text, self.notes.calls)
+
+    @property
+    def stops_its_subgraphs(self) -> bool:
+        return self.subgraph_calls is not None and self.subgraph_calls.must_stop
 
     def note_inner_results(self) -> None:
         """Note that work inside it has finished, which an edit of the thread would repeat."""

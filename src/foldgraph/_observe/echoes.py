@@ -11,10 +11,11 @@ simply absent from its result, and the parent's reducer keeps it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from foldgraph._engine.events import Folded, NodeReturned
+from foldgraph._engine.events import Folded, Interrupted, NodeReturned
 from foldgraph._engine.run import Attempt, Listener, Run
 from foldgraph._engine.task import CallTask, WrittenTask
 from foldgraph._findings import Mistake
@@ -24,6 +25,7 @@ from foldgraph._state.fold import StepRejected, Update
 from foldgraph.types import Command
 
 _CAN_DOUBLE = frozenset({list, tuple, str, int, float})
+_HAS_ITEMS = frozenset({list, dict, set})
 
 
 class _Echo(NamedTuple):
@@ -58,7 +60,10 @@ class _Removal(NamedTuple):
     removed: Sequence[Any]
 
     def mistake(self, now: Any) -> Mistake | None:
-        if type(now) not in (list, dict) or _absent(self.removed, now):
+        if type(now) in _HAS_ITEMS:
+            if _absent(self.removed, now):
+                return None
+        elif not same([now], self.removed):
             return None
         node = self.attempt.node
         text = (
@@ -74,7 +79,11 @@ class Echoes(Listener):
 
     def __init__(self) -> None:
         self._suspects: WeakKeyDictionary[Run, list[_Echo | _Removal]] = WeakKeyDictionary()
-        self.handlers = {NodeReturned: self._on_returned, Folded: self._on_folded}
+        self.handlers = {
+            NodeReturned: self._on_returned,
+            Folded: self._on_folded,
+            Interrupted: self._on_interrupted,
+        }
 
     def _on_returned(self, attempt: Attempt, event: NodeReturned) -> None:
         run = attempt.run
@@ -96,6 +105,14 @@ class Echoes(Listener):
                 except Warning as error:
                     raise StepRejected(error, [suspect.update]) from None
 
+    def _on_interrupted(self, run: Run, event: Interrupted) -> None:
+        """A sibling has paused the step, so another run will fold it, and have no suspects."""
+        for suspect in self._suspects.pop(run, ()):
+            with suppress(StepRejected):
+                now = run.preview(suspect.update).values.get(suspect.key)
+                if mistake := suspect.mistake(now):
+                    run.report(mistake)
+
 
 def _merge_changes(attempt: Attempt) -> str:
     node = attempt.node
@@ -108,14 +125,14 @@ def _suspect(
     attempt: Attempt, event: NodeReturned, key: str, write: Any, held: Any
 ) -> _Echo | _Removal | None:
     kind = type(held)
-    if not (kind in _CAN_DOUBLE or kind is dict) or not held:
+    if not (kind in _CAN_DOUBLE or kind in _HAS_ITEMS) or not held:
         return None
     by_subgraph = attempt.subgraph_calls is not None and _came_from_subgraph(
         attempt, key, write, held
     )
     if by_subgraph and (removed := _removed_by_subgraph(attempt, key, write, held)):
         return _Removal(attempt, event.update, key, removed)
-    if kind is dict:
+    if kind not in _CAN_DOUBLE:
         return None
     by_subgraph = by_subgraph and _still_holds(attempt, key, write, held)
     if type(attempt.task) is WrittenTask:
@@ -172,9 +189,11 @@ def _removed_by_subgraph(attempt: Attempt, key: str, write: Any, held: Any) -> l
     inner, outer = attempt.subgraph.plan.layout, attempt.run.plan.layout
     # With a plain key, or a reducer of its own, a subgraph means to end with something else.
     reduces_alike = key in inner.preparers or inner.fields[key].reducer is outer.fields[key].reducer
-    if not reduces_alike or type(held) not in (list, dict) or begins_with(write, held):
+    if not reduces_alike:
         return []
-    return _absent(held, write)
+    if type(held) not in _HAS_ITEMS:
+        return [] if write else [held]  # a number or a text that it has reset
+    return [] if begins_with(write, held) else _absent(held, write)
 
 
 def _absent(items: Any, container: Any) -> list[Any]:

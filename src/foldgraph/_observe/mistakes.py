@@ -7,7 +7,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from foldgraph._engine.configs import ON_WARNING_KEY
-from foldgraph._engine.events import InterruptSwallowed, RunFinished, StepAbandoned, StepRestarted
+from foldgraph._engine.events import (
+    EditKept,
+    InterruptSwallowed,
+    RunFinished,
+    StepAbandoned,
+    StepRestarted,
+)
 from foldgraph._engine.interrupts import pending_interrupts
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position, describe_gone, gone_nodes
@@ -31,6 +37,7 @@ class Mistakes(Listener):
         self.handlers = {
             Mistake: self._report,
             InterruptSwallowed: _on_swallowed,
+            EditKept: _on_edit_kept,
             RunFinished: _on_finished,
             StepAbandoned: _on_abandoned,
             StepRestarted: _on_restarted,
@@ -81,6 +88,16 @@ def _on_swallowed(attempt: Attempt, event: InterruptSwallowed) -> None:
     attempt.run.report(Mistake("swallowed-interrupt", text, node.place, node.name))
 
 
+def _on_edit_kept(run: Run, event: EditKept) -> None:
+    node, key = event.tasks[0].node, event.keys[0]
+    text = (
+        f"an old item of {key!r} was edited in place, by node {node.name!r} or in the steps just "
+        f"before it. The edit is stored, so if {node.name!r} made it, it will make it twice when "
+        "it runs again. Return a changed copy of the item instead."
+    )
+    run.report(Mistake("in-place-edit", text, node.place, node.name, key))
+
+
 def _on_finished(run: Run, event: RunFinished) -> None:
     for key, seen in event.position.frontier.joins.items():
         join = run.plan.joins[key]
@@ -123,10 +140,11 @@ def _on_abandoned(run: Run, event: StepAbandoned) -> None:
 
 def _report_dropped_nodes(run: Run, event: StepAbandoned, tasks: Sequence[Task]) -> None:
     sure_to_run = _with_their_edges(run.plan, event.due)
-    names = [task.node.name for task in tasks if task.node.name not in sure_to_run]
+    unanswered = list(_unanswered_tool_calls(event.position))
+    # A node that runs again anyway is not lost, but it will not answer the old tool calls.
+    names = [task.node.name for task in tasks if unanswered or task.node.name not in sure_to_run]
     if not names:
         return
-    unanswered = list(_unanswered_tool_calls(event.position))
     effect = (
         f" That leaves the call of the tool {listed(unanswered)} without a ToolMessage, and "
         "models refuse such a conversation."

@@ -41,8 +41,9 @@ class Outcome:
         paused_at: The checkpoint of each of its subgraphs, by namespace, when they paused.
         inherited: For an interrupt that LangGraph raised, its id there by the id that it has here.
             While no call has claimed it, that id also maps to itself.
-        calls: How to know each `interrupt()` or `@task` call again, by its id.
+        calls: How to know each `interrupt()`, `@task` or subgraph call again, by its id.
         shown: The ids of the interrupts that were pending when an edit began the step anew.
+        rewritten: The keys that its subgraphs have written since a `Command` last edited them.
         has_inner_results: Whether nodes of its subgraphs, or its `@task` calls, have finished.
         cut_off: Whether a run that was at work on it never came to rest.
         raised_at: The user's line that its `error` came from, as in "/app/nodes.py:12".
@@ -66,6 +67,7 @@ class Outcome:
     inherited: dict[str, str] = field(default_factory=dict)
     calls: dict[str, list[Any]] = field(default_factory=dict)
     shown: Sequence[str] = ()
+    rewritten: Sequence[str] = ()
     has_inner_results: bool = False
     cut_off: bool = False
     raised_at: str | None = None
@@ -105,7 +107,7 @@ class Outcome:
 _STORED_NAMES: Final = (
     *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
     *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
-    "raised_at",
+    *("raised_at", "rewritten"),
     *("replaces", "given", "finished_first", "costs", "recording"),
 )
 """These are in users' databases: a renamed field must still be stored under its old name."""

@@ -2,8 +2,8 @@
 
 For a list or dict, a `Tracked` keeps the items that its bytes were made from. The next value reuses
 the bytes of the items that are the same objects, and encodes the rest, along with any item that the
-step's writes hold. That is exact for any reducer, and for `append`, `pop`, `sort` and assignment in
-place. Only an edit inside an old item escapes it, and `compare` finds those.
+step's writes hold. That is exact for `append`, `pop`, `sort` and assignment in place. Only an edit
+inside an old item escapes it, whether a node or a reducer made it, and `compare` finds those.
 """
 
 from __future__ import annotations
@@ -35,15 +35,17 @@ class Tracked:
     Attributes:
         is_read: Whether there is a value. One that comes from storage is decoded by `read`.
         is_exact: Whether all of `blob` was made from, or compared with, the value in this step.
+        new_entries: How many entries the last `follow` encoded, if it reused the others.
     """
 
-    __slots__ = ("key", "blob", "is_read", "is_exact", "value", "_items", "_sizes")
+    __slots__ = ("key", "blob", "is_read", "is_exact", "new_entries", "value", "_items", "_sizes")
 
     def __init__(self, key: str, blob: Blob) -> None:
         self.key = key
         self.blob = blob
         self.is_read = False
         self.is_exact = True
+        self.new_entries = 0
         self.value: Any = None
         self._items: Any = None
         self._sizes: list[int] | None = None
@@ -131,6 +133,7 @@ class Tracked:
             return False
         self.blob = appended(self.blob, old_header, header_of(value), more)
         self.value, self.is_exact, self._sizes = value, count == 0, None
+        self.new_entries = len(tail)
         return True
 
     def _splice(self, value: Any, written: Written) -> bool:
@@ -141,7 +144,8 @@ class Tracked:
         if set(map(id, _values(items))).isdisjoint(map(id, _values(value))):
             return False
         runs = _runs(items, value, _held_by(written))
-        if 2 * sum(length for old, _, length in runs if old == _NEW) > len(value):
+        self.new_entries = sum(length for old, _, length in runs if old == _NEW)
+        if 2 * self.new_entries > len(value):
             return False
         old_sizes = self._sizes or entry_sizes(bytes(self.blob))
         offsets = list(itertools.accumulate(old_sizes, initial=len(header_of(items))))

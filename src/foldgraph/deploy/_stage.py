@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from foldgraph._codec import decode
 from foldgraph._engine import configs
 from foldgraph._engine.drivers import finish, new_driver
-from foldgraph._engine.interrupts import LOOSE, Call
+from foldgraph._engine.matching import LOOSE, Call
 from foldgraph._engine.plan import Compiled, Node
 from foldgraph._engine.position import Position
 from foldgraph._engine.run import Attempt, Listener, Listeners, Options, Run
@@ -237,8 +237,7 @@ class Stage:
             if id != EDIT and not id.startswith(LOG):
                 outcome = Outcome.decoded(blob)
                 calls = {
-                    key: list(Call(*call)._replace(position=-1))
-                    for key, call in outcome.calls.items()
+                    key: list(Call(*call).out_of_place()) for key, call in outcome.calls.items()
                 }
                 yield id, dataclasses.replace(outcome, calls=calls).encoded()
 

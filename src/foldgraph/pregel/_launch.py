@@ -108,7 +108,7 @@ def new_run(
         if reader.follows_subgraphs:
             options = _configured(options, {configs.STREAM_KEY: reader})
     options, heard_by = _with_listeners(graph, options, caller, listeners)
-    call = caller.call_subgraph(remembers=graph.checkpointer is True) if caller else None
+    call = caller.call_subgraph(graph, given) if caller else None
     recorder = None
     if graph.checkpointer is not None or (caller and caller.run.recorder):
         recorder = _recorder(graph, options, call, _durability(asked))
@@ -130,7 +130,7 @@ def resolve(bound: Config | None, given: Config | None) -> tuple[dict[str, Any],
     """The config of a new run, and the attempt that it runs inside, if any."""
     caller: Attempt | None = CURRENT_ATTEMPT.get()
     ambient = ambient_langchain_config()
-    if caller and (caller.is_over or caller.of_node.is_over):
+    if caller and (caller.is_over or caller.of_node.is_over) and not caller.stops_its_subgraphs:
         caller = ambient = None  # work that a node left running in the background
     if not (bound or given or ambient):
         return (caller.config_for_subgraph() if caller else {"configurable": {}}), caller

@@ -16,7 +16,7 @@ from typing import Any
 
 from foldgraph._engine.drivers import DEFAULT_THREADS, AsyncDriver, Driver, SyncDriver, finish
 from foldgraph._engine.events import TaskEnded, TasksStarting
-from foldgraph._engine.interrupts import Call, StartOver, StoredCalls
+from foldgraph._engine.matching import Call, StartOver, StoredCalls, sketch
 from foldgraph._engine.plan import Node
 from foldgraph._engine.run import Attempt
 from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result
@@ -147,7 +147,7 @@ class _TaskCalls:
         id = derived_id(f"{caller.id}|{(node.name, position)!r}")
         if caller.run.recorder is None:
             return id, None
-        call = Call.here(caller.ns.text, node.name, position, [node.name, *arguments])
+        call = Call.here(caller.ns.text, node.name, position, [node.name, sketch(arguments)])
         known = stored.by_value(call)
         if known is None and stored.guessed_wrong(call):
             self._out_of_order = node

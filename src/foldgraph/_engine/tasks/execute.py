@@ -16,7 +16,8 @@ from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.callee import Callee
 from foldgraph._engine.drivers import Driver, SyncDriver, finish
 from foldgraph._engine.events import InterruptSwallowed, NodeReturned
-from foldgraph._engine.interrupts import StartOver, refused_interrupt
+from foldgraph._engine.interrupts import refused_interrupt
+from foldgraph._engine.matching import StartOver
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run, Work
 from foldgraph._engine.task import (
@@ -47,6 +48,8 @@ from foldgraph.types import RetryPolicy
 
 _NOT_THE_NODES_FAULT = (StateWarning, ThreadConflictError, NodeCancelledError, MigrationError)
 _NAP = 0.05
+_WAIT_FOR_SUBGRAPHS = 5.0
+"""Seconds. Such a step may itself be waiting for the part of the node that has paused."""
 
 
 def perform(attempt: Attempt, on_loop: bool) -> Coroutine[Any, Any, Result]:
@@ -163,10 +166,12 @@ async def _wind_down(attempt: Attempt, on_loop: bool, given: Any, error: BaseExc
     if attempt.background:
         await attempt.background.settle(error, on_loop)
     # asyncio.gather passes the first exception on, and leaves its other subgraphs running. Before
-    # a pause or a drain they finish their present step, so that its nodes do not run again.
-    subgraphs = attempt.subgraph_calls
-    while subgraphs and subgraphs.stop() and isinstance(error, GraphBubbleUp):
-        await (attempt.run.driver if on_loop else SyncDriver()).sleep(0.001)
+    # a pause or a drain they may finish their present step, so that its nodes do not run again.
+    subgraphs, began = attempt.subgraph_calls, time.monotonic()
+    while subgraphs and subgraphs.stop() and isinstance(error, GraphBubbleUp | StartOver):
+        if (waited := time.monotonic() - began) > _WAIT_FOR_SUBGRAPHS:
+            break
+        await (attempt.run.driver if on_loop else SyncDriver()).sleep(min(waited / 4, _NAP) + 0.001)
 
 
 def _ended_by(attempt: Attempt, error: BaseException) -> Result:

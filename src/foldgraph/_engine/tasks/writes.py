@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.task import Target, WrittenTask
+from foldgraph._engine.tasks.stale import keeping_the_edit, may_undo_an_edit
 from foldgraph._findings import Mistake
-from foldgraph._state.copying import ATOMS, same
+from foldgraph._state.copying import same
 from foldgraph._state.fold import Update, Write
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Viewed, is_model
@@ -37,19 +38,19 @@ def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Targe
     tools: Mapping[int, str]
     if type(returned) is dict and returned and layout.keys.issuperset(returned):
         writes = [*returned.items()]
-        if not (attempt.pushed or attempt.subgraph_calls or layout.owners or layout.preparers):
+        calls = attempt.subgraph_calls or attempt.background
+        if not (calls or attempt.pushed or layout.owners or layout.preparers):
             return Update(node.name, writes), ()
         writes, commanded, tools = [*_pushed(attempt), *writes], (), NOTHING
     else:
         writes, commanded, tools = _read_commands(attempt, returned)
-    child = attempt.subgraph
-    if child and child.rewritten is not None and not node.passes_changes:
-        writes = keeping_the_edit(attempt.run, writes, child.rewritten)
+    if may_undo_an_edit(attempt) and attempt.notes:
+        writes = keeping_the_edit(attempt.run, writes, attempt.notes.rewritten)
     validated = _validated(attempt, returned, writes) if layout.owners else NOTHING
     if layout.preparers:
         with contextlib.suppress(Exception):  # the fold will fail too, and explain it
             writes = [(key, layout.prepared(key, value)) for key, value in writes]
-    return Update(node.name, writes, validated, child is not None, tools), commanded
+    return Update(node.name, writes, validated, attempt.subgraph is not None, tools), commanded
 
 
 def _read_commands(
@@ -105,28 +106,6 @@ def _answering_tool(writes: Sequence[Write]) -> str | None:
         if isinstance(call_id := fields.get("tool_call_id"), str):
             return fields.get("name") or call_id
     return None
-
-
-def keeping_the_edit(run: Run, writes: Sequence[Write], rewritten: Container[str]) -> list[Write]:
-    """A subgraph's result, without what would undo `Command(update=, resume=)`.
-
-    The subgraph was given its input before the edit, and hands all of that back. It has written
-    the `rewritten` keys since.
-    """
-    layout, kept = run.plan.layout, []
-    for key, value in writes:
-        earlier = run.recorder.before_edit(key) if run.recorder else []
-        # A number for a reducer to add may equal the old one by chance.
-        is_whole = key not in layout.accumulating or type(value) not in ATOMS
-        if is_whole and key not in rewritten and any(same(value, each) for each in earlier):
-            continue
-        if key in layout.preparers and type(value) is list:
-            # Each message that came back unchanged would replace its edited namesake.
-            for messages in (each for each in earlier if type(each) is list):
-                given = {each.id: each for each in messages if getattr(each, "id", None)}
-                value = [m for m in value if not same(m, given.get(getattr(m, "id", None)))]
-        kept.append((key, value))
-    return kept
 
 
 def _validated(attempt: Attempt, returned: Any, writes: Sequence[Write]) -> dict[str, Any]:

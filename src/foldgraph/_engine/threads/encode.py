@@ -23,7 +23,7 @@ from foldgraph._state.fold import State, StepRejected, Update, Write
 from foldgraph._storage.checkpoint import CHANGES, INPUT, SENDS
 from foldgraph._storage.image import Blob, Writes
 from foldgraph._storage.outcome import Outcome
-from foldgraph._storage.tracking import Tracked
+from foldgraph._storage.tracking import Tracked, Written
 from foldgraph._value import NOTHING
 from foldgraph._wording import listed
 from foldgraph.constants import START
@@ -106,7 +106,10 @@ class Encoder:
                 if self._borrowed and key in self._borrowed and key in written:
                     tracked.is_exact = False  # its bytes are older than this step
                 if not tracked.is_exact:
-                    inexact.append(tracked)
+                    if key in written and self._went_into_old_items(tracked, written[key]):
+                        tracked.compare()
+                    else:
+                        inexact.append(tracked)
                 blobs[key] = tracked.blob
             if inexact:
                 for tracked in self._compare(inexact, exact, self._is_unproven(position, updates)):
@@ -136,6 +139,13 @@ class Encoder:
                 writes.keys.append(key)
                 writes.blobs.append(blob)
         return by_key, writes
+
+    def _went_into_old_items(self, tracked: Tracked, written: Written) -> bool:
+        """Whether a reducer of the user's has made fewer new entries than it was given."""
+        if tracked.key not in self._layout.impure or self._borrowed:
+            return False
+        given = (len(each) if type(each) in (list, dict) else 1 for each, _ in written)
+        return tracked.new_entries < sum(given)
 
     def _borrow(self, key: str, value: Any) -> bytes | None:
         known = self._borrowed.get(key)

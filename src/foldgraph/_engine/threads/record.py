@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 
 from foldgraph._codec import decode, encode
 from foldgraph._engine.drivers import Driver
-from foldgraph._engine.interrupts import Call, refused_interrupt
+from foldgraph._engine.interrupts import refused_interrupt
+from foldgraph._engine.matching import Call
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
 from foldgraph._engine.task import Failed, Finished, Label, Paused, Result, Target
@@ -257,6 +258,8 @@ class Recorder:
         earlier, stored = self.step.edit or Outcome(), state.stored()
         keys = dict.fromkeys([*(key for key, _ in earlier.writes), *state.written])
         self._encoder.take(state, keys)
+        for notes in self.step.notes.values():
+            notes.rewritten = [key for key in notes.rewritten if key not in state.written]
         # The folded values are what counts: loading never runs a reducer again.
         given = [[key, value] for key, value in update.writes if key in stored]
         self.step.edit = Outcome(

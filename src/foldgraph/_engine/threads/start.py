@@ -33,14 +33,15 @@ from foldgraph._engine.interrupts import (
     SHARED_DIGITS,
     UnaddressedResume,
     pending_interrupts,
-    set_loose,
 )
+from foldgraph._engine.matching import set_loose
 from foldgraph._engine.position import Position, Restored, WriteLog, describe_gone, gone_nodes
 from foldgraph._engine.run import Attempt, Run, SubgraphCall
 from foldgraph._engine.schedule import Frontier, extended
 from foldgraph._engine.signals import triggered
 from foldgraph._engine.task import Finished, Label, Target, WrittenTask
-from foldgraph._engine.tasks.writes import goto_targets, input_writes, keeping_the_edit, node_writes
+from foldgraph._engine.tasks.stale import keeping_the_edit
+from foldgraph._engine.tasks.writes import goto_targets, input_writes, node_writes
 from foldgraph._engine.threads.load import load
 from foldgraph._engine.threads.migrate import subject_of
 from foldgraph._engine.threads.record import Recorder
