@@ -125,9 +125,11 @@ def test_a_removal_beside_a_pause():
 
 @pytest.mark.parametrize(("reducer", "given"), [(operator.add, 5), (operator.or_, {"tag"})])
 def test_a_reset_that_stays_in_the_subgraph(reducer, given):
-    schema = TypedDict("State", {"held": Annotated[type(given), reducer]})
-    child = single(schema, lambda state: {"held": Overwrite(type(given)())}).compile()
-    [warning] = told(lambda: single(schema, child).compile().invoke({"held": given}))
+    class Held(TypedDict):
+        held: Annotated[type(given), reducer]
+
+    child = single(Held, lambda state: {"held": Overwrite(type(given)())}).compile()
+    [warning] = told(lambda: single(Held, child).compile().invoke({"held": given}))
     assert warning.name == "lost-removal"
 
 

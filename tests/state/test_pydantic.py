@@ -540,3 +540,20 @@ def test_a_stored_value_that_a_new_validator_refuses():
     with pytest.warns(StateWarning, match="holds '25 USD' for 'price'"):
         resumed_after_a_deploy(Priced, new, {"price": "25 USD"})
     assert resumed_after_a_deploy(Priced, new, {"price": "25 EUR"}) == {"price": "25 EUR"}
+
+
+def test_a_model_validator_that_only_checks_runs_once_a_step():
+    seen = []
+
+    class State(BaseModel):
+        n: int = 0
+
+        @model_validator(mode="after")
+        def noted(self):
+            seen.append(self.n)
+            return self
+
+    builder = single(State, lambda state: {"n": state.n + 1})
+    builder.add_conditional_edges("a", lambda state: "a" if state.n < 3 else END)
+    assert builder.compile().invoke({"n": 0}) == {"n": 3}
+    assert seen == [0, 1, 2, 3]

@@ -61,6 +61,25 @@ def test_a_reducer_that_only_sometimes_edits_an_item(api):
     assert (items[0].count, counts) == (2, [0, 1, 0, 1])
 
 
+def test_a_long_list_is_not_copied_for_a_reducer_that_only_joins(api, monkeypatch):
+    monkeypatch.setattr(Tally, "copies", 0)
+    start = [Tally(n) for n in range(200)]
+    items, lengths = fan_out(api, extending, start, [[1]] * 3, len)
+    assert (len(items), lengths, Tally.copies) == (203, [201] * 3, 0)
+
+
+@pytest.mark.parametrize(
+    "is_first", [lambda item: item["id"] == 0, lambda item: type(item) is dict and item["id"] == 0]
+)
+def test_a_reducer_that_looks_at_the_items_of_a_long_list(api, is_first):
+    def replace_first(old, new):
+        return [item for item in old if not is_first(item)] + new
+
+    start, writes = [{"id": n} for n in range(200)], [[{"id": 0}]] * 2
+    items, lengths = fan_out(api, replace_first, start, writes, len)
+    assert (len(items), lengths) == (200, [200, 200])
+
+
 def test_a_reducer_that_calls_its_write(api):
     def apply(old, new):
         return new if isinstance(new, list) else new(old)

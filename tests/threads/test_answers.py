@@ -241,9 +241,11 @@ def record(id, text):
 def test_an_edit_outlives_a_subgraph_that_adds_to_its_key(
     thread_of, reducer, given, edit, added, expected
 ):
-    schema = TypedDict("State", {"held": Annotated[type(given), reducer]})
-    child = single(schema, lambda state: interrupt("Go on?") and {"held": added}).compile()
-    thread = thread_of(single(schema, child))
+    class Held(TypedDict):
+        held: Annotated[type(given), reducer]
+
+    child = single(Held, lambda state: interrupt("Go on?") and {"held": added}).compile()
+    thread = thread_of(single(Held, child))
     thread.invoke({"held": given})
     assert thread.invoke(Command(update={"held": edit}, resume="yes")) == {"held": expected}
 

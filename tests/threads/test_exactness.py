@@ -245,3 +245,22 @@ def test_each_step_stores_what_a_reducer_merges_into_an_old_item():
     app.invoke({"step": 0, "groups": {str(n): ["x" * 100] for n in range(3000)}}, config)
     stored = [each.values["groups"].get("new") for each in app.get_state_history(config)]
     assert stored[:8] == [list(range(step)) for step in range(8, 0, -1)]
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda array: array.put(-1, 1), lambda array: array.resize(200, 100)]
+)
+def test_an_edit_of_a_large_array_is_stored(edit):
+    numpy = pytest.importorskip("numpy")
+
+    class Vectors(TypedDict):
+        array: object
+
+    builder = StateGraph(Vectors).add_node("edit", lambda state: edit(state["array"]))
+    app, config = (
+        builder.add_edge(START, "edit").compile(InMemorySaver()),
+        {"configurable": {"thread_id": "1"}},
+    )
+    returned = app.invoke({"array": numpy.zeros((100, 200))}, config)["array"]
+    assert not numpy.array_equal(returned, numpy.zeros((100, 200)))
+    assert numpy.array_equal(returned, app.get_state(config).values["array"])

@@ -116,6 +116,23 @@ def test_with_durability_exit_an_unstorable_value_fails_the_run_and_spares_the_t
     assert thread.invoke({"log": [3]}) == {"log": [1, 3]}
 
 
+@pytest.mark.parametrize("length", [3, 1000])
+def test_with_durability_exit_a_failed_step_leaves_nothing_in_an_extended_list(thread_of, length):
+    def extending(old, new):
+        old.extend(new)
+        return old
+
+    class State(TypedDict):
+        log: Annotated[list, extending]
+
+    choices = iter([None, END])
+    builder = single(State, mark("a")).add_conditional_edges("a", lambda state: next(choices))
+    thread = thread_of(builder)
+    with pytest.raises(ValueError, match="not a valid destination"):
+        thread.invoke({"log": [0] * length}, durability="exit")
+    assert thread.invoke(None, durability="exit") == {"log": [*[0] * length, "a"]}
+
+
 def test_an_invalid_write_and_an_oversized_one_are_not_stored(thread_of):
     class State(pydantic.BaseModel):
         text: str

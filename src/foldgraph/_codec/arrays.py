@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+import ormsgpack
+
 from foldgraph._codec.classes import import_for
 from foldgraph._codec.wire import MARKS, Lowerer, Refusal, Tag
 
@@ -31,6 +33,18 @@ def array_lowerer(cls: type) -> Lowerer | None:
         return [mark, npy.dtype_to_descr(array.dtype), list(array.shape), data]
 
     return lower
+
+
+def is_large_array_of(blob: bytes, value: Any) -> bool:
+    """Whether `value` is a large array that has the bytes `blob`. This copies neither."""
+    if len(blob) < _WORTH_NOT_COPYING or type(value).__name__ != "ndarray":
+        return False
+    lower = array_lowerer(type(value))
+    if lower is None:
+        return False
+    *description, data = lower(value)
+    head = ormsgpack.packb([*description, b""])[:-2] + b"\xc6" + len(data).to_bytes(4)
+    return len(blob) == len(head) + len(data) and blob.startswith(head) and blob.endswith(data)
 
 
 def build_array(items: list[Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import ormsgpack
 from msgpack import Unpacker
 
+from foldgraph._codec.arrays import is_large_array_of
 from foldgraph._codec.lowering import lower, pack, pack_if_shallow
 from foldgraph._codec.messages import LAYOUTS
 from foldgraph._codec.wire import LEAF_TYPES, MAX_DEPTH, TAG_OF_MARK, Refusal, Tag, is_too_deep
@@ -28,6 +29,8 @@ def encode(value: Any, name: str = "value", expected: bytes = b"") -> bytes:
     try:
         if type(value) in _NUMBERS and not expected and abs(value) < 1 << 62:
             return ormsgpack.packb(value)
+        if expected and is_large_array_of(expected, value):
+            return expected
         is_long = type(value) in (list, dict) and len(value) > _MANY_ITEMS and not expected
         if is_long and (shallow := pack_if_shallow(value)):
             return shallow

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 import ormsgpack
@@ -149,6 +150,8 @@ class _Lowered:
 
 def _in_byte_order(members: Any) -> list[Any]:
     if LEAF_TYPES.issuperset(map(type, members)):
+        with suppress(ormsgpack.MsgpackEncodeError):
+            return sorted(members, key=ormsgpack.packb)
         return sorted(members, key=pack)
     outer = getattr(_open_sets, "count", 0)
     if outer == _UNCHECKED_SETS:

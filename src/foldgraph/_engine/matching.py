@@ -182,16 +182,21 @@ def _has_moved(stored: Call, call: Call, *, is_edited: bool) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _spans_of(code: CodeType, file: str) -> list[Any]:
+def _spans_of(code: CodeType) -> list[Any]:
     return list(code.co_positions())
 
 
 def _source_of(code: CodeType, offset: int) -> str:
     """A digest of the source of the expression at `offset`, or nothing if there is no source."""
-    first, last, start, end = _spans_of(code, code.co_filename)[offset // 2]
+    return _source_in(code.co_filename, code, offset)  # equal code may be in different files
+
+
+@functools.lru_cache(maxsize=4096)
+def _source_in(file: str, code: CodeType, offset: int) -> str:
+    first, last, start, end = _spans_of(code)[offset // 2]
     if None in (first, last, start, end):
         return ""
-    lines = [line.encode() for line in linecache.getlines(code.co_filename)[first - 1 : last]]
+    lines = [line.encode() for line in linecache.getlines(file)[first - 1 : last]]
     if not lines:
         return ""
     lines[-1] = lines[-1][:end]

@@ -44,7 +44,7 @@ def typed(view: View, data: Any, state: State) -> Any:
     """`data`, which was picked from `state`, as an instance of the view's class if it has one."""
     if view.build is None or not isinstance(data, dict) or ROOT in view.keys:
         return data
-    return view.build({key: data[key] for key in view.keys if key in data}, state.unvalidated)
+    return view.build({key: data[key] for key in view.keys if key in data}, state)
 
 
 def task_result(writes: Sequence[Write]) -> dict[str, Any]:

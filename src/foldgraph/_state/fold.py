@@ -72,10 +72,20 @@ class State:
         channels: The keys that live as channel objects. `values` has what those give to readers.
         written: The keys that the fold which made it wrote.
         unvalidated: The keys of a Pydantic state whose values each reader must have validated.
+        settled: The validator, if any, whose model validators passed these values unchanged.
         unread: The keys that are still encoded. `values` and `holding` decode them.
     """
 
-    __slots__ = ("layout", "channels", "written", "unvalidated", "unread", "_values", "_folds")
+    __slots__ = (
+        "layout",
+        "channels",
+        "written",
+        "unvalidated",
+        "settled",
+        "unread",
+        "_values",
+        "_folds",
+    )
 
     def __init__(
         self,
@@ -91,6 +101,7 @@ class State:
         self.channels = channels
         self.written = written
         self.unvalidated = unvalidated
+        self.settled: object = None
         self.unread = unread
         self._values = values
         self._folds = folds
@@ -285,7 +296,7 @@ class State:
             provable = (keys & before._values.keys()) - layout.impure - before.unvalidated
             earlier = {key: before._values[key] for key in provable}
             try:
-                changed, raw = validator.check(values, keys - trusted, earlier)
+                changed, raw, is_settled = validator.check(values, keys - trusted, earlier)
                 if validator.dependent:
                     changed |= validator.recheck(before._values, values | changed, keys)
             except Exception as error:
@@ -296,6 +307,7 @@ class State:
                 raise _rejection(error, updates, faulty, subject, where) from None
             values |= {key: changed[key] for key in changed if key in layout.folds}
             written |= changed.keys()
+            self.settled = validator if is_settled and changed.keys() <= keys else None
             if raw or self.unvalidated:
                 self.unvalidated = self.unvalidated - keys | raw
         self.written = written

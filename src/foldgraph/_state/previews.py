@@ -4,7 +4,10 @@ A router sees its own node's writes. In a parallel step, or under retries, the s
 comes later, so each write is folded twice: once as a preview, and once for good. A reducer of the
 user's may edit its arguments, and then the preview must not reach the real values.
 
-So such a reducer previews on a `_Shadow`: deep copies of the value's items. They are made once in a
+Most reducers only join the write to the value, and never look at an old item. That is tried first,
+on `_StandIn`s for the items, which nothing can be done with. It costs no copy.
+
+Any other reducer previews on a `_Shadow`: deep copies of the value's items. They are made once in a
 run, and each preview gets only a list or dict of its own around them. Almost every reducer leaves
 the items alone, and then the router is shown the real items again. That is checked after each
 preview while it is cheap, and otherwise once a step; if the check fails then, the step's routers
@@ -16,8 +19,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import Enum
-from typing import Any
+from typing import Any, NoReturn
 
 from foldgraph._state.copying import (
     ATOMS,
@@ -29,6 +33,8 @@ from foldgraph._state.copying import (
     with_fields,
 )
 from foldgraph._state.fold import State, Update
+from foldgraph.channels._reducer import FoldAll
+from foldgraph.types import Overwrite
 
 _CHEAP_TO_CHECK = 64
 """A shadow with at most this many containers is checked after each preview."""
@@ -41,6 +47,7 @@ class Previews:
         self._editing = editing
         self._shadows: dict[str, _Shadow] = {}
         self._unchecked: set[str] = set()
+        self._curious: set[str] = set()  # the keys whose reducers do more than join
         self._lock = threading.Lock()
 
     def fold(self, state: State, update: Update, step: int) -> State:
@@ -58,6 +65,12 @@ class Previews:
             return state.replacing({}, channels).fold([update], step)
         writes = [(key, detached(value) if key in risky else value) for key, value in update.writes]
         held = state.holding(risky)
+        if len(dict(writes)) == len(writes):
+            joined = {
+                key: self._joined(state, key, value) for key, value in update.writes if key in risky
+            }
+            risky -= {key for key in joined if joined[key]}
+            writes = [(key, joined.get(key) or value) for key, value in writes]
         keys = (risky & held.keys()) - state.channels.keys()
         with self._lock:
             copies = {key: self._copy(key, held[key]) for key in keys}
@@ -69,6 +82,21 @@ class Previews:
                 if not shadow.is_cheap_to_check or self._check(key):
                     values[key] = shadow.with_real_items(values[key])
         return after
+
+    def _joined(self, state: State, key: str, write: Any) -> Overwrite | None:
+        """The key's value after `write`, if its reducer does no more than put that at the end."""
+        value: Any = state.holding((key,)).get(key)
+        is_long = type(value) is type(write) in (list, dict) and len(value) > _CHEAP_TO_CHECK
+        if not is_long or key in self._curious or key not in state.layout.folds:
+            return None
+        fold, write = state.layout.folds[key], detached(write)
+        # A reducer can still ask a stand-in for its type. Then the write's own items give it away.
+        with suppress(_LookedAt, Exception):
+            on_its_own_items = same(fold(detached(write), [detached(write)]), _join(write, write))
+            if on_its_own_items and _only_joins(fold, _stand_ins_for(value), write):
+                return Overwrite(_join(value, write))
+        self._curious.add(key)
+        return None
 
     def were_right(self) -> bool:
         """Whether the previews since the last call showed each router its own writes alone."""
@@ -94,6 +122,44 @@ class Previews:
         self._editing.add(key)
         self._shadows.pop(key, None)
         return False
+
+
+class _LookedAt(BaseException):
+    """A reducer has used a `_StandIn`."""
+
+
+class _StandIn:
+    """Takes the place of an item, and can only be moved about."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise _LookedAt
+
+    __getattribute__ = __setattr__ = __eq__ = __hash__ = __bool__ = __repr__ = _refuse
+    __getitem__ = __setitem__ = __iter__ = __len__ = __contains__ = __lt__ = __add__ = _refuse
+
+
+_stand_ins: list[_StandIn] = []
+
+
+def _stand_ins_for(value: Any) -> Any:
+    _stand_ins.extend([_StandIn() for _ in range(len(value) - len(_stand_ins))])
+    return (
+        dict(zip(value, _stand_ins, strict=False))
+        if type(value) is dict
+        else _stand_ins[: len(value)]
+    )
+
+
+def _only_joins(fold: FoldAll, value: Any, write: Any) -> bool:
+    expected = _join(value, write)
+    made = fold(value, [detached(write)])
+    return same(made, expected) and list(made) == list(expected)
+
+
+def _join(value: Any, write: Any) -> Any:
+    return value | write if type(value) is dict else value + write
 
 
 class _Shadow:

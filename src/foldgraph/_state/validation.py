@@ -14,10 +14,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
-from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_origin
 
 from pydantic import (
     BaseModel,
@@ -28,10 +27,15 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
-from typing_extensions import is_typeddict
 
-from foldgraph._annotations import signature_of
 from foldgraph._state.copying import begins_with, detached, same
+from foldgraph._state.model_fields import (
+    constraints_of,
+    field_hooks,
+    hooks_in,
+    rebuilt_depth,
+    without_validators,
+)
 from foldgraph._state.schema import Viewed
 from foldgraph.channels.base import MISSING
 
@@ -40,7 +44,7 @@ _VALID: ContextVar[dict[str, Any]] = ContextVar("foldgraph_valid")
 
 
 _CONTAINERS = frozenset({list, dict, set})
-_REBUILT = (*_CONTAINERS, Sequence, Mapping)
+_DICTS = frozenset({dict})
 _LIMITS_IN_CONFIG = ("str_min_length", "str_max_length", "allow_inf_nan")
 
 _set = object.__setattr__
@@ -52,10 +56,12 @@ class Checked(NamedTuple):
     Attributes:
         changed: The keys that it gave another value, with that value.
         unvalidated: The keys that stay as they are, and that each reader must have validated.
+        is_settled: Whether the model's own validators changed nothing, so no reader needs them.
     """
 
     changed: dict[str, Any]
     unvalidated: frozenset[str] = frozenset()
+    is_settled: bool = False
 
 
 class Conformed(NamedTuple):
@@ -82,7 +88,7 @@ class Validator:
 
     def __init__(self, model: type[BaseModel], reduced: Collection[str] = ()) -> None:
         fields = model.model_fields
-        hooks_of = {name: list(_field_hooks(model, name)) for name in fields}
+        hooks_of = {name: list(field_hooks(model, name)) for name in fields}
         self.dependent = [
             name for name in fields if any(hook.takes_info for hook in hooks_of[name])
         ]
@@ -98,8 +104,7 @@ class Validator:
             for name in self._hooked - self._refolded
             if all(hook.mode == "after" for hook in hooks_of[name])
         }
-        self._depths = {name: _depth(field.annotation) for name, field in fields.items()}
-        depths = self._depths
+        self._depths = {name: rebuilt_depth(field.annotation) for name, field in fields.items()}
 
         class Trusting(model):  # type: ignore[misc,valid-type]
             model_config = ConfigDict(
@@ -114,7 +119,7 @@ class Validator:
                 valid, name = _VALID.get({}), info.field_name or ""
                 if valid.get(name, MISSING) is not value:
                     value = valid[name] = validate(value)
-                return _own_containers(value, depths[name])
+                return _own_containers(value, depths.get(name, 1))
 
         self.model = model
         self._trusting = Trusting
@@ -122,10 +127,14 @@ class Validator:
         decorators: Any = model.__pydantic_decorators__
         hooks = [*decorators.model_validators.values(), *decorators.root_validators.values()]
         self._has_hooks = bool(hooks or model.__pydantic_post_init__)
+        depths = self._depths if self._has_hooks else {}  # what a model validator could edit
         self._has_early_hooks = any(hook.info.mode != "after" for hook in hooks)
-        self._is_plain = not (
-            self._has_hooks or model.__pydantic_custom_init__ or model.__pydantic_root_model__
+        self._is_all_fields = not (
+            model.__pydantic_post_init__
+            or model.__pydantic_custom_init__
+            or model.__pydantic_root_model__
         )
+        self._is_plain = self._is_all_fields and not self._has_hooks
         self._allows_extra = model.model_config.get("extra") == "allow"
         # The reduced lists that nothing judges as a whole: each item needs validating only once.
         self._itemwise = {
@@ -133,7 +142,7 @@ class Validator:
             for name, field in fields.items()
             if self._is_plain and not self.dependent and name in reduced and not hooks_of[name]
             if (get_origin(field.annotation) or field.annotation) is list
-            if not _constraints(field)
+            if not constraints_of(field)
         }
         self._defaults = {
             name: field
@@ -142,16 +151,20 @@ class Validator:
             if not (field.validate_default or model.model_config.get("validate_default"))
         }
 
-    def build(self, values: Mapping[str, Any], unvalidated: frozenset[str]) -> BaseModel:
+    def build(
+        self, values: Mapping[str, Any], unvalidated: frozenset[str], is_settled: bool = False
+    ) -> BaseModel:
         """An instance for a node to read. Only the `unvalidated` values meet their validators."""
         needs_pydantic = (
-            not self._is_plain
+            not (self._is_plain or is_settled)
             or not unvalidated.isdisjoint(values)
             or not all(name in values or name in self._defaults for name in self._names)
         )
         if needs_pydantic:
-            valid = {key: values[key] for key in values.keys() - unvalidated}
-            instance = self._validate(values, valid)
+            depths = {} if self._has_hooks else self._depths
+            trusted = values.keys() - unvalidated
+            valid = {key: _own_containers(values[key], depths.get(key, 0)) for key in trusted}
+            instance = self._validate({**values, **valid}, valid)
             _set(instance, "__class__", self.model)
             _set(instance, "__pydantic_fields_set__", Viewed(instance.model_fields_set))
             return instance
@@ -182,12 +195,13 @@ class Validator:
             name: values[name][len(old_items[name]) :] for name in self._itemwise & old_items.keys()
         }
         try:
-            changed, unvalidated = self._check({**values, **new_items}, written)
+            checked = self._check({**values, **new_items}, written)
         except ValidationError:
             if not new_items:
                 raise
             new_items = {}
         else:
+            changed = checked.changed
             for name in changed.keys() & old_items.keys():
                 # Validation rebuilds each dict. The old objects are kept, as their bytes are known.
                 old, value = old_items[name], changed[name]
@@ -195,7 +209,7 @@ class Validator:
                     changed[name] = old + value
                 elif type(value) is list and same(value[: len(old)], old):
                     changed[name] = old + value[len(old) :]
-            return Checked(changed, unvalidated)
+            return checked
         return self._check(values, written)  # so that the error has the item's place in the whole
 
     def _check(self, values: Mapping[str, Any], written: Collection[str]) -> Checked:
@@ -204,13 +218,15 @@ class Validator:
         # A validator that edits its list in place must not hide that it changes it.
         refolded = self._refolded.intersection(written, given)
         copies = {name: _own_containers(given[name]) for name in refolded}
+        is_settled = False
         try:
             instance = self._validate(given | copies, valid)
         except ValidationError as error:
             if not _only_lacks_keys(error):
                 raise
         else:
-            if self._has_hooks:
+            is_settled = self._has_hooks and self._holds_just(instance, given)
+            if self._has_hooks and not is_settled:
                 valid = self._after_hooks(instance, given, valid)
         changed = {
             name: value for name, value in valid.items() if value is not given.get(name, MISSING)
@@ -220,7 +236,23 @@ class Validator:
             for name in self._refolded & changed.keys()
             if not (same(changed[name], given.get(name)) or self._is_stable(given | valid, name))
         )
-        return Checked({key: changed[key] for key in changed if key not in unstable}, unstable)
+        stable = {key: changed[key] for key in changed if key not in unstable}
+        return Checked(stable, unstable, is_settled)
+
+    def _holds_just(self, instance: BaseModel, given: Mapping[str, Any]) -> bool:
+        """Whether validation has made an instance that is nothing but the `given` values."""
+        held = vars(instance)
+        if not self._is_all_fields or instance.model_extra or len(held) != len(self._names):
+            return False
+        expected = self._with_defaults(given)
+        return len(expected) == len(held) and all(same(held[name], expected[name]) for name in held)
+
+    def _with_defaults(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        absent = self._defaults.keys() - values.keys()
+        defaults = {
+            name: self._defaults[name].get_default(call_default_factory=True) for name in absent
+        }
+        return defaults | dict(values)
 
     def recheck(
         self, before: Mapping[str, Any], values: Mapping[str, Any], written: Collection[str]
@@ -228,23 +260,28 @@ class Validator:
         """Validate the fields that depend on the written ones, and give those that this changes."""
         changed: dict[str, Any] = {}
         for name in self.dependent:
-            if name in written or name not in before or not self._is_stable(before, name):
-                continue  # a validator that converts its value cannot be asked again
+            seen = self._names[: self._names.index(name)]  # all that `info.data` has
+            if name in written or name not in before or {*written, *changed}.isdisjoint(seen):
+                continue
             valid: dict[str, Any] = {}
+            # Only the objection of a validator that took this value as it is before counts.
             try:
                 self._once_more({**values, **changed}, name, valid)
-            except ValidationError as error:
-                if not _only_lacks_keys(error):
+            except Exception as error:
+                is_early = isinstance(error, ValidationError) and _only_lacks_keys(error)
+                if not is_early and self._is_stable(before, name):
                     raise
-            if not same(valid.get(name, values[name]), values[name]):
-                changed[name] = valid[name]
+            now = valid.get(name, values[name])
+            if not same(now, values[name]) and self._is_stable(before, name):
+                changed[name] = now
         return changed
 
     def _once_more(self, values: Mapping[str, Any], name: str, valid: dict[str, Any]) -> None:
         """Validate one field, and leave the outcome in `valid`."""
         valid |= {key: values[key] for key in self._names if key in values and key != name}
-        # A validator may edit what it is given. The items of a long, reduced key are not copied.
-        copy = _own_containers if name in self._refolded else _plain_copy
+        # A validator may edit what it is given. One that comes after Pydantic's own work gets
+        # that work's containers, and the items of a long, reduced key are not copied.
+        copy = _own_containers if name in self._refolded or name in self._judged else _plain_copy
         self._validate(valid | {name: copy(values[name])}, valid)
 
     def _is_stable(self, values: Mapping[str, Any], name: str) -> bool:
@@ -323,14 +360,14 @@ class Validator:
         types: dict[str, TypeAdapter[Any]] = {}
         limits = {k: v for k, v in self.model.model_config.items() if k in _LIMITS_IN_CONFIG}
         for name, field in self.model.model_fields.items():
-            annotation = _without_validators(field.annotation)
+            annotation = without_validators(field.annotation)
             # Constraints are on what goes into a converting validator, not on what is stored.
-            if name not in self._converted and (constraints := _constraints(field)):
+            if name not in self._converted and (constraints := constraints_of(field)):
                 annotation = Annotated[annotation, *constraints]
             config: Any = {"arbitrary_types_allowed": True}
             config |= {} if name in self._converted else limits
             # An alias keeps its validators, and a forward reference may lead nowhere.
-            if not any(_hooks_in([annotation])):
+            if not any(hooks_in([annotation])):
                 with contextlib.suppress(PydanticUserError):
                     # In a list, because an adapter of a model refuses a config.
                     types[name] = TypeAdapter(list[annotation], config=config)  # type: ignore[valid-type]
@@ -367,8 +404,9 @@ class DataclassValidator(Validator):
                 raise
             return Checked({})
         changed = {key: getattr(instance, key) for key in given if key in written}
+        is_unchanged = all(same(value, given[key]) for key, value in changed.items())
         with contextlib.suppress(Exception):
-            if self.model(**given | changed) == instance:
+            if is_unchanged or self.model(**given | changed) == instance:
                 return Checked(changed)
         return Checked({})
 
@@ -379,82 +417,12 @@ class DataclassValidator(Validator):
         return True
 
 
-class _Hook(NamedTuple):
-    """A validator function of a field, or of something inside it."""
-
-    function: Any
-    mode: str
-
-    @property
-    def takes_info(self) -> bool:
-        """Whether Pydantic passes it `info`, as it does to a function with a parameter to spare."""
-        try:
-            parameters = signature_of(self.function).parameters.values()
-        except (TypeError, ValueError):  # a built-in
-            return False
-        later = [each for each in parameters if each.kind < each.VAR_POSITIONAL][1:]
-        return sum(each.default is each.empty for each in later) > (self.mode == "wrap")
-
-
-def _field_hooks(model: type[BaseModel], name: str) -> Iterator[_Hook]:
-    decorators: Any = model.__pydantic_decorators__
-    for each in [*decorators.field_validators.values(), *decorators.validators.values()]:
-        if {name, "*"}.intersection(each.info.fields):
-            yield _Hook(each.func, each.info.mode)
-    field = model.model_fields[name]
-    yield from _hooks_in([field.annotation, *field.metadata])
-
-
-def _hooks_in(parts: Collection[Any], aliases: tuple[Any, ...] = ()) -> Iterator[_Hook]:
-    for part in parts:
-        if _is_validator(part):
-            yield _Hook(part.func, type(part).__name__.removesuffix("Validator").lower())
-        elif _is_alias(part) and part not in aliases:
-            yield from _hooks_in([part.__value__, *get_args(part)], (*aliases, part))
-        elif get_origin(part) is not Literal:
-            yield from _hooks_in(get_args(part), aliases)
-
-
-def _is_alias(annotation: Any) -> bool:
-    return type(get_origin(annotation) or annotation).__name__ == "TypeAliasType"
-
-
-def _is_validator(mark: Any) -> bool:
-    return type(mark).__name__.endswith("Validator") and hasattr(mark, "func")
-
-
-def _constraints(field: Any) -> list[Any]:
-    """What limits a field's values besides its type and its validators. A reducer does not."""
-    return [
-        mark
-        for mark in field.metadata
-        if not _is_validator(mark)
-        if type(mark).__module__.startswith(("annotated_types", "pydantic"))
-        or hasattr(mark, "__get_pydantic_core_schema__")
-    ]
-
-
-def _depth(annotation: Any, within: tuple[Any, ...] = ()) -> int:
-    """How many levels of containers validation makes anew. It keeps what is `Any`, or an object."""
-    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
-    if kind is Literal or any(annotation is each for each in within):
-        return 0
-    if _is_alias(annotation):
-        parts = (annotation.__value__,)
-    elif is_typeddict(kind):
-        with contextlib.suppress(NameError):
-            parts = tuple(get_type_hints(kind).values())
-    parts = parts[:1] if kind is Annotated else parts
-    inside = max((_depth(each, (*within, annotation)) for each in parts), default=0)
-    return inside + (is_typeddict(kind) or kind in _REBUILT)
-
-
 def _own_containers(value: Any, depth: int = 1) -> Any:
     """`value` with `depth` levels of containers of its own, as validation would give it."""
     kind = type(value)
     if depth > 1 and kind is list:
-        if depth == 2:  # the usual case, a list of records, without a call for each
-            return [each.copy() if type(each) in _CONTAINERS else each for each in value]
+        if depth == 2 and _DICTS.issuperset(map(type, value)):  # the usual case: records
+            return list(map(dict.copy, value))
         return [_own_containers(each, depth - 1) for each in value]
     if depth > 1 and kind is dict:
         return {key: _own_containers(each, depth - 1) for key, each in value.items()}
@@ -462,21 +430,6 @@ def _own_containers(value: Any, depth: int = 1) -> Any:
 
 
 _plain_copy = functools.partial(detached, objects=False)
-
-
-def _without_validators(annotation: Any) -> Any:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        # A union's discriminator and tags are part of its type.
-        kept = [each for each in arguments[1:] if not _is_validator(each)]
-        inner = _without_validators(arguments[0])
-        return Annotated[inner, *kept] if kept else inner
-    if origin is None or origin is Literal or not arguments:
-        return annotation
-    bare = tuple(map(_without_validators, arguments))
-    if bare == arguments:
-        return annotation
-    return (Union if origin is UnionType else origin)[bare]
 
 
 def _only_lacks_keys(error: ValidationError) -> bool:

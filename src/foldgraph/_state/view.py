@@ -28,21 +28,23 @@ class View:
         self.key_set = frozenset(self.keys)
         self.managed = {name: layout.managed[name] for name in fields if name in layout.managed}
         self._layout = layout
-        # From the values, and those keys among them that are not known to be valid.
-        self.build: Callable[[dict[str, Any], frozenset[str]], Any] | None = None
+        # From the values, and the state that they were picked from.
+        self.build: Callable[[dict[str, Any], State], Any] | None = None
         if ROOT in fields:
             self.build = lambda picked, _: picked.get(ROOT)
         elif is_model(self.schema):
-            build = layout.validator(self.schema).build
+            validator = layout.validator(self.schema)
             foreign = frozenset(fields) - layout.validated_as(self.schema, self.keys)
-            self.build = lambda picked, unvalidated: build(picked, foreign | unvalidated)
+            self.build = lambda picked, state: validator.build(
+                picked, foreign | state.unvalidated, state.settled is validator
+            )
         elif dataclasses.is_dataclass(self.schema):
             self.build = _dataclass_builder(self.schema)
         self.read: Callable[[State, int, int], Any] = self._built if self.build else self.entries
 
     def _built(self, state: State, step: int, stop: int) -> Any:
         assert self.build is not None
-        return self.build(self.entries(state, step, stop), state.unvalidated)
+        return self.build(self.entries(state, step, stop), state)
 
     def entries(self, state: State, step: int, stop: int) -> dict[str, Any]:
         """The keys of the view that have a value."""
@@ -102,10 +104,10 @@ class BareView(View):
         """The keys that it failed to find are not those of the state."""
 
 
-def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any], frozenset[str]], Any]:
+def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any], State], Any]:
     set_later = [field.name for field in dataclasses.fields(cls) if not field.init]
 
-    def build(picked: dict[str, Any], _: frozenset[str]) -> Any:
+    def build(picked: dict[str, Any], _: State) -> Any:
         if not set_later:
             return cls(**picked)
         later = {name: picked.pop(name) for name in set_later if name in picked}

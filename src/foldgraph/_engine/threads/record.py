@@ -42,6 +42,7 @@ Row = tuple[str, bytes | None]
 """A task's id and its encoded outcome, or `None` to delete that."""
 
 _WORTH_REPEATING = 4096
+_LONG = 256
 
 
 class OpenStep:
@@ -567,6 +568,7 @@ class ExitRecorder(Recorder):
     """The recorder of `durability="exit"`. It encodes and stores only where the run rests."""
 
     _unencoded: Position | None = None
+    _copies: Mapping[str, Any] = NOTHING
 
     def hold(
         self,
@@ -602,10 +604,9 @@ class ExitRecorder(Recorder):
         self, checkpoint: Checkpoint, position: Position, finished: Sequence[Finished], rests: bool
     ) -> None:
         """Move to `checkpoint`, which takes the place of the last one if that was not stored."""
-        # A reducer of the user's may spoil its value in a later step that then fails.
-        updates, impure = [each.update for each in finished], self._plan.layout.impure
-        if impure:
-            self._encoder.step(position, updates, impure if rests else (), impure)
+        updates = [each.update for each in finished]
+        if self._plan.layout.impure:
+            self._set_aside(position, updates, rests)
         keys: dict[str, dict[str, None]] = {}
         if self._unencoded and self.checkpoint:
             checkpoint.parent_id = self.checkpoint.parent_id
@@ -617,14 +618,28 @@ class ExitRecorder(Recorder):
         self._unencoded = position
         self._move_to(checkpoint)
 
+    def _set_aside(self, position: Position, updates: Sequence[Update], rests: bool) -> None:
+        """Keep the values that a reducer of the user's may spoil in a later step that then fails.
+
+        Of a long list or dict it keeps just a copy of the container; the others it encodes.
+        """
+        impure, values = self._plan.layout.impure, position.state.stored()
+        self._copies = {
+            key: values[key].copy()
+            for key in impure.intersection(self._plan.layout.folds)
+            if type(values.get(key)) in (list, dict) and len(values[key]) > _LONG
+        }
+        others = impure - self._copies.keys()
+        self._encoder.step(position, updates, others if rests else (), others)
+
     @property
     def _is_unstored(self) -> bool:
         return bool(self._held or self._unencoded)
 
     def _catch_up(self) -> None:
         if (position := self._unencoded) and self.checkpoint:
-            state = position.state
-            self._encoder.take(state, state.stored().keys() - self._plan.layout.impure)
+            state, encoded = position.state, self._plan.layout.impure - self._copies.keys()
+            self._encoder.take(state.replacing(self._copies), state.stored().keys() - encoded)
             self.checkpoint.image = self._image(self._encoder.blobs(state), position, ())
             if self._costs:
                 self.checkpoint.extra["costs"] = _taken(self._costs)
