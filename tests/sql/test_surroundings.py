@@ -132,6 +132,19 @@ def test_ctrl_c_before_postgres_has_answered_leaves_the_connection_usable(conn):
     assert turn(saver) == 2
 
 
+def test_a_turn_on_postgres_opens_no_pipeline_for_ctrl_c_to_break(conn, monkeypatch):
+    saver = PostgresSaver(conn)
+    monkeypatch.delattr(psycopg.Cursor, "executemany")
+    assert [turn(saver), turn(saver)] == [1, 2]
+
+
+def test_ctrl_c_in_a_batch_closes_the_connection_whose_pipeline_it_broke(conn):
+    with pytest.raises(KeyboardInterrupt), postgres.wrap(conn).transaction():
+        conn.pgconn.enter_pipeline_mode()
+        raise KeyboardInterrupt
+    assert conn.closed
+
+
 # Forks
 
 forking = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")

@@ -32,6 +32,8 @@ with needs_extra("postgres", "PostgreSQL"):
 T = TypeVar("T")
 
 POOL_SIZE = 10
+_WORTH_A_PIPELINE = 4
+"""psycopg sends a batch in a pipeline, which Ctrl-C can break. Fewer rows than this go singly."""
 _LOCK_SCHEMA = f"""SELECT 1 FROM pg_advisory_xact_lock({LOCK_CLASS},
     (SELECT CAST(oid AS INT) FROM pg_namespace WHERE nspname = current_schema()))"""
 # By SQLSTATE: connections, rolled-back transactions, resources, operators, the system, locks.
@@ -130,10 +132,13 @@ class _Session:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)
+        if len(rows) < _WORTH_A_PIPELINE:
+            for row in rows:
+                self.execute(sql, row)
+            return
         try:
-            if rows:
-                self._wait(self._cursor.executemany(_with_psycopg_placeholders(sql), rows))
-                self._catch_up()
+            self._wait(self._cursor.executemany(_with_psycopg_placeholders(sql), rows))
+            self._catch_up()
         except (UnicodeEncodeError, psycopg.DataError) as error:
             self._explain(error, rows)
             raise
@@ -180,8 +185,13 @@ class _Session:
     def _end_statement(self) -> None:
         """Ctrl-C can leave a result unread, and until it is read the connection takes no other."""
         pgconn = self.conn.pgconn
-        is_ours_alone = isinstance(self.conn, psycopg.Connection) and not self._pipelined
-        if is_ours_alone and pgconn.transaction_status == TransactionStatus.ACTIVE:
+        if self._pipelined or not isinstance(self.conn, psycopg.Connection):
+            return
+        if pgconn.pipeline_status:
+            # psycopg has lost count of a batch's results, and would wait for one for ever. The
+            # server rolls back when the connection ends, and a pool replaces it.
+            pgconn.finish()
+        elif pgconn.transaction_status == TransactionStatus.ACTIVE:
             self.conn.cancel_safe()
             while pgconn.get_result() is not None:
                 pass
