@@ -1,5 +1,6 @@
 """Small things that packages built on LangGraph rely on. Each test runs on both libraries."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -14,6 +15,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolArg, StructuredTool
 
 from foldgraph._interop import RunnableCallable
+from foldgraph._interop.messages import MessageTap
 from foldgraph.channels._messages import add_batches
 from foldgraph.graph import END, START
 from tests.prebuilt.scripted import THREAD, Scripted, asks, call, engine
@@ -258,3 +260,29 @@ def test_a_runtime_in_a_config_reaches_runnables_in_a_graph_and_outside(e):
     node({}, {})
     single(e, Log, node).compile().invoke({}, context="the run's")
     assert said == ["given"] * 4
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_handler_of_the_messages_stream_can_be_swapped_for_a_copy(e, nested):
+    peer = import_module("langgraph.pregel._messages").StreamMessagesHandler
+
+    def answer(state, config):
+        callbacks = copy.copy(config["callbacks"])
+        [own] = [each for each in callbacks.handlers if isinstance(each, MessageTap | peer)]
+
+        def forward(chunk):
+            path, mode, (message, metadata) = chunk
+            own.stream((path, mode, (message, metadata | {"marked": len(twin.metadata)})))
+
+        twin = type(own)(forward, own.subgraphs, parent_ns=own.parent_ns)
+        callbacks.handlers = callbacks.inheritable_handlers = [twin]
+        reply = Scripted(replies=["two words"]).invoke("hi", config | {"callbacks": callbacks})
+        own.seen.update(twin.seen)
+        return {"messages": [reply]}
+
+    graph = single(e, e.MessagesState, answer).compile()
+    graph = single(e, e.MessagesState, graph).compile() if nested else graph
+    chunks = graph.stream({"messages": []}, stream_mode="messages", subgraphs=True)
+    seen = [(len(ns), token.content, about["marked"]) for ns, (token, about) in chunks]
+    assert seen[:2] == [(nested, "two ", 1), (nested, "words", 1)]
+    assert [text for _, text, _ in seen[2:] if text] == []

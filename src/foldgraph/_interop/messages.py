@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from foldgraph._engine.run import Attempt, Run
-from foldgraph._interop.taps import Tap
-from foldgraph._observe.streams import Stream
+from foldgraph._engine.run import Attempt
+from foldgraph._interop.taps import RunningTasks, StreamChunk, Tap
+from foldgraph._observe.streams import Path
 from foldgraph._state.schema import is_model
 from foldgraph.constants import TAG_HIDDEN
 from foldgraph.types import Command
@@ -23,30 +23,43 @@ INTEGRATION = {"ls_integration": "langgraph"}
 
 
 class MessageTap(Tap):
-    """Sends each message once: as tokens if a model streams it, else whole."""
+    """Sends each message once: as tokens if a model streams it, else whole.
+
+    Packages know it as `StreamMessagesHandler`, and read and write its attributes.
+
+    Attributes:
+        seen: The ids of the messages that are not news.
+        metadata: For each model call under way, the path and the metadata of its chunks.
+    """
 
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
-    def __init__(self, stream: Stream) -> None:
-        super().__init__(stream)
-        self._seen: set[str | None] = set()
-        self._model_calls: dict[uuid.UUID, tuple[Run, dict[str, Any]]] = {}
+    def __init__(
+        self,
+        stream: Callable[[StreamChunk], None],
+        subgraphs: bool,
+        *,
+        parent_ns: RunningTasks | None = None,
+    ) -> None:
+        super().__init__(stream, subgraphs, parent_ns=parent_ns)
+        self.seen: set[str | None] = set()
+        self.metadata: dict[uuid.UUID, tuple[Path, dict[str, Any]]] = {}
 
     def task_starting(self, attempt: Attempt, given: Any) -> None:
         """Note which messages are not news."""
         super().task_starting(attempt, given)
-        if self._shows(attempt.run):
-            self._seen.update(message.id for message in _messages_in(given) if message.id)
+        if self._tasks.shows(attempt.run):
+            self.seen.update(message.id for message in _messages_in(given) if message.id)
 
     def task_ended(self, attempt: Attempt, result: Any) -> None:
         """Send the new messages in a task's result."""
         super().task_ended(attempt, result)
         tags = attempt.config.get("tags", ())
-        if attempt.node.callee and self._shows(attempt.run) and TAG_HIDDEN not in tags:
+        if attempt.node.callee and self._tasks.shows(attempt.run) and TAG_HIDDEN not in tags:
             metadata = INTEGRATION | attempt.config["metadata"]
             for message in _messages_in(result):
-                if message.id not in self._seen:
-                    self._send(message, attempt.run, metadata)
+                if message.id not in self.seen:
+                    self._send(message, attempt.run.path, metadata)
 
     def on_chat_model_start(
         self,
@@ -58,27 +71,27 @@ class MessageTap(Tap):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        if run := self._source(tags, metadata):
+        if run := self._tasks.source(tags, metadata):
             metadata = dict(metadata or {})
             if own_tags := [tag for tag in tags or () if not tag.startswith("seq:step")]:
                 metadata["tags"] = own_tags
-            self._model_calls[run_id] = run, metadata
+            self.metadata[run_id] = run.path, metadata
 
     def on_llm_new_token(
         self, token: Any, *, run_id: uuid.UUID, chunk: Any = None, **kwargs: Any
     ) -> None:
-        if isinstance(chunk, ChatGeneration) and (call := self._model_calls.get(run_id)):
+        if isinstance(chunk, ChatGeneration) and (call := self.metadata.get(run_id)):
             self._send(chunk.message, *call)
 
     def on_llm_end(self, response: LLMResult, *, run_id: uuid.UUID, **kwargs: Any) -> None:
         """A model that cannot stream sends its whole answer."""
-        call = self._model_calls.pop(run_id, None)
+        call = self.metadata.pop(run_id, None)
         first = next((each for choices in response.generations for each in choices), None)
-        if call and isinstance(first, ChatGeneration) and first.message.id not in self._seen:
+        if call and isinstance(first, ChatGeneration) and first.message.id not in self.seen:
             self._send(first.message, *call)
 
     def on_llm_error(self, error: BaseException, *, run_id: uuid.UUID, **kwargs: Any) -> None:
-        self._model_calls.pop(run_id, None)
+        self.metadata.pop(run_id, None)
 
     def tap_output_aiter(self, run_id: uuid.UUID, output: T) -> T:
         """Having this pair of methods is what makes a model stream when it is only invoked."""
@@ -86,10 +99,10 @@ class MessageTap(Tap):
 
     tap_output_iter = tap_output_aiter
 
-    def _send(self, message: BaseMessage, run: Run, metadata: dict[str, Any]) -> None:
+    def _send(self, message: BaseMessage, path: Path, metadata: dict[str, Any]) -> None:
         message.id = message.id or str(uuid.uuid4())
-        self._seen.add(message.id)
-        self._stream.put(run.path, "messages", (message, metadata))
+        self.seen.add(message.id)
+        self.stream((path, "messages", (message, metadata)))
 
 
 def _messages_in(value: Any) -> Iterator[BaseMessage]:

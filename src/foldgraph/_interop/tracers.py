@@ -39,7 +39,12 @@ def with_tracer(
     The taps of the graphs around the run are in `config` already.
     """
     streams = [each for each in own if isinstance(each, Stream)]
-    if taps := [tap(each) for each in streams for mode, tap in _TAPS.items() if mode in each.modes]:
+    if taps := [
+        tap(each, each.follows_subgraphs)
+        for each in streams
+        for mode, tap in _TAPS.items()
+        if mode in each.modes
+    ]:
         config = with_handlers(config, taps)
     handlers = handlers_of(config)
     if is_anyone_listening(handlers):
