@@ -11,8 +11,9 @@ from typing import Annotated, Any, Generic, Union, get_args, get_origin
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
 from langchain_core.utils.pydantic import get_fields
+from pydantic import ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
 from typing_extensions import TypeVar
 
 from foldgraph._engine.callee import parameters
@@ -94,6 +95,27 @@ class Injections:
             if optional:
                 self._optional.add(name)
 
+    # langchain-quickjs calls tools by itself, and fills their arguments in by these three.
+
+    @property
+    def runtime(self) -> str | None:
+        """The argument that takes the `ToolRuntime`."""
+        return next(iter(self._asking_for(ToolRuntime)), None)
+
+    @property
+    def store(self) -> str | None:
+        """The argument that takes the store."""
+        return next(iter(self._asking_for(InjectedStore)), None)
+
+    @property
+    def state(self) -> dict[str, str | None]:
+        """For each argument that is taken from the state, its key, or `None` for all of it."""
+        asking = self._asking_for(InjectedState)
+        return {name: getattr(self.wanted[name], "field", None) for name in asking}
+
+    def _asking_for(self, kind: type) -> list[str]:
+        return [name for name, each in self.wanted.items() if issubclass(_class_of(each), kind)]
+
     def fill(self, args: dict[str, Any], runtime: ToolRuntime[Any, Any], state: Any) -> None:
         """Add the wanted arguments to `args`."""
         for name, marker in self.wanted.items():
@@ -121,6 +143,12 @@ class Injections:
                 "none. Use compile(store=InMemoryStore())."
             )
         return runtime.store
+
+
+def errors_of_the_model(error: ValidationError, injections: Injections) -> list[ErrorDetails]:
+    """Those of a call's validation errors that are not about an injected argument."""
+    hidden = injections.hidden
+    return [each for each in error.errors() if not (each["loc"] and each["loc"][0] in hidden)]
 
 
 def _arguments(tool: BaseTool) -> Iterator[tuple[str, Any, bool]]:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from typing_extensions import TypedDict
 
 from foldgraph._current import CURRENT_ATTEMPT
-from foldgraph._engine.configs import ATTEMPT_KEY, RUNTIME_KEY
+from foldgraph._engine.configs import ATTEMPT_KEY
 from foldgraph._engine.drivers import finish
 from foldgraph._engine.run import Attempt
 from foldgraph._extras import mark_as_tool_output
@@ -25,7 +25,13 @@ from foldgraph._interop import RunnableCallable
 from foldgraph._interop.shortcuts import call_directly, can_call_directly, plain_function
 from foldgraph.errors import is_invalid_resume
 from foldgraph.prebuilt._common import invoke, messages_in
-from foldgraph.prebuilt._injection import InjectedState, InjectedStore, Injections, ToolRuntime
+from foldgraph.prebuilt._injection import (
+    InjectedState,
+    InjectedStore,
+    Injections,
+    ToolRuntime,
+    errors_of_the_model,
+)
 from foldgraph.prebuilt._parallel import perform_together
 from foldgraph.prebuilt._tool_errors import (
     INVALID_TOOL_NAME_ERROR_TEMPLATE,
@@ -86,6 +92,8 @@ ToolCallWithContext = TypedDict(
 )
 """The argument of a `Send` to a `ToolNode`: one call, and the state that its tool is to see."""
 
+_InputType: TypeAlias = Literal["list", "dict", "tool_calls"]
+_Runtime: TypeAlias = ToolRuntime[Any, Any]
 _Result: TypeAlias = ToolMessage | Command[Any]
 ToolCallWrapper: TypeAlias = Callable[
     [ToolCallRequest, Callable[[ToolCallRequest], _Result]], _Result
@@ -93,6 +101,18 @@ ToolCallWrapper: TypeAlias = Callable[
 AsyncToolCallWrapper: TypeAlias = Callable[
     [ToolCallRequest, Callable[[ToolCallRequest], Awaitable[_Result]]], Awaitable[_Result]
 ]
+
+
+_NEVER_CALLED = (
+    "_execute_tool_async",
+    "_execute_tool_sync",
+    "_extract_state",
+    "_normalize_tool_response",
+    "_validate_tool_call",
+    "_validate_tool_command",
+    "_validate_tool_command_list",
+)
+"""Methods of LangGraph's `ToolNode` that ours lacks. A subclass may have put a guard in one."""
 
 
 class ToolNode(RunnableCallable):
@@ -127,47 +147,46 @@ class ToolNode(RunnableCallable):
         wrap_tool_call: ToolCallWrapper | None = None,
         awrap_tool_call: AsyncToolCallWrapper | None = None,
     ) -> None:
-        super().__init__(self._on_thread, self._on_loop, name=name, tags=tags, trace=False)
+        super().__init__(self._func, self._afunc, name=name, tags=tags, trace=False)
         made = [each if isinstance(each, BaseTool) else as_tool(each) for each in tools]
-        self._tools = {tool.name: tool for tool in made}
-        self._injections = {tool.name: Injections(tool) for tool in made}
         self._plain = {tool.name: plain_function(tool) for tool in made}
         self._errors = ErrorPolicy(handle_tool_errors)
-        # langgraph-supervisor reads these two by name when it copies a node.
+        # Packages and their tests reach for the rest by these names.
+        self._tools_by_name = {tool.name: tool for tool in made}
+        self._injected_args = {tool.name: Injections(tool) for tool in made}
         self._handle_tool_errors, self._messages_key = handle_tool_errors, messages_key
-        self._wrap, self._awrap = wrap_tool_call, awrap_tool_call
+        self._wrap_tool_call, self._awrap_tool_call = wrap_tool_call, awrap_tool_call
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in _NEVER_CALLED:
+            if hasattr(cls, name):
+                raise NotImplementedError(
+                    f"{cls.__name__} overrides {name}, which foldgraph's ToolNode would never "
+                    "call. Pass wrap_tool_call and awrap_tool_call, or override _run_one and "
+                    "_arun_one."
+                )
 
     @property
     def tools_by_name(self) -> dict[str, BaseTool]:
         """Its tools, under the names that the model calls them by."""
-        return self._tools
+        return self._tools_by_name
 
-    def _on_thread(self, given: Any, config: RunnableConfig) -> Any:
-        return finish(self._answer(given, config, False))
+    # Subclasses and instrumentation replace these seven, so they have LangGraph's signatures.
 
-    async def _on_loop(self, given: Any, config: RunnableConfig) -> Any:
-        return await self._answer(given, config, True)
+    def _func(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
+        return finish(self._answer(input, config, runtime, False))
 
-    async def _answer(self, given: Any, config: Any, on_loop: bool) -> Any:
-        attempt = _attempt_of(config)
-        calls, state, key = self._read(given, attempt)
-        if self.tags:
-            config = {**config, "tags": [*config.get("tags", ()), *self.tags]}
-        perform = functools.partial(self._perform, state, key)
-        if len(calls) > 1:
-            results = await perform_together(perform, calls, config, attempt, on_loop)
-        else:
-            results = [await perform(call, config, on_loop) for call in calls]
-        return node_output(results, key)
+    async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
+        return await self._answer(input, config, runtime, True)
 
-    def _read(self, given: Any, attempt: Attempt | None) -> tuple[list[ToolCall], Any, str | None]:
-        """The calls, the state, and the key to answer under: `None` to answer with a list."""
+    def _parse_input(self, input: Any) -> tuple[list[ToolCall], _InputType]:
+        if _is_call_with_state(input):
+            return [input["tool_call"]], "tool_calls"
+        if _is_list_of_calls(input):
+            return input, "tool_calls"
         key = self._messages_key
-        if isinstance(given, dict) and given.get("__type") == "tool_call_with_context":
-            return [given["tool_call"]], given["state"], key
-        if isinstance(given, list) and given and _is_tool_call(given[-1]):
-            return given, _state_of(attempt), key
-        messages = messages_in(given, key)
+        messages = messages_in(input, key)
         if not messages:
             raise ValueError(
                 f"Node {self.name!r} got an empty conversation. Give it a list of messages, or a "
@@ -175,40 +194,85 @@ class ToolNode(RunnableCallable):
             )
         for message in reversed(messages):
             if isinstance(message, AIMessage):
-                return message.tool_calls, given, None if given is messages else key
+                return message.tool_calls, "list" if input is messages else "dict"
         raise ValueError(
             f"The conversation that {self.name!r} got has no AIMessage, and so no tool call. "
             "Route to it only after the model, with tools_condition."
         )
 
-    async def _perform(
-        self, state: Any, key: str | None, call: ToolCall, config: Any, on_loop: bool
+    def _run_one(self, call: ToolCall, input_type: _InputType, tool_runtime: _Runtime) -> Any:
+        return finish(self._perform(call, input_type, tool_runtime, False))
+
+    async def _arun_one(
+        self, call: ToolCall, input_type: _InputType, tool_runtime: _Runtime
     ) -> Any:
-        metadata = {**config.get("metadata", {}), "lc_tool_call_id": call["id"]}
-        config = {**config, "metadata": metadata}
-        tool = self._tools.get(call["name"])
-        wrapped = self._wrap or self._awrap
-        asks = wrapped or (tool and self._injections_of(tool).wanted)
-        runtime: Any = self._runtime(call, state, config) if asks else None
-        request = ToolCallRequest(call, tool, state, runtime)
-        execute = functools.partial(self._execute, key, config)
-        if not wrapped:
+        return await self._perform(call, input_type, tool_runtime, True)
+
+    def _inject_tool_args(
+        self, tool_call: ToolCall, tool_runtime: _Runtime, tool: BaseTool | None = None
+    ) -> ToolCall:
+        tool = tool or self.tools_by_name.get(tool_call["name"])
+        if tool is None:
+            return tool_call
+        injections = self._injections_of(tool)
+        args = {key: arg for key, arg in tool_call["args"].items() if key not in injections.hidden}
+        if injections.wanted:
+            state = tool_runtime.state
+            state = {self._messages_key: state} if isinstance(state, list) else state
+            injections.fill(args, tool_runtime, state)
+        return {**tool_call, "args": args}
+
+    def _combine_tool_outputs(self, outputs: list[Any], input_type: _InputType) -> Any:
+        return node_output(outputs, self._answer_key(input_type))
+
+    def _answer_key(self, input_type: _InputType) -> str | None:
+        """The key to answer under, or `None` to answer with a list."""
+        return None if input_type == "list" else self._messages_key
+
+    async def _answer(self, given: Any, config: Any, around: Runtime[Any], on_loop: bool) -> Any:
+        attempt = _attempt_of(config)
+        calls, input_type = self._parse_input(given)
+        state = _state_for_tools(given, attempt)
+        if self.tags:
+            config = {**config, "tags": [*config.get("tags", ()), *self.tags]}
+
+        async def perform(call: ToolCall, config: Any, on_loop: bool) -> Any:
+            runtime = self._runtime(call, state, config, around)
+            if on_loop:
+                return await self._arun_one(call, input_type, runtime)
+            return self._run_one(call, input_type, runtime)
+
+        if len(calls) > 1:
+            results = await perform_together(perform, calls, config, attempt, on_loop)
+        else:
+            results = [await perform(call, config, on_loop) for call in calls]
+        return self._combine_tool_outputs(results, input_type)
+
+    async def _perform(
+        self, call: ToolCall, input_type: _InputType, runtime: _Runtime, on_loop: bool
+    ) -> Any:
+        request = ToolCallRequest(
+            call, self.tools_by_name.get(call["name"]), runtime.state, runtime
+        )
+        execute = functools.partial(self._execute, self._answer_key(input_type), runtime.config)
+        wrap, awrap = self._wrap_tool_call, self._awrap_tool_call
+        if not (wrap or awrap):
             return await execute(on_loop, request)
-        if not (on_loop or self._wrap):
+        if not (on_loop or wrap):
             raise TypeError(
                 f"{self.name!r} has awrap_tool_call but no wrap_tool_call, so a sync run would "
                 "skip the wrapper. Use ainvoke or astream, or give it both."
             )
         try:
-            if on_loop and self._awrap:
-                return await self._awrap(request, functools.partial(execute, True))
-            assert self._wrap is not None
-            wrap = functools.partial(self._wrap, request, lambda each: finish(execute(False, each)))
+            if on_loop and awrap:
+                return await awrap(request, functools.partial(execute, True))
+            assert wrap is not None
+            work = functools.partial(wrap, request, lambda each: finish(execute(False, each)))
             if not on_loop:
-                return wrap()
+                return work()
             import asyncio
 
-            return await asyncio.to_thread(wrap)
+            return await asyncio.to_thread(work)
         except Exception as error:
             if not self._errors.covers(error):
                 raise
@@ -218,19 +282,17 @@ class ToolNode(RunnableCallable):
         self, key: str | None, config: Any, on_loop: bool, request: ToolCallRequest
     ) -> Any:
         call = request.tool_call
-        tool = request.tool or self._tools.get(call["name"])  # a wrapper may have mended the name
+        # A wrapper may have mended the name.
+        tool = request.tool or self.tools_by_name.get(call["name"])
         if tool is None:
-            names = {"requested_tool": call["name"], "available_tools": ", ".join(self._tools)}
+            names = {
+                "requested_tool": call["name"],
+                "available_tools": ", ".join(self.tools_by_name),
+            }
             return _failure(call, INVALID_TOOL_NAME_ERROR_TEMPLATE.format_map(names))
-        injections = self._injections_of(tool)
-        args = {name: arg for name, arg in call["args"].items() if name not in injections.hidden}
-        if injections.wanted:
-            state = request.state
-            state = {self._messages_key: state} if isinstance(state, list) else state
-            injections.fill(args, request.runtime, state)
+        filled = self._inject_tool_args(call, _runtime_of(request), tool) | {"type": "tool_call"}
         try:
             try:
-                filled = {**call, "args": args, "type": "tool_call"}
                 if not on_loop and can_call_directly(tool, self._plain.get(tool.name), config):
                     result = call_directly(tool, filled, config)
                 else:
@@ -238,6 +300,7 @@ class ToolNode(RunnableCallable):
             except ValidationError as error:
                 if is_invalid_resume(error):
                     raise
+                injections = self._injections_of(tool)
                 raise _invalid_call(call, error, injections, _attempt_of(config)) from error
             check_result(result, call, key)
         except Exception as error:
@@ -247,14 +310,13 @@ class ToolNode(RunnableCallable):
         return result
 
     def _injections_of(self, tool: BaseTool) -> Injections:
-        known = self._injections.get(tool.name)
+        known = self._injected_args.get(tool.name)
         # A wrapper may bring a tool of its own.
         return known if known and known.tool is tool else Injections(tool)
 
-    def _runtime(self, call: ToolCall, state: Any, config: Any) -> ToolRuntime[Any, Any]:
-        attempt = _attempt_of(config)
-        given = config["configurable"].get(RUNTIME_KEY)
-        around: Runtime[Any] = given or (attempt.runtime if attempt else Runtime())
+    def _runtime(self, call: ToolCall, state: Any, config: Any, around: Runtime[Any]) -> _Runtime:
+        metadata = {**config.get("metadata", {}), "lc_tool_call_id": call["id"]}
+        config = {**config, "metadata": metadata}
         return ToolRuntime(
             state=state,
             context=around.context,
@@ -262,7 +324,7 @@ class ToolNode(RunnableCallable):
             stream_writer=around.stream_writer,
             tool_call_id=call["id"],
             store=around.store,
-            tools=list(self._tools.values()),
+            tools=list(self.tools_by_name.values()),
             execution_info=around.execution_info,
             server_info=around.server_info,
         )
@@ -279,8 +341,20 @@ def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tool
     return "tools" if getattr(messages[-1], "tool_calls", None) else "__end__"
 
 
-def _is_tool_call(item: Any) -> bool:
-    return isinstance(item, dict) and item.get("type") == "tool_call"
+def _is_call_with_state(given: Any) -> bool:
+    return isinstance(given, dict) and given.get("__type") == "tool_call_with_context"
+
+
+def _is_list_of_calls(given: Any) -> bool:
+    last = given[-1] if isinstance(given, list) and given else None
+    return isinstance(last, dict) and last.get("type") == "tool_call"
+
+
+def _runtime_of(request: ToolCallRequest) -> _Runtime:
+    """The request's runtime, with the request's state even if a wrapper assigned only that."""
+    if getattr(request.runtime, "state", request.state) is request.state:
+        return request.runtime
+    return request.override(state=request.state).runtime
 
 
 def _attempt_of(config: Any) -> Attempt | None:
@@ -288,8 +362,12 @@ def _attempt_of(config: Any) -> Attempt | None:
     return attempt
 
 
-def _state_of(attempt: Attempt | None) -> Any:
-    """The state of the graph that `attempt` runs in, whatever its task was sent."""
+def _state_for_tools(given: Any, attempt: Attempt | None) -> Any:
+    """The state that came with the calls, or else that of the graph that `attempt` runs in."""
+    if _is_call_with_state(given):
+        return given["state"]
+    if not _is_list_of_calls(given):
+        return given
     if attempt is None:
         return {}
     run = attempt.run
@@ -314,5 +392,5 @@ def _invalid_call(
         )
         name = str(injected[0]["loc"][0])
         attempt.run.report(Mistake("wrong-type", text, attempt.node.place, attempt.node.name, name))
-    own = [each for each in errors if not (each["loc"] and each["loc"][0] in injections.hidden)]
+    own = errors_of_the_model(error, injections)
     return ToolInvocationError(call["name"], error, call["args"], own)
