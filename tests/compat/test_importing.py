@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from langgraph._internal import _constants as peers_constants
 
 import foldgraph
 
@@ -143,14 +144,31 @@ def test_a_package_may_define_v3_transformers():
     assert printed(code) == "('a',) {'n': 1}"
 
 
-def test_the_config_keys_that_packages_import_are_langgraphs():
+def test_the_private_names_that_packages_import_behave_as_langgraphs():
     code = """
-        from langgraph._internal._constants import (
-            CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND
-        )
-        print(CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND)
+        from foldgraph.compat import _constants
+        from langgraph import constants
+        from langgraph._internal import _config, _constants as private
+        from langgraph.channels.binop import _get_overwrite
+        from langgraph.checkpoint.memory import BaseCheckpointSaver, CheckpointTuple
+        from langgraph.graph.state import BaseStore, RunnableConfig, StateNode, StateNodeSpec
+        from langgraph.graph import StateGraph
+        from langgraph.pregel.debug import CheckpointPayload, TaskResultPayload
+        from langgraph.runtime import DEFAULT_RUNTIME
+        from langgraph.types import Overwrite
+
+        for name in sorted(set(dir(_constants)) & set(NAMES)):
+            print(name, getattr(private, name), getattr(constants, name))
+        print([_get_overwrite(each) for each in (Overwrite(None), {"__overwrite__": 1}, [1])])
+        print(_config.recast_checkpoint_ns("a:1|2|b:3"))
+        print(_config.merge_configs({"configurable": {"a": 1}}, {"tags": []})["configurable"])
+        print(isinstance(StateGraph(dict).add_node("a", lambda _: {}).nodes["a"], StateNodeSpec))
+        print(bool(StateNode[dict, None]), DEFAULT_RUNTIME.context, RunnableConfig.__module__)
+        print(hasattr(constants, "Nothing"))
     """
-    assert printed(code) == python("-c", textwrap.dedent(code)).stdout.strip()
+    names = [name for name in dir(peers_constants) if name.isupper()]
+    code = f"NAMES = {names}{textwrap.dedent(code)}"
+    assert printed(code) == python("-c", code).stdout.strip()
 
 
 @pytest.mark.long

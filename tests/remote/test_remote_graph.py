@@ -253,3 +253,12 @@ def test_a_function_may_ask_before_its_call(server):
     thread.invoke(EMPTY)
     thread.answer(1)
     assert thread.answer(2) == {"log": [1, "a", 2, "b"]}
+
+
+@pytest.mark.parametrize("kind", [RemoteGraph, PEER])
+def test_packages_can_ask_for_its_clients(kind):
+    client = get_client(url="http://127.0.0.1:1")
+    graph = kind("agent", client=client)
+    assert graph._validate_client() is client
+    with pytest.raises(ValueError, match="client"):
+        graph._validate_sync_client()

@@ -8,13 +8,13 @@ import importlib.util
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from foldgraph.compat._names import ADDED, NOT_OFFERED, V3
+from foldgraph.compat._names import ADDED, BORROWERS, LENDERS, NOT_OFFERED, V3
 from foldgraph.compat._refusals import Refusal, v3_class
 
 STAND_IN_FOLDER = os.path.join(os.path.dirname(__file__), "_path")
@@ -46,6 +46,10 @@ class StandIn(ModuleType):
             return Refusal(name, refused[name])
         if name in V3.get(path, ()):
             return v3_class(name)
+        if path in BORROWERS and name[:1].isupper():
+            for lender in _installed_lenders():
+                if name in getattr(lender, "__all__", vars(lender)):
+                    return getattr(lender, name)
         raise AttributeError(f"module {self.__name__!r}, served by foldgraph, has no {name!r}")
 
     def __dir__(self) -> list[str]:
@@ -108,6 +112,12 @@ def _is_ours(path: str) -> bool:
         return importlib.util.find_spec(_our_name(path)) is not None
     except ModuleNotFoundError:  # there is no package above it
         return False
+
+
+def _installed_lenders() -> Iterator[ModuleType]:
+    for name in LENDERS:
+        if importlib.util.find_spec(name.partition(".")[0]):
+            yield importlib.import_module(name)
 
 
 def _installed_folders(package: str) -> list[str]:

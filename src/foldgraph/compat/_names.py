@@ -9,46 +9,64 @@ def _supplied(names: str) -> dict[str, str]:
     return _from("compat._supplement", names)
 
 
-_CONFIG = _supplied("ensure_config patch_configurable")
+_CONFIG = _supplied("ensure_config patch_configurable recast_checkpoint_ns") | {
+    name: f"langchain_core.runnables.config:{name}" for name in ("merge_configs", "patch_config")
+}
 _RUNNABLE = _from("_interop", "RunnableCallable") | _supplied("RunnableLike")
-_RESERVED_KEYS = _supplied("ERROR INTERRUPT RESUME SCHEDULED TASKS")
+_RESERVED_KEYS = _from("compat._constants", "ERROR INTERRUPT RESUME SCHEDULED TASKS")
 _POSTGRES = {"BasePostgresSaver": "foldgraph.checkpoint.postgres:PostgresSaver"}
+_BRANCH = {"BranchSpec": "foldgraph.graph._specs:RouterSpec"}
+_NODE = {"StateNodeSpec": "foldgraph.graph._specs:NodeSpec"} | _supplied("StateNode")
 _STREAM_MODULES = [
     f"stream{module}"
     for module in ("", "._mux", "._types", ".run_stream", ".stream_channel", ".transformers")
 ]
 
 ADDED: dict[str, dict[str, str]] = {
-    "_internal._config": _CONFIG,
-    "_internal._constants": _RESERVED_KEYS
-    | _supplied("CONF CONFIG_KEY_READ CONFIG_KEY_RUNTIME CONFIG_KEY_SEND"),
+    "_internal._config": _CONFIG | _from("_engine.configs", "DEFAULT_RECURSION_LIMIT"),
+    "_internal._retry": _from("types", "default_retry_on"),
     "_internal._runnable": _RUNNABLE,
     "_internal._scratchpad": {"PregelScratchpad": "foldgraph.managed.base:Scratchpad"},
-    "_internal._typing": _supplied("DeprecatedKwargs") | _from("channels.base", "MISSING"),
+    "_internal._typing": _supplied("DeprecatedKwargs StateLike")
+    | _from("channels.base", "MISSING"),
+    "channels.binop": _supplied("_get_overwrite"),
     "checkpoint.base": _supplied("TranscriptConflictError"),
     "checkpoint.postgres": _POSTGRES | _supplied("Conn"),
     "checkpoint.postgres.aio": _supplied("Conn"),
     "checkpoint.postgres.base": _POSTGRES,
     "checkpoint.serde.jsonplus": _supplied("InvalidModuleError"),
     "checkpoint.serde.types": _RESERVED_KEYS,
-    "constants": _supplied("CONF CONFIG_KEY_CHECKPOINTER TASKS"),
+    "constants": _from("compat._constants", "CONF CONFIG_KEY_CHECKPOINTER TASKS"),
     "errors": _supplied("ErrorCode TaskNotFound UnknownInterruptError create_error_message"),
+    "graph._branch": _BRANCH,
+    "graph._node": _NODE,
+    "graph.state": _BRANCH | _NODE,
     "graph.message": {"_messages_delta_reducer": "foldgraph.channels._messages:add_batches"},
     "prebuilt.chat_agent_executor": {
-        "_should_bind_tools": "foldgraph.prebuilt._model_calls:needs_binding"
+        "_should_bind_tools": "foldgraph.prebuilt._model_calls:needs_binding",
+        "_get_state_value": "foldgraph.prebuilt._common:read_key",
+        "_validate_chat_history": "foldgraph.prebuilt._model_calls:_check_answered",
+    }
+    | _supplied("StateSchema"),
+    "prebuilt.tool_node": {
+        "_filter_validation_errors": "foldgraph.prebuilt._injection:errors_of_the_model",
+        "_get_all_injected_args": "foldgraph.prebuilt._injection:Injections",
     },
+    "pregel._messages": {"StreamMessagesHandler": "foldgraph._interop.messages:MessageTap"},
     "pregel._read": _from("pregel", "PregelNode"),
     "pregel._write": _from("pregel", "ChannelWriteEntry"),
+    "pregel.debug": _from("types", "CheckpointPayload TaskPayload TaskResultPayload"),
     "pregel.main": _from("pregel", "NodeBuilder Pregel"),
-    "pregel.protocol": {"PregelProtocol": "foldgraph.pregel:Pregel"},
+    "pregel.protocol": {"PregelProtocol": "foldgraph.pregel:Pregel"}
+    | _from("_interop.taps", "StreamChunk"),
     "pregel.types": _from(
         "types",
         "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter "
         "default_retry_on",
     ),
-    "runtime": {"BaseUser": "langgraph_sdk.auth.types:BaseUser"},
+    "runtime": {"BaseUser": "langgraph_sdk.auth.types:BaseUser"} | _supplied("DEFAULT_RUNTIME"),
     **dict.fromkeys(_STREAM_MODULES, _supplied("StreamTransformer")),
-    "typing": _supplied("StateT_co StateT_contra"),
+    "typing": _supplied("NodeInputT StateLike StateT_co StateT_contra"),
     "utils.config": _CONFIG | _from("config", "get_config get_store"),
     "utils.runnable": _RUNNABLE,
     "version": _supplied("__version__"),
@@ -58,6 +76,27 @@ ADDED: dict[str, dict[str, str]] = {
     ),
 }
 """For each name, where its value is."""
+
+BORROWERS = (
+    *("_internal._constants", "cache.base", "channels.binop", "checkpoint.base"),
+    *("checkpoint.memory", "config", "constants", "func", "graph.message", "graph.state"),
+    *("prebuilt.chat_agent_executor", "prebuilt.tool_node", "pregel.debug", "pregel.main"),
+    *("pregel.remote", "runtime", "store.memory", "types"),
+)
+"""Modules that programs take classes and constants from which are only imported there, as in
+`from langgraph.graph.state import RunnableConfig`. Editors complete such imports by themselves."""
+
+LENDERS = (
+    *(
+        f"foldgraph.{path}"
+        for path in (
+            *("compat._constants", "constants", "types", "errors", "typing", "runtime"),
+            *("channels", "checkpoint.base", "store.base", "cache.base", "pregel"),
+        )
+    ),
+    *(f"langchain_core.{path}" for path in ("runnables", "messages", "tools", "language_models")),
+)
+"""Where those classes and constants are defined."""
 
 
 def _refused(advice: str, names: str) -> dict[str, str]:
@@ -69,9 +108,14 @@ _SAVERS = (
     "Use InMemorySaver, SqliteSaver or PostgresSaver, whose storage grows only with what changes."
 )
 _SERIALIZERS = "foldgraph's savers have an encoding of their own. To add a type, use register_type."
+_ENGINE_KEYS = _refused(
+    "A config has no such entry. Put work that must not be repeated on resume in a @task.",
+    "CONFIG_KEY_RESUME_MAP CONFIG_KEY_RESUMING CONFIG_KEY_SCRATCHPAD",
+)
 
 
 NOT_OFFERED: dict[str, dict[str, str]] = {
+    **dict.fromkeys(("_internal._constants", "constants"), _ENGINE_KEYS),
     "cache.redis": _refused("Use InMemoryCache or SqliteCache.", "RedisCache"),
     "callbacks": _refused(
         "Pass a GraphCallbackHandler in the config's callbacks.",
@@ -92,6 +136,7 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
     "graph.message": _refused("Give the input's messages ids of your own.", "input_message_id"),
+    "pregel._write": _refused(_INTERNAL, "ChannelWrite"),
     "pregel.protocol": _refused(_INTERNAL, "StreamProtocol"),
     "pregel.types": _refused(_INTERNAL, "PregelExecutableTask"),
     "store.postgres.base": _refused(

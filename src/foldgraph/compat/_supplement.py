@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum
+from types import GenericAlias
 from typing import Any, Final, TypeVar
 
 from typing_extensions import TypedDict
@@ -9,25 +10,29 @@ from typing_extensions import TypedDict
 from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.configs import DEFAULT_RECURSION_LIMIT, merge
 from foldgraph._extras import ambient_langchain_config
+from foldgraph._storage.ids import Namespace
+from foldgraph.channels._value import overwritten
+from foldgraph.channels.base import MISSING
+from foldgraph.compat._constants import CONF
+from foldgraph.runtime import Runtime
 
 __version__: Final = "1.3.6"
 """The release of LangGraph that foldgraph matches."""
 
-CONF: Final = "configurable"
-CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
-CONFIG_KEY_READ: Final = "__pregel_read"
-CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
-CONFIG_KEY_SEND: Final = "__pregel_send"
-TASKS: Final = "__pregel_tasks"
-ERROR: Final = "__error__"
-INTERRUPT: Final = "__interrupt__"
-RESUME: Final = "__resume__"
-SCHEDULED: Final = "__scheduled__"
-
 StateT_co = TypeVar("StateT_co", covariant=True)
 StateT_contra = TypeVar("StateT_contra", contravariant=True)
+NodeInputT = TypeVar("NodeInputT")
+StateSchema = TypeVar("StateSchema")
 RunnableLike = Callable[..., Any] | Any
+StateLike = Any
+DEFAULT_RUNTIME: Final[Runtime[Any]] = Runtime()
 Conn = Any
+
+
+class StateNode:
+    """Annotates something that `add_node` takes."""
+
+    __class_getitem__: Any = classmethod(GenericAlias)
 
 
 class DeprecatedKwargs(TypedDict):
@@ -106,7 +111,19 @@ def _surrounding() -> Any:
     return ambient_langchain_config() or (attempt and attempt.config)
 
 
+def _get_overwrite(write: Any) -> tuple[bool, Any]:
+    """Whether `write` is an `Overwrite` in any spelling, and if so its value."""
+    value = overwritten(write)
+    return (False, None) if value is MISSING else (True, value)
+
+
 def patch_configurable(config: Any, patch: dict[str, Any]) -> dict[str, Any]:
     """A copy of `config` with `patch` added to its "configurable"."""
     config = config or {}
     return {**config, CONF: {**config.get(CONF, {}), **patch}}
+
+
+def recast_checkpoint_ns(ns: str) -> str:
+    """The names of the nodes in a namespace, without task ids and call numbers."""
+    names = Namespace(ns).without_task_ids().path
+    return "|".join(name for name in names if not name.isdigit())

@@ -298,7 +298,15 @@ class RemoteGraph(Runnable[Any, Any]):
                 merged[key] = value
         return merged
 
-    def _connect(self, is_async: bool, headers: Headers, params: Params) -> Connection:
+    # Packages call these two for the SDK's own methods, and their tests replace them.
+
+    def _validate_client(self) -> Any:
+        return self._client(is_async=True)
+
+    def _validate_sync_client(self) -> Any:
+        return self._client(is_async=False)
+
+    def _client(self, is_async: bool) -> Any:
         argument = "client" if is_async else "sync_client"
         client = getattr(self, argument)
         if client is None:
@@ -306,6 +314,10 @@ class RemoteGraph(Runnable[Any, Any]):
                 f"RemoteGraph({self.assistant_id!r}) has no client for "
                 f"{'async' if is_async else 'sync'} calls. Give it url= or {argument}=."
             )
+        return client
+
+    def _connect(self, is_async: bool, headers: Headers, params: Params) -> Connection:
+        client = self._validate_client() if is_async else self._validate_sync_client()
         if self.distributed_tracing and (trace := get_current_run_tree()):
             own, tracing = dict(headers or {}), trace.to_headers()
             baggage = ",".join(each["baggage"] for each in (own, tracing) if "baggage" in each)
