@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -271,6 +273,36 @@ def test_postgres_recovers_from_dropped_connections(postgres_url):
         add(db, "a")
         add(db, "b")
         assert keys(db) == ["a", "b"]
+
+
+def test_deferred_statements_keep_their_order_and_their_errors(db):
+    exercise(db)
+    with db.transaction() as tx:
+        tx.defer("DELETE FROM foldgraph_t")
+        rows = [(str(n), b"x" * 2000) for n in range(2500)]
+        tx.execute_many("INSERT INTO foldgraph_t (k, v) VALUES (?, ?)", rows)
+        assert tx.execute("SELECT count(*), sum(length(v)) FROM foldgraph_t") == [(2500, 5 * 10**6)]
+    with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)), db.transaction() as tx:
+        tx.execute("DELETE FROM foldgraph_t WHERE k <> '1'")
+        tx.defer("INSERT INTO foldgraph_t (k) VALUES ('1')")
+    with pytest.raises(ZeroDivisionError), db.transaction() as tx:
+        tx.execute("DELETE FROM foldgraph_t")
+        raise ZeroDivisionError
+    assert len(keys(db)) == 2500
+
+
+def test_ctrl_c_during_a_statement_leaves_our_pool_usable(postgres_url, request):
+    # SIGINT itself is ignored where a shell has started the tests in the background.
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
+    with closing(set_up(postgres.connect(postgres_url, max_size=1))) as db:
+        ctrl_c = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGUSR1))
+        with pytest.raises(KeyboardInterrupt), db.transaction() as tx:
+            tx.defer("INSERT INTO foldgraph_t (k) VALUES ('lost')")
+            ctrl_c.start()
+            tx.execute("SELECT 1 FROM pg_sleep(60)")
+        add(db, "a")
+        assert keys(db) == ["a"]
 
 
 def test_a_wrong_url_fails_with_the_servers_reason(postgres_url):

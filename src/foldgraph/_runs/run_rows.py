@@ -187,7 +187,7 @@ class RunRows:
                 "not_before": run.created + request.after_seconds,
             }
             query = f"INSERT INTO foldgraph_runs ({', '.join(row)}) VALUES ({places(len(row))})"
-            session.execute(query, list(row.values()))
+            session.defer(query, list(row.values()))
             return dataclasses.replace(run, number=number, is_first=not is_behind), cancelled
 
     def get(self, thread_id: str, run_id: str) -> RunRecord:
@@ -259,7 +259,7 @@ class RunRows:
                 for (number,) in session.execute(f"{query} RETURNING runs", (run.thread,)):
                     query = """UPDATE foldgraph_runs SET status = 'pending', number = ?
                         WHERE id = ? AND status = 'scheduled'"""
-                    session.execute(query, (number, run.id))
+                    session.defer(query, (number, run.id))
         return released
 
     def begin(self, run_id: str) -> tuple[RunRecord, int | None] | None:
@@ -279,7 +279,7 @@ class RunRows:
         """Store a run's request again, now that more of it is known to be secret."""
         with self._database.transaction() as session:
             query = f"UPDATE foldgraph_runs SET request = ?, secrets = ? WHERE id = ? AND {OPEN}"
-            session.execute(query, (json.dumps(request.stored()), secrets, run_id))
+            session.defer(query, (json.dumps(request.stored()), secrets, run_id))
 
     def end(self, run: RunRecord, ending: Ending, write_events: Callable[[Session], None]) -> None:
         """Store an attempt's last events and its ending. `write_events` raises for a stale one."""
@@ -297,7 +297,7 @@ class RunRows:
                 return
             if run.lost:
                 # The lost attempt left the thread busy, and this one may not have written to it.
-                session.execute(_RELEASE_THREAD, (run.thread,))
+                session.defer(_RELEASE_THREAD, (run.thread,))
                 set_status(session, run.thread, ending.thread_status)
             _finish(session, run, Cancel(cancelled))
 
@@ -379,25 +379,25 @@ def _finish(session: Session, run: RunRecord, cancelled: Cancel) -> None:
         _roll_back(session, run)
         return
     if run.secrets:
-        session.execute("UPDATE foldgraph_runs SET secrets = NULL WHERE id = ?", (run.id,))
+        session.defer("UPDATE foldgraph_runs SET secrets = NULL WHERE id = ?", (run.id,))
     if run.first_head:
-        session.execute("DELETE FROM foldgraph_run_undo WHERE run = ?", (run.id,))
+        session.defer("DELETE FROM foldgraph_run_undo WHERE run = ?", (run.id,))
     if run.request.webhook:
         query = "INSERT INTO foldgraph_webhooks VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING"
-        session.execute(query, (run.id, run.thread, time.time()))
+        session.defer(query, (run.id, run.thread, time.time()))
 
 
 def _roll_back(session: Session, run: RunRecord) -> None:
     query = "SELECT ns, checkpoint_id, task_id, record FROM foldgraph_run_undo WHERE run = ?"
     earlier = [(run.thread, *row) for row in session.execute(query, (run.id,))]
-    session.execute("DELETE FROM foldgraph_runs WHERE id = ?", (run.id,))
+    session.defer("DELETE FROM foldgraph_runs WHERE id = ?", (run.id,))
     if run.first_head is None:
         return  # it never began
     # With the run gone, this write also marks the thread for its status to be worked out anew.
-    session.execute(_RELEASE_THREAD, (run.thread,))
+    session.defer(_RELEASE_THREAD, (run.thread,))
     for table, column in (("foldgraph_checkpoints", "id"), ("foldgraph_tasks", "checkpoint_id")):
         query = f"DELETE FROM {table} WHERE thread = ? AND {column} > ?"
-        session.execute(query, (run.thread, run.first_head))
+        session.defer(query, (run.thread, run.first_head))
     session.execute_many(f"DELETE FROM foldgraph_tasks WHERE {_OF_TASK}", [r[:4] for r in earlier])
     restored = [row for row in earlier if row[4] is not None]
     session.execute_many("INSERT INTO foldgraph_tasks VALUES (?, ?, ?, ?, ?)", restored)

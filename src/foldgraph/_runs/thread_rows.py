@@ -134,7 +134,7 @@ class ThreadRows:
             update_thread(session, thread_id, metadata, graph, allowed, new_runs=0)
             if ttl:
                 query = "UPDATE foldgraph_server_threads SET ttl = ?, ttl_strategy = ? WHERE id = ?"
-                session.execute(query, (*ttl, thread_id))
+                session.defer(query, (*ttl, thread_id))
 
     def set_status(self, thread_id: str, status: str) -> None:
         with self._database.transaction() as session:
@@ -153,7 +153,7 @@ class ThreadRows:
                 of_thread,
                 "FROM foldgraph_server_threads WHERE id = ?",
             ):
-                session.execute(f"DELETE {rows}", (thread_id,))
+                session.defer(f"DELETE {rows}", (thread_id,))
             if (revision := revision_of(session, thread_id)) is not None:
                 write_in(session, thread_id, revision, False, (), (), replace=True)
         return True
@@ -192,9 +192,9 @@ class ThreadRows:
                     state_updated = ?, updated = CASE WHEN updated > ? THEN updated ELSE ? END
                     WHERE id = ? AND revision <> ?"""
                 times = [thread.updated] * 3
-                session.execute(query, (thread.status, revision, *times, thread.id, revision))
+                session.defer(query, (thread.status, revision, *times, thread.id, revision))
             query = "DELETE FROM foldgraph_changed_threads WHERE id = ? AND revision <= ?"
-            session.execute(query, (thread.id, revision))
+            session.defer(query, (thread.id, revision))
 
     def spent(self, temporary_before: float) -> list[ThreadRecord]:
         """Threads past their `ttl`, and old temporary ones, that no run or webhook needs."""
@@ -211,7 +211,7 @@ class ThreadRows:
 def lock_thread(session: Session, thread_id: str) -> None:
     """A thread's row is always locked before its runs', so that writers cannot deadlock."""
     query = "UPDATE foldgraph_server_threads SET updated = ? WHERE id = ?"
-    session.execute(query, (time.time(), thread_id))
+    session.defer(query, (time.time(), thread_id))
 
 
 def revision_of(session: Session, thread_id: str) -> int | None:
@@ -224,7 +224,7 @@ def set_status(session: Session, thread_id: str, status: str) -> None:
     """Say what a thread's newest checkpoint amounts to."""
     query = f"""UPDATE foldgraph_server_threads AS t SET status = ?, revision = {_REVISION},
         updated = ?, state_updated = ? WHERE id = ?"""
-    session.execute(query, (status, time.time(), time.time(), thread_id))
+    session.defer(query, (status, time.time(), time.time(), thread_id))
 
 
 def add_thread(session: Session, thread: ThreadRecord) -> bool:
@@ -260,7 +260,7 @@ def update_thread(
     before = json.loads(rows[0][0])
     if (merged := json.dumps(before | metadata)) != rows[0][0]:
         query = "UPDATE foldgraph_server_threads SET metadata = ? WHERE id = ?"
-        session.execute(query, (merged, thread_id))
+        session.defer(query, (merged, thread_id))
         relabel(session, "thread", thread_id, before, before | metadata)
     return int(rows[0][1])
 

@@ -36,4 +36,10 @@ class Session(Protocol):
         """Run one statement and return its rows. Use RETURNING to learn what it changed."""
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Run one statement for each row of parameters."""
+        """`defer` one statement for each row of parameters."""
+
+    def defer(self, sql: str, params: Sequence[Any] = ()) -> None:
+        """Run one statement in its turn, without waiting for it.
+
+        Its error may be raised by a later call, or as the transaction ends.
+        """

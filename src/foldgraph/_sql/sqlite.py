@@ -114,6 +114,9 @@ class _Session:
                 explain_bad_text([params])
                 raise
 
+    def defer(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self.execute(sql, params)
+
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)
         try:

@@ -41,17 +41,22 @@ class Workers(Forking):
         """Run `fn` in a thread. It never outlives the call, even a cancelled one."""
         import asyncio
 
-        context = contextvars.copy_context()
-        work = asyncio.wrap_future(self._executor.submit(context.run, fn, *args))
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def tell(work: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed, so nobody waits
+                loop.call_soon_threadsafe(ended.set)
+
+        work = self._executor.submit(contextvars.copy_context().run, fn, *args)
+        work.add_done_callback(tell)
         try:
-            return await asyncio.shield(work)
+            await ended.wait()
         except asyncio.CancelledError:
-            while not work.done():
+            while not ended.is_set():
                 with suppress(asyncio.CancelledError):
-                    await asyncio.wait([work])
-            if not work.cancelled():
-                work.exception()  # Superseded by the cancellation; don't let asyncio log it.
+                    await ended.wait()
             raise
+        return work.result()
 
 
 def running_loop() -> AbstractEventLoop | None:
