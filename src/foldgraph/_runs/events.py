@@ -13,7 +13,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import NamedTuple
 
-from foldgraph._runs.journal import PAGE_BYTES, Event, Journal, JournalledTables, unpack
+from foldgraph._runs.journal import PAGE_BYTES, Event, Journal, JournalledTables, Pace, unpack
 from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.references import Resolver
 from foldgraph._runs.refusals import Gone, ShuttingDown
@@ -63,12 +63,13 @@ class EventLog:
         self._readers: dict[RunKey, set[asyncio.Event]] = {}
         self._watched: dict[str, int] = {}
         self._waiting_for_others = 0
+        self._pace = Pace()
         self.closed = False
 
     @contextlib.contextmanager
     def journal(self, run: RunRecord) -> Iterator[Journal]:
         """The journal of the attempt that the block makes."""
-        journal = Journal(self._database, run, lambda: self.wake(run.thread, run.id))
+        journal = Journal(self._database, run, self._pace, lambda: self.wake(run.thread, run.id))
         self._journals[run.thread] = journal
         try:
             yield journal
@@ -116,7 +117,8 @@ class EventLog:
                 if journal and (recent := journal.since(after)) is not None:
                     events = [each for each in recent if wanted(each.name)]
                     reached = recent[-1].number if recent else after
-                    page = _Page(events, reached, bool(recent), journal.is_last)
+                    has_more = bool(recent) and journal.has_news(reached)
+                    page = _Page(events, reached, has_more, journal.is_last)
                 else:
                     page = await self._page_once_possible(thread_id, run_id, after, wanted)
                 if page.events:
@@ -130,7 +132,7 @@ class EventLog:
                     raise ShuttingDown(f"The server is stopping. Join run {run_id} again.")
                 if journal is None:
                     await self._wait_for_other_processes(news)
-                elif journal.since(after) == []:
+                elif not journal.has_news(after):
                     await news.wait()
 
     async def wait_for_end(self, thread_id: str, run_id: str, is_new: bool = False) -> None:

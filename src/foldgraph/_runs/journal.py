@@ -61,6 +61,27 @@ def unpack(first: int, batch: bytes) -> list[Event]:
     return [Event(number, *line.split("\t", 1)) for number, line in enumerate(lines, first)]
 
 
+class Pace:
+    """The beat at which a process's journals rouse their readers.
+
+    A write to a socket costs as much as a token, so tokens that follow closely share one. All
+    runs keep the same beat, since writes cost less in a row than each on its own.
+    """
+
+    def __init__(self) -> None:
+        self._due: list[Callable[[], None]] = []
+
+    def at_next_beat(self, callback: Callable[[], None]) -> None:
+        if not self._due:
+            asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_WRITES, self._beat)
+        self._due.append(callback)
+
+    def _beat(self) -> None:
+        due, self._due = self._due, []
+        for callback in due:
+            callback()
+
+
 class Journal:
     """The events of one attempt, from when they are made until readers can do without them.
 
@@ -70,12 +91,14 @@ class Journal:
         is_at_rest: Whether that commit was made as the graph's last.
     """
 
-    def __init__(self, database: Database, run: RunRecord, wake: Callable[[], bool]) -> None:
+    def __init__(
+        self, database: Database, run: RunRecord, pace: Pace, wake: Callable[[], bool]
+    ) -> None:
         """`wake` rouses the run's readers in this process, and says whether it has any."""
         self.run = run
         self.is_last = self.is_at_rest = False
         self.checkpoint_id: str | None = None
-        self._database, self._wake = database, wake
+        self._database, self._pace, self._wake = database, pace, wake
         self._loop = asyncio.get_running_loop()
         self._shows_unstored = not _TOKEN_MODES.isdisjoint(run.request.graph_modes())
         skipped = (run.attempt - 1) * _NUMBERS_OF_AN_ATTEMPT
@@ -110,9 +133,14 @@ class Journal:
         with self._lock:
             if after < self._last_dropped:
                 return None
-            hidden = 0 if self._shows_unstored else len(self._unstored)
             start = max(0, len(self._recent) - (self._last - after))
-            return self._recent[start : self._page_end(start, len(self._recent) - hidden)]
+            return self._recent[start : self._page_end(start, self._count_shown())]
+
+    def has_news(self, after: int) -> bool:
+        """Whether a reader that has got this far may be shown more."""
+        with self._lock:
+            shown = self._count_shown()
+            return after < (self._recent[shown - 1].number if shown else self._last_dropped)
 
     @contextmanager
     def storing(self) -> Iterator[Callable[[Session], None]]:
@@ -122,7 +150,7 @@ class Journal:
                 count, last = len(self._unstored), self._last
                 batches = list(self._batches())
             rows = [
-                (self.run.id, first, size, zlib.compress("\n".join(lines).encode(), 5))
+                (self.run.id, first, size, zlib.compress("\n".join(lines).encode(), 3))
                 for first, size, lines in batches
             ]
 
@@ -130,8 +158,7 @@ class Journal:
                 warnings = json.dumps(self._warnings) if self._warnings else None
                 if not session.execute(_FENCE, (last, warnings, self.run.id, self.run.attempt)):
                     raise conflict(self.run.thread)
-                for row in rows:
-                    session.execute(_ADD_BATCH, row)
+                session.execute_many(_ADD_BATCH, rows)
 
             yield write
             with self._lock:
@@ -147,13 +174,13 @@ class Journal:
             self._timer.cancel()
 
     def _announce(self) -> None:
-        """A write to a socket costs as much as a token, so those that follow closely share one."""
+        """The first event after a pause is announced at once, and those after it on the beat."""
         with self._lock:
             has_news = self._is_announced = self._last > self._last_announced
             self._last_announced = self._last
         if not has_news:
             return
-        self._loop.call_later(_SECONDS_BETWEEN_WRITES, self._announce)
+        self._pace.at_next_beat(self._announce)
         self._is_shown = self._wake() and self._shows_unstored
         if not self._is_closed and (self._timer is None or self._timer.done()):
             self._timer = asyncio.create_task(self._keep_storing())
@@ -182,6 +209,9 @@ class Journal:
             size = sum(map(_size, self._recent[start:end]))
             yield self._recent[start].number, size, self._unstored[start - first : end - first]
             start = end
+
+    def _count_shown(self) -> int:
+        return len(self._recent) - (0 if self._shows_unstored else len(self._unstored))
 
     def _page_end(self, start: int, most: int) -> int:
         end, size = start, 0

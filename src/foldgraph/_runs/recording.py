@@ -83,6 +83,9 @@ class Recording:
         self._journal.add(RESULT, self._references.state(result_of(snapshot), stored_in))
 
     def _written(self, ns: tuple[str, ...], mode: str, data: Any) -> Written:
+        if mode == "messages":
+            self._references.step_began()
+            return self._token(*data)
         data = self._tool_event(data) if mode == "tools" else data
         data = with_error_texts(mode, data, self._secrets.scrub) if self._secrets else data
         if mode == "values":
@@ -98,8 +101,6 @@ class Recording:
             for key in inner.keys() & {"input", "values"}:
                 return self._references.around_state(data, *path, key)
         self._references.step_began()
-        if mode == "messages":
-            return self._token(*data)
         return Written.whole(data)
 
     def _just_stored(self) -> str | None:

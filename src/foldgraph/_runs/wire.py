@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from functools import lru_cache
 from typing import Any
 
 from foldgraph._jsonable import jsonable
@@ -27,12 +28,24 @@ def _of_messages(value: Any) -> str | None:
 
     They are most of what a server sends, and this is several times as fast as `jsonable`.
     """
-    base = sys.modules.get("langchain_core.messages.base")
-    items = value if type(value) is list else [value]
-    if not (base and all(base.BaseMessage in type(item).__mro__ for item in items)):
-        return None
-    fields = [vars(item) | (item.__pydantic_extra__ or {}) for item in items]
     try:
-        return _encode(fields if items is value else fields[0])
+        if type(value) is list:
+            return _encode([_fields(item) for item in value])
+        return _encode(_fields(value))
     except (TypeError, ValueError, RecursionError):
         return None
+
+
+def _fields(message: Any) -> dict[str, Any]:
+    kind: type = type(message)
+    if not _is_message(kind):
+        raise TypeError
+    extra = message.__pydantic_extra__
+    fields: dict[str, Any] = message.__dict__
+    return fields | extra if extra else fields
+
+
+@lru_cache(maxsize=256)
+def _is_message(kind: type) -> bool:
+    base = sys.modules.get("langchain_core.messages.base")
+    return base is not None and base.BaseMessage in kind.__mro__

@@ -156,8 +156,9 @@ class Streams:
                 for event in page:
                     if self._rules.hide_errors:
                         event = event._replace(data=hidden_in_event(event.name, event.data))
-                    if (made := list(view.parts(event))) and event.number > after:
-                        parts += [*made[:-1], made[-1]._replace(id=str(event.number))]
+                    made = view.parts(event)
+                    if event.number > after:
+                        parts += made
                 if parts:
                     yield parts
 
@@ -173,24 +174,33 @@ class _View:
         self._modes = modes
         self._stored = {"metadata", "error", *map(graph_mode, modes)}
         self._from_debug = self._stored.intersection(("tasks", "checkpoints")) - set(recorded)
+        self._rewritten = {"messages"} & set(modes) | ({"debug"} if self._from_debug else set())
         self._messages: dict[str, Any] = {}
 
     def needs(self, name: str) -> bool:
         mode = name.partition("|")[0]
         return mode in self._stored or (mode == "debug" and bool(self._from_debug))
 
-    def parts(self, event: Event) -> Iterator[Part]:
-        mode, bar, ns = event.name.partition("|")
+    def parts(self, event: Event) -> list[Part]:
+        """What the view `needs` an event for."""
+        number, name, data = event
+        mode, bar, ns = name.partition("|")
+        if mode not in self._rewritten:
+            return [Part(name, data, str(number))]
+        parts = list(self._rewrite(event, mode, bar + ns))
+        return parts and [*parts[:-1], parts[-1]._replace(id=str(number))]
+
+    def _rewrite(self, event: Event, mode: str, place: str) -> Iterator[Part]:
         if mode == "debug" and self._from_debug:
             data = json.loads(event.data)
             inner = "checkpoints" if data["type"] == "checkpoint" else "tasks"
             if inner in self._from_debug:
                 is_brief = inner == "tasks" and "tasks" not in self._modes
                 payload = brief(data["payload"]) if is_brief else data["payload"]
-                yield Part(inner + bar + ns, to_json(payload))
+                yield Part(inner + place, to_json(payload))
         if mode == "messages" and "messages" in self._modes:
             for kind, data in self._message(*json.loads(event.data)):
-                yield Part(f"messages/{kind}{bar}{ns}", to_json(data))
+                yield Part(f"messages/{kind}{place}", to_json(data))
         if mode in self._stored and (mode != "messages" or "messages-tuple" in self._modes):
             yield Part(event.name, event.data)
 
