@@ -1,11 +1,30 @@
-"""The places in a run's events that hold the text of an exception, to hide it or to scrub it."""
+"""The text of exceptions in a run's events: scrubbing it of secrets, or hiding it from clients.
+
+The log and the database still have a text that is hidden.
+"""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
-MAY_HOLD_ERRORS = ("error", "tasks", "checkpoints", "debug", "tools", "events")
+from foldgraph._runs.wire import to_json
+
+HIDDEN = "The details are in the server's log."
+
+_MAY_HOLD_ERRORS = ("error", "tasks", "checkpoints", "debug", "tools", "events")
+
+
+def hidden(mode: str, data: Any) -> Any:
+    """A run's "error", or one of its "tasks", or another event's data, without any error's text."""
+    return with_error_texts(mode, data, lambda text: HIDDEN)
+
+
+def hidden_in_event(name: str, text: str) -> str:
+    """The same for the JSON of a stored event."""
+    mode = name.partition("|")[0]
+    return to_json(hidden(mode, json.loads(text))) if mode in _MAY_HOLD_ERRORS else text
 
 
 def with_error_texts(mode: str, data: Any, change: Callable[[str], str]) -> Any:

@@ -13,8 +13,8 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import NamedTuple
 
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.journal import PAGE_BYTES, Event, Journal, JournalledTables, Pace, unpack
-from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.references import Resolver
 from foldgraph._runs.refusals import Gone, ShuttingDown
 from foldgraph._runs.run_rows import RunRecord

@@ -27,11 +27,11 @@ from foldgraph._engine.configs import (
 )
 from foldgraph._runs import telemetry
 from foldgraph._runs.current import CurrentRun, running
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.factories import Graph, Occasion
 from foldgraph._runs.graphs import assistant_id
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.journal import Journal
-from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.recording import Recording
 from foldgraph._runs.references import Written
 from foldgraph._runs.request import RunRequest

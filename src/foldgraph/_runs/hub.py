@@ -10,11 +10,11 @@ from typing import Any, Protocol, TypeVar
 
 from foldgraph._runs import schema
 from foldgraph._runs.abandoned import Abandoned
+from foldgraph._runs.database import Watched
 from foldgraph._runs.events import EventLog
 from foldgraph._runs.graphs import Graphs, graph_metadata
 from foldgraph._runs.journal import JournalledTables
 from foldgraph._runs.labels import EVERYTHING, Filter
-from foldgraph._runs.outages import Watched
 from foldgraph._runs.refusals import no_thread
 from foldgraph._runs.run_rows import RunRecord, RunRows
 from foldgraph._runs.sealing import Vault

@@ -22,10 +22,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import ConfigDict, model_validator
 
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.graphs import assistant_id
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import EVERYTHING, Filter, places, relabel
-from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.refusals import Conflict, Invalid, NotFound, Overloaded
 from foldgraph._runs.request import Body, Name, RunRequest, valid
 from foldgraph._runs.sealing import Settings, secret_fields, split

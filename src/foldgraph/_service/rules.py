@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from langgraph_sdk import Auth
 
+from foldgraph._runs.error_texts import hidden
 from foldgraph._runs.thread_rows import Ttl
-from foldgraph._service.hiding import hidden
 from foldgraph._service.webhooks import Webhooks
 
 

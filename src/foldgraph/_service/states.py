@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from foldgraph._runs.database import LostDatabaseError
+from foldgraph._runs.error_texts import HIDDEN, hidden
 from foldgraph._runs.execution import thread_status
 from foldgraph._runs.factories import Access, Graph, Occasion
 from foldgraph._runs.graphs import graph_metadata
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.outages import LostDatabaseError
 from foldgraph._runs.refusals import Conflict, Invalid, NotFound
 from foldgraph._runs.request import Body, CheckpointRef, CommandRef, Name
 from foldgraph._runs.settings import run_config
 from foldgraph._runs.thread_rows import ThreadRecord
-from foldgraph._service.hiding import HIDDEN, hidden
 from foldgraph._service.listing import Limit, selected
 from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules

@@ -8,6 +8,7 @@ import re
 from collections.abc import AsyncGenerator, Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
+from foldgraph._runs.error_texts import hidden_in_event
 from foldgraph._runs.events import events_gone
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.journal import Event
@@ -17,7 +18,6 @@ from foldgraph._runs.request import graph_mode
 from foldgraph._runs.run_rows import RunRecord
 from foldgraph._runs.watching import next_news
 from foldgraph._runs.wire import to_json
-from foldgraph._service.hiding import hidden_in_event
 from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules
 from foldgraph._service.states import StateAt, States

@@ -20,9 +20,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foldgraph._runs import ownership
 from foldgraph._runs.chores import following_others, repeating, upkeep
+from foldgraph._runs.database import open_for_runs
 from foldgraph._runs.embedded import EmbeddedRunner
 from foldgraph._runs.hub import Hub, Runner
-from foldgraph._runs.opening import open_for_runs
 from foldgraph._runs.thread_rows import Ttl
 from foldgraph._service import Rules, Service
 from foldgraph._service.outbox import Outbox

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from foldgraph._runs.outages import LostDatabaseError
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.refusals import Gone, NotFound, ShuttingDown
 from foldgraph._runs.run_rows import RunRecord
 from foldgraph._runs.wire import to_json

@@ -21,7 +21,7 @@ from starlette.types import Receive, Scope
 
 from foldgraph._annotations import signature_of
 from foldgraph._runs import refusals
-from foldgraph._runs.outages import LostDatabaseError
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.request import Name, valid
 from foldgraph._runs.users import User
 from foldgraph._runs.wire import to_json
@@ -32,8 +32,7 @@ from foldgraph.errors import (
     ThreadConflictError,
     UnknownClassError,
 )
-from foldgraph.server._bodies import read_json
-from foldgraph.server._limits import ServerLimits
+from foldgraph.server._limits import ServerLimits, read_json
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple
 
 from foldgraph._runs.chores import following_others
+from foldgraph._runs.database import open_for_runs
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.opening import open_for_runs
 from foldgraph._runs.refusals import Refused
 from foldgraph._runs.request import Body, Name, RunRequest
 from foldgraph._service import OPERATOR, Rules, Service

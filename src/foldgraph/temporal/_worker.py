@@ -15,8 +15,8 @@ from temporalio.worker import Worker
 
 from foldgraph._runs import ownership, telemetry
 from foldgraph._runs.chores import following_others, repeating, upkeep
+from foldgraph._runs.database import open_for_runs
 from foldgraph._runs.hub import Hub
-from foldgraph._runs.opening import open_for_runs
 from foldgraph._service import Rules, Service
 from foldgraph._sql import Database, postgres
 from foldgraph.server import ServerLimits, _loopback

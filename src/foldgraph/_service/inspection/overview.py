@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any
 
 from foldgraph._codec import decode_plain
+from foldgraph._runs.error_texts import HIDDEN
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.run_rows import RunRecord
 from foldgraph._runs.thread_rows import ThreadRecord
-from foldgraph._service.hiding import HIDDEN
 from foldgraph._service.inspection.actions import mark_of
 from foldgraph._service.inspection.spending import costs_around, of_step
 from foldgraph._service.inspection.standing import standing, was_refused

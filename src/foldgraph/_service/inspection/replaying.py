@@ -6,12 +6,12 @@ import asyncio
 from typing import Any
 
 from foldgraph import deploy
+from foldgraph._runs.error_texts import HIDDEN
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.refusals import NotFound
 from foldgraph._runs.request import Body, Name
 from foldgraph._runs.settings import run_context
 from foldgraph._service.assistants import Assistants
-from foldgraph._service.hiding import HIDDEN
 from foldgraph._service.inspection.values import from_plain
 from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from foldgraph._service.hiding import HIDDEN
+from foldgraph._runs.error_texts import HIDDEN
 from foldgraph._service.inspection.spending import Spent
 from foldgraph._service.inspection.values import exact, texts_in
 from foldgraph._storage.checkpoint import INPUT, RESERVED, SENDS, Checkpoint
