@@ -191,3 +191,18 @@ def test_a_client_in_a_node_or_a_route_is_the_user(project, ann, bob):
     assert ann.client.runs.wait(thread, "calling", input={})["log"] == [thread]
     assert ann.http.get("/hello").json() == ["Hello", ann.name, 1]
     assert project.http.get("/hello").status_code == 401
+
+
+def test_a_prune_of_anothers_threads_takes_none_of_ones_own(ann, bob):
+    """The handler writes the caller's name over the "owner" that was asked for."""
+    ann.thread(), bob.thread()
+    hers = {"metadata": {"owner": ann.name}}
+    assert bob.http.post("/threads/prune", json=hers).json() == {"pruned_count": 0}
+    assert (ann.client.threads.count(), bob.client.threads.count()) == (1, 1)
+    assert ann.http.post("/threads/prune", json=hers).json() == {"pruned_count": 1}
+
+
+def test_a_run_without_a_thread_is_its_owners_though_they_named_themselves(tenant):
+    user = tenant("trusted")
+    run = user.client.runs.create(None, "echo", input={}, metadata={"owner": user.name})
+    assert user.client.runs.join(run["thread_id"], run["run_id"])["log"]

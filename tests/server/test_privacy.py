@@ -125,6 +125,16 @@ def test_a_deleted_thread_leaves_no_text_in_any_table(server, client, way):
     assert client.threads.get(other)["status"] == "interrupted"
 
 
+@pytest.mark.parametrize("on_completion", ["delete", "keep"])
+def test_an_erasure_by_metadata_finds_the_thread_that_a_run_made(server, client, on_completion):
+    text, hers = unique(), {"owner": unique()}
+    client.runs.wait(
+        None, "steps", input={"log": [text]}, metadata=hers, on_completion=on_completion
+    )
+    assert client.http.post("/threads/prune", json={"metadata": hers}) == {"pruned_count": 1}
+    assert tables_holding(server.db, text) == set()
+
+
 def test_a_saver_also_deletes_a_thread_that_has_no_checkpoint(server, client):
     thread = client.threads.create(metadata={"topic": (text := unique())})["thread_id"]
     client.runs.create(thread, "steps", input={"log": [text]}, after_seconds=3600)

@@ -76,7 +76,7 @@ class Runs:
         hub, run_id = self._hub, str(uuid.uuid4())
         assistant = await self.check(principal, thread_id, request)
         thread = thread_id or str(uuid.uuid4())
-        grant, asked, stamps = await _authorised(principal, thread, run_id, assistant, request)
+        grant, asked = await _authorised(principal, thread, run_id, assistant, request)
 
         settings = await self._with_defaults(asked, assistant, thread_id)
         schema = await hub.graphs.context_schema(assistant.graph, principal.user)
@@ -108,7 +108,9 @@ class Runs:
                 if request.if_not_exists != "create":
                     raise
         temporary = thread_id is None and request.on_completion != "keep"
-        new = await self._new_thread(principal, thread, grant.stamp | stamps, temporary)
+        # With the run's metadata, a search or an erasure finds the thread that nobody labelled.
+        metadata = asked.get("metadata", {}) | grant.stamp
+        new = await self._new_thread(principal, thread, metadata, temporary)
         return await self._admit(run, dataclasses.replace(admission, new_thread=new))
 
     async def create_batch(
@@ -284,12 +286,12 @@ class Runs:
         return asked | {"config": config, "context": context}
 
     async def _new_thread(
-        self, principal: Principal, thread_id: str, stamps: dict[str, Any], temporary: bool
+        self, principal: Principal, thread_id: str, metadata: dict[str, Any], temporary: bool
     ) -> ThreadRecord:
         """The thread that a run brings along. A lasting one needs leave as any other does."""
         if temporary:
-            return ThreadRecord(thread_id, stamps, temporary=True)
-        value: dict[str, Any] = {"thread_id": thread_id, "metadata": dict(stamps)}
+            return ThreadRecord(thread_id, metadata, temporary=True)
+        value: dict[str, Any] = {"thread_id": thread_id, "metadata": metadata}
         grant = await principal.may("threads", "create", value)
         grant.check_new("thread", value["metadata"])
         return ThreadRecord(thread_id, value["metadata"], ttl=self._rules.thread_ttl)
@@ -297,11 +299,11 @@ class Runs:
 
 async def _authorised(
     principal: Principal, thread_id: str, run_id: str, assistant: Assistant, request: RunRequest
-) -> tuple[Grant, Settings, dict[str, Any]]:
-    """The leave for a run, its request as the handler left it, and the metadata that it set."""
+) -> tuple[Grant, Settings]:
+    """The leave for a run, and its request as the handler left it."""
     asked = request.stored()
     if principal.auth is None:
-        return Grant(), asked, {}
+        return Grant(), asked
     kwargs = asked | {"config": request.config.model_dump(exclude_none=True)}
     value = request.model_dump(
         include={"metadata", "multitask_strategy", "if_not_exists", "after_seconds"}
@@ -310,11 +312,9 @@ async def _authorised(
     value |= {"status": "pending", "kwargs": kwargs}
     value["prevent_insert_if_inflight"] = request.multitask_strategy == "reject"
     grant = await principal.may("threads", "create_run", value)
-    metadata = value["metadata"]
-    stamps = {key: item for key, item in metadata.items() if item != request.metadata.get(key)}
     settings = {name: kwargs[name] for name in ("input", "config", "context") if name in kwargs}
     settings["config"] = {name: item for name, item in settings["config"].items() if item}
-    return grant, asked | settings | {"metadata": metadata}, stamps
+    return grant, asked | settings | {"metadata": value["metadata"]}
 
 
 async def _readable(principal: Principal, thread_id: str) -> Filter:

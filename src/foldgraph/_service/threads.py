@@ -169,7 +169,9 @@ class Threads:
             raise Invalid("Give either thread_ids, or the metadata of the threads to prune.")
         if ids is None:
             query = await self._query(principal, ThreadSearch(metadata=wanted.metadata))
-            query = dataclasses.replace(query, with_temporary=True)
+            # A handler that stamps "owner" may have replaced the very key that was asked for.
+            narrowed = query.filter & Filter.containing(wanted.metadata)
+            query = dataclasses.replace(query, filter=narrowed, with_temporary=True)
             ids = await hub.call(lambda: [t.id for page in hub.threads.pages(query) for t in page])
         threads = []
         for thread_id in dict.fromkeys(ids):
