@@ -1,6 +1,8 @@
 """Crons, delayed runs and what expires."""
 
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -24,6 +26,27 @@ def test_a_cron_fires_on_its_thread_until_it_is_disabled(client, thread):
     assert (found["schedule"], found["payload"]["input"]) == ("* * * * * *", {"log": ["tick"]})
     client.threads.delete(thread)
     assert client.crons.count(thread_id=thread) == 0
+
+
+def test_the_threads_that_a_cron_keeps_are_found_by_its_id(client):
+    cron = client.crons.create("steps", schedule="* * * * * *", input={}, on_run_completed="keep")
+    try:
+        eventually(lambda: client.threads.search(metadata={"cron_id": cron["cron_id"]}))
+    finally:
+        client.crons.delete(cron["cron_id"])
+
+
+def test_changes_of_a_cron_at_the_same_time_all_count(client):
+    cron = client.crons.create("steps", schedule="0 0 1 1 *", metadata={"a": uuid.uuid4().hex})
+    with ThreadPoolExecutor(8) as pool:
+        list(
+            pool.map(
+                lambda key: client.crons.update(cron["cron_id"], metadata={key: 1}), "bcdefghi"
+            )
+        )
+    [found] = client.crons.search(metadata=cron["metadata"])
+    assert sorted(found["metadata"]) == list("abcdefghi")
+    client.crons.delete(cron["cron_id"])
 
 
 def test_a_schedule_is_in_its_time_zone_and_ends(client):

@@ -26,7 +26,7 @@ from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.graphs import assistant_id
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import EVERYTHING, Filter, places, relabel
-from foldgraph._runs.refusals import Conflict, Invalid, NotFound, Overloaded
+from foldgraph._runs.refusals import Invalid, NotFound, Overloaded
 from foldgraph._runs.request import Body, Name, RunRequest, valid
 from foldgraph._runs.sealing import Settings, secret_fields, split
 from foldgraph._runs.thread_rows import update_thread
@@ -165,12 +165,9 @@ class Crons:
         self, principal: Principal, thread_id: str | None, wanted: NewCron
     ) -> dict[str, Any]:
         hub, now, cron_id = self._hub, time.time(), str(uuid.uuid4())
-        user_id = str(principal.user.identity) if principal.user else None
-        value = {"cron_id": cron_id, "thread_id": thread_id, "user_id": user_id}
+        value = {"cron_id": cron_id, "thread_id": thread_id, "user_id": _user_id(principal)}
         allowed, payload = await _authorised(principal, "create", wanted, value)
-        blank = _Cron(
-            cron_id, "", thread_id, user_id, "", None, None, True, None, {}, None, now, now
-        )
+        blank = _Cron(cron_id, "", thread_id, None, "", None, None, True, None, {}, None, now, now)
         cron = await self._changed(principal, blank, wanted, payload)
         allowed.check_new("cron", cron.request.get("metadata", {}))
 
@@ -190,20 +187,11 @@ class Crons:
     ) -> dict[str, Any]:
         """Change what is given. From then on its runs are this principal's."""
         allowed, payload = await _authorised(principal, "update", wanted, {"cron_id": cron_id})
-        old = await self._find(cron_id, allowed.filter)
-        cron = await self._changed(principal, old, wanted, payload)
-
-        def store() -> None:
-            with self._hub.database.transaction() as session:
-                columns = ", ".join(f"{name} = ?" for name in _COLUMNS)
-                query = f"UPDATE foldgraph_crons SET {columns} WHERE id = ? AND updated = ?"
-                if not session.execute(f"{query} RETURNING 1", (*cron.row(), cron.id, old.updated)):
-                    raise Conflict(f"Cron {cron.id!r} was changed meanwhile. Try again.")
-                metadata = (each.request.get("metadata", {}) for each in (old, cron))
-                relabel(session, "cron", cron.id, *metadata)
-
-        await self._hub.call(store)
-        return cron.described()
+        while True:  # it may fire, or be changed by another request, meanwhile
+            old = await self._find(cron_id, allowed.filter)
+            cron = await self._changed(principal, old, wanted, payload)
+            if await self._hub.call(self._replace, old, cron):
+                return cron.described()
 
     async def delete(self, principal: Principal, cron_id: str) -> None:
         grant = await principal.may("crons", "delete", {"cron_id": cron_id})
@@ -233,7 +221,7 @@ class Crons:
         return await self._hub.call(count)
 
     async def fire_due(self) -> None:
-        """Start the run of each cron that is due, as the user who made the cron."""
+        """Start the run of each cron that is due, as the user who last changed the cron."""
         due = "next_run <= ? ORDER BY next_run LIMIT 500"
         for cron in await self._hub.call(self._select, due, time.time()):
             with contextlib.suppress(_AlreadyFired):
@@ -281,6 +269,7 @@ class Crons:
         cron = dataclasses.replace(
             old,
             assistant=assistant.id,
+            user_id=_user_id(principal),
             request=public,
             secrets=hub.vault.seal(secrets),
             updated=time.time(),
@@ -309,6 +298,16 @@ class Crons:
                 where, params = f"{where} AND {column} = ?", [*params, value]
         return where, params
 
+    def _replace(self, old: _Cron, new: _Cron) -> bool:
+        """Whether the row was still `old`."""
+        with self._hub.database.transaction() as session:
+            columns = ", ".join(f"{name} = ?" for name in _COLUMNS)
+            query = f"UPDATE foldgraph_crons SET {columns} WHERE id = ? AND updated = ? RETURNING 1"
+            if replaced := session.execute(query, (*new.row(), old.id, old.updated)):
+                metadata = (each.request.get("metadata", {}) for each in (old, new))
+                relabel(session, "cron", new.id, *metadata)
+        return bool(replaced)
+
     def _select(self, where: str, *params: Any) -> list[_Cron]:
         query = f"SELECT {', '.join(_COLUMNS)} FROM foldgraph_crons AS c WHERE {where}"
         with self._hub.database.snapshot() as session:
@@ -331,6 +330,10 @@ async def _authorised(
     grant = await principal.may("crons", action, value)
     chosen = payload["metadata"] if value["metadata"] is metadata else value["metadata"]
     return grant, payload | {"metadata": chosen}
+
+
+def _user_id(principal: Principal) -> str | None:
+    return str(principal.user.identity) if principal.user else None
 
 
 def _move_on(cron: _Cron, session: Session) -> None:
