@@ -48,6 +48,20 @@ def test_a_new_project_passes_its_test_and_is_reloaded_with_its_threads(tmp_path
     assert (answered["ticket"], answered["sent"]) == ("Help", "reloaded")
 
 
+def test_dev_ends_at_an_option_that_serve_lacks():
+    assert "No such option" in CliRunner().invoke(app, ["dev", "--no-browser"]).output
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("options", "made"), [([], "env.db"), (["--db", "given.db"], "given.db")])
+def test_the_env_file_gives_the_servers_own_options(tmp_path, options, made):
+    in_process("new", tmp_path)
+    (tmp_path / ".env").write_text("FOLDGRAPH_DB=env.db\nFOLDGRAPH_LOG_LEVEL=info\n")
+    with Served(tmp_path, *options) as server:
+        assert "This server executes the runs" in server.log
+    assert [file.name for file in tmp_path.glob("*.db")] == [made]
+
+
 @pytest.mark.long
 def test_graphs_with_one_name_are_called_after_their_files(tmp_path):
     source = """

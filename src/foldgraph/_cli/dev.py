@@ -10,6 +10,7 @@ from pathlib import Path
 
 import typer
 
+from foldgraph._cli import serve
 from foldgraph._cli.output import fail, say
 from foldgraph._cli.target import PROJECT_FILE
 from foldgraph._extras import needs_extra
@@ -32,6 +33,7 @@ def dev(context: typer.Context) -> None:
     command = [sys.executable, "-m", "foldgraph", *through, "serve", *context.args]
     # Cached bytecode is judged by the second, which two quick edits can share.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    _check_options(context)
     is_source = watchfiles.PythonFilter(extra_extensions=[".env", PROJECT_FILE.name])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server, has_failed = None, False
@@ -52,6 +54,12 @@ def dev(context: typer.Context) -> None:
         pass
     finally:
         _stop(server)
+
+
+def _check_options(context: typer.Context) -> None:
+    """No change of the code would mend a wrong option, so that ends the command at once."""
+    serving = typer.main.get_command(serve.commands)
+    serving.make_parser(type(context)(serving, context.parent, "dev")).parse_args([*context.args])
 
 
 def _is_through_exec() -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from foldgraph._cli.output import fail, say
-from foldgraph._cli.target import PROJECT_FILE, load_object, read_project
+from foldgraph._cli.target import PROJECT_FILE, load_object, read_project, uses_project
 
 _KNOWN: dict[str, Any] = {
     "$schema": object,
@@ -37,6 +37,12 @@ _KNOWN: dict[str, Any] = {
 }
 """The type of each key that has an effect."""
 
+_INSTEAD = {
+    "checkpointer.path": " The server keeps threads in its own database, which --db names.",
+    "store.path": " The store is in the server's database, unless a graph is compiled with one.",
+    "http.configurable_headers": " Have your authenticate handler return what nodes need.",
+}
+
 
 def project_options(
     targets: list[str] | None, webhook_hosts: Collection[str] = (), only: Collection[str] = ()
@@ -46,7 +52,7 @@ def project_options(
     The file is used if the graphs come from it, since its environment is set up with them.
     """
     project: dict[str, Any] = {}
-    if not targets or any(":" not in text for text in targets):
+    if uses_project(targets):
         project = _checked(read_project(), _KNOWN, "")
     elif PROJECT_FILE.exists():
         _warn(f'{PROJECT_FILE} is not used, as the graphs were given by path. Nor is its "auth".')
@@ -67,7 +73,7 @@ def _checked(given: Mapping[str, Any], known: Mapping[str, Any], prefix: str) ->
                 "Remove it, and set FOLDGRAPH_AES_KEY to encrypt checkpoints and secrets."
             )
         if kind is None:
-            _warn(f"{name} is not supported, and has no effect.")
+            _warn(f"{name} is not supported, and has no effect.{_INSTEAD.get(prefix + key, '')}")
         elif not isinstance(value, dict if isinstance(kind, dict) else kind):
             fail(f"{name} cannot be {value!r:.60}.")
         else:

@@ -86,7 +86,7 @@ def serve(
     start_logging(log_format, log_level)
     graphs = load_targets(targets)
     options = project_options(targets, webhook_host or ())
-    token = os.environ.get("FOLDGRAPH_TOKEN") if token is None else token  # from the env file
+    token = os.environ.get("FOLDGRAPH_TOKEN") if token is None else token  # the app may load it
     if not (token or options.get("auth") or is_loopback(host)):
         fail(f'--host {host} lets other machines in, so it needs --token or "auth".')
     runner = None

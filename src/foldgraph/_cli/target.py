@@ -31,9 +31,27 @@ Target = Annotated[
     ),
 ]
 
+
+def uses_project(targets: list[str] | None) -> bool:
+    """Whether any of the graphs comes from the project file, whose settings then apply."""
+    return not targets or any(":" not in text for text in targets)
+
+
+def _with_environment(targets: list[str] | None) -> list[str] | None:
+    """Apply the project's "env" before the options are read, as they take FOLDGRAPH_DB from it."""
+    if uses_project(targets) and PROJECT_FILE.exists():
+        _set_environment(read_project().get("env") or {})
+    return targets
+
+
 Targets = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TARGET]...", help="The graphs; by default those in langgraph.json."),
+    typer.Argument(
+        metavar="[TARGET]...",
+        help="The graphs; by default those in langgraph.json.",
+        callback=_with_environment,
+        is_eager=True,
+    ),
 ]
 
 PROJECT_FILE = Path("langgraph.json")
