@@ -286,3 +286,22 @@ def test_the_handler_of_the_messages_stream_can_be_swapped_for_a_copy(e, nested)
     seen = [(len(ns), token.content, about["marked"]) for ns, (token, about) in chunks]
     assert seen[:2] == [(nested, "two ", 1), (nested, "words", 1)]
     assert [text for _, text, _ in seen[2:] if text] == []
+
+
+@pytest.mark.parametrize("has_its_own", [False, True])
+def test_a_saver_in_the_config_is_used_and_shown_to_nodes(e, has_its_own):
+    saver, own, seen = e.InMemorySaver(), e.InMemorySaver(), []
+
+    def look(state, config, runtime):
+        entries = config["configurable"]
+        assert entries["__pregel_task_id"] == runtime.execution_info.task_id
+        seen.append((entries["__pregel_checkpointer"], entries["__pregel_durability"]))
+        return {"log": ["a"]}
+
+    graph = single(e, Log, single(e, Log, look).compile()).compile(own if has_its_own else None)
+    entries = {"thread_id": "t", "__pregel_checkpointer": saver, "__pregel_durability": "exit"}
+    graph.invoke({}, {"configurable": entries})
+    assert seen == [(saver, "exit")]
+    [stored] = graph.get_state_history({"configurable": entries})
+    assert stored.values == {"log": ["a"]}
+    assert own.get_tuple(THREAD) is None

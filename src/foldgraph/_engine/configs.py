@@ -15,6 +15,10 @@ DEFAULT_RECURSION_LIMIT: Final = 10_007
 # Entries of "configurable" that the engine puts there for a node.
 READ_KEY: Final = "__pregel_read"
 SEND_KEY: Final = "__pregel_send"
+TASK_ID_KEY: Final = "__pregel_task_id"
+CHECKPOINTER_KEY: Final = "__pregel_checkpointer"
+DURABILITY_KEY: Final = "__pregel_durability"
+"""A caller may give these last two as well, in place of the graph's saver and of the option."""
 STREAM_KEY: Final = "__pregel_stream"
 """Takes `(namespace, mode, data)` for the reader, if that asked for the chunks of subgraphs."""
 

@@ -533,8 +533,12 @@ class Attempt:
         configurable = {
             "checkpoint_id": None,
             "checkpoint_map": {**run.parents, run.ns.text: run.checkpoint_id},
+            configs.TASK_ID_KEY: self.id,
             **self.own_configurable(),
         }
+        if run.recorder:
+            configurable[configs.CHECKPOINTER_KEY] = run.recorder.thread.saver
+            configurable[configs.DURABILITY_KEY] = run.recorder.thread.durability
         metadata.update(task.node.metadata or ())
         return configs.for_task(run.options.config, metadata, configurable)
 

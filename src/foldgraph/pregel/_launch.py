@@ -110,8 +110,9 @@ def new_run(
     options, heard_by = _with_listeners(graph, options, caller, listeners)
     call = caller.call_subgraph(graph, given) if caller else None
     recorder = None
-    if graph.checkpointer is not None or (caller and caller.run.recorder):
-        recorder = _recorder(graph, options, call, _durability(asked))
+    if _saver(graph, merged) is not None or (caller and caller.run.recorder):
+        durability = _durability(asked, merged["configurable"].get(configs.DURABILITY_KEY))
+        recorder = _recorder(graph, options, call, durability)
     return Run(graph._plan, given, options, driver, heard_by, call, recorder)
 
 
@@ -234,8 +235,8 @@ def breakpoints(plan: Plan, names: All | Sequence[str]) -> frozenset[str]:
     return chosen
 
 
-def _durability(asked: Mapping[str, Any]) -> str:
-    if (durability := asked.get("durability")) is None:
+def _durability(asked: Mapping[str, Any], configured: Any = None) -> str:
+    if (durability := asked.get("durability") or configured) is None:
         return "exit" if asked.get("checkpoint_during") is False else "sync"
     if durability not in get_args(Durability):
         raise ValueError(f"durability must be 'sync', 'async' or 'exit', not {durability!r}")
@@ -352,18 +353,28 @@ def thread_recorder(
     )
 
 
+def _saver(graph: Compiled, config: Config) -> Any:
+    """The saver that the caller put in `config`, or else the graph's own."""
+    configurable = config["configurable"]
+    given = configurable.get(configs.CHECKPOINTER_KEY)
+    # A node that passes its config on has not chosen the saver in it.
+    is_handed_down = configs.ATTEMPT_KEY in configurable and graph.checkpointer is not None
+    return graph.checkpointer if given is None or is_handed_down else given
+
+
 def open_thread(graph: Compiled, config: Config, durability: str = "sync") -> Thread:
     """A hold on the thread that `config` names, in the graph's checkpointer."""
     from foldgraph._engine.threads.classes import declare_classes
     from foldgraph._engine.threads.thread import DURABILITIES
     from foldgraph.checkpoint._saver import archive_of
 
-    if graph.checkpointer is True:
+    saver = _saver(graph, config)
+    if saver is True:
         raise RuntimeError(
             "checkpointer=True borrows the saver of a parent graph, and this graph has no parent. "
             "Pass a saver, such as InMemorySaver()."
         )
-    if graph.checkpointer is None or graph.checkpointer is False:
+    if saver is None or saver is False:
         raise ValueError("No checkpointer set. Use compile(checkpointer=InMemorySaver()).")
     thread_id = config["configurable"].get("thread_id")
     if thread_id is None:
@@ -372,7 +383,7 @@ def open_thread(graph: Compiled, config: Config, durability: str = "sync") -> Th
             "Pass config={'configurable': {'thread_id': '1'}}."
         )
     declare_classes(graph._plan)
-    thread = DURABILITIES[durability](archive_of(graph.checkpointer), str(thread_id))
+    thread = DURABILITIES[durability](archive_of(saver), str(thread_id), saver)
     if (attempt := CURRENT_ATTEMPT.get()) and attempt.run.recorder:
         thread.opened_in(attempt.run.recorder.thread, attempt.node.name)
     return thread

@@ -38,16 +38,19 @@ class Thread:
     This class is `durability="sync"`: a commit is stored before the run goes on.
 
     Attributes:
+        saver: What `archive` was reached through, for the packages that ask a node's config.
         busy: What this run's last commit told the thread.
         unaddressed: An answer that is for whichever interrupt comes.
         remembering: The last attempt to call each subgraph that remembers, by namespace.
     """
 
+    durability = "sync"
     steps_at_risk: float = 0
     """How many steps past the stored one a run that crashed may have begun."""
 
-    def __init__(self, archive: Archive, thread_id: str) -> None:
+    def __init__(self, archive: Archive, thread_id: str, saver: object = None) -> None:
         self.archive = archive
+        self.saver = saver
         self.id = thread_id
         self.clock = Clock()
         self.revision: int | None = None
@@ -117,6 +120,7 @@ class Thread:
 class LaggingThread(Thread):
     """`durability="async"`: a step is stored while the next one runs."""
 
+    durability = "async"
     steps_at_risk = 1
 
     _writer: ThreadPoolExecutor | None = None
@@ -153,7 +157,8 @@ class LaggingThread(Thread):
 class ExitThread(Thread):
     """`durability="exit"`: its runs use an `ExitRecorder`, which stores only where they rest."""
 
+    durability = "exit"
     steps_at_risk = math.inf
 
 
-DURABILITIES = {"sync": Thread, "async": LaggingThread, "exit": ExitThread}
+DURABILITIES = {kind.durability: kind for kind in (Thread, LaggingThread, ExitThread)}
