@@ -1,5 +1,6 @@
 """Small things that packages built on LangGraph rely on. Each test runs on both libraries."""
 
+import asyncio
 import copy
 import dataclasses
 import functools
@@ -18,7 +19,7 @@ from foldgraph._interop import RunnableCallable
 from foldgraph._interop.messages import MessageTap
 from foldgraph.channels._messages import add_batches
 from foldgraph.graph import END, START
-from tests.prebuilt.scripted import THREAD, Scripted, asks, call, engine
+from tests.prebuilt.scripted import THREAD, Scripted, asks, call, engine, invoke, plain
 from tests.support import Log, mark, write
 
 T = TypeVar("T")
@@ -305,3 +306,41 @@ def test_a_saver_in_the_config_is_used_and_shown_to_nodes(e, has_its_own):
     [stored] = graph.get_state_history({"configurable": entries})
     assert stored.values == {"log": ["a"]}
     assert own.get_tuple(THREAD) is None
+
+
+@pytest.mark.parametrize("on_loop", [False, True])
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_every_run_goes_through_a_stream_method_that_was_replaced(e, monkeypatch, on_loop, version):
+    @dataclasses.dataclass
+    class State:
+        a: int
+        b: int = 0
+
+    def two_turns():
+        inner = single(e, Wide, lambda state: {"b": e.interrupt("?")}).compile(name="inner")
+        outer = single(e, State, inner).compile(e.InMemorySaver(), name="outer")
+        turns = [{"a": 1, "b": 0}, e.Command(resume=2)]
+        results = [invoke(outer, each, THREAD, on_loop=on_loop, version=version) for each in turns]
+        alone = single(e, Wide, write(b=3)).compile(name="alone")
+        batch = asyncio.run(alone.abatch([{"a": 1}])) if on_loop else alone.batch([{"a": 1}])
+        return plain([results, batch]), type(getattr(results[1], "value", None))
+
+    expected, seen, graph_class = two_turns(), [], e.load("pregel").Pregel
+    method = "astream" if on_loop else "stream"
+    original = getattr(graph_class, method)
+
+    def traced(self, *args, **kwargs):
+        seen.append(self.name)
+        return original(self, *args, **kwargs)
+
+    monkeypatch.setattr(graph_class, method, traced)
+    assert two_turns() == expected
+    assert seen == ["outer", "inner", "outer", "inner", "alone"]
+
+
+def test_a_parent_and_a_batch_call_an_invoke_that_was_replaced(e):
+    graph = single(e, Wide, write(b=1)).compile()
+    original = graph.invoke
+    graph.invoke = lambda *args, **kwargs: original(*args, **kwargs) | {"a": 9}
+    assert single(e, Wide, graph).compile().invoke({"a": 0}) == {"a": 9, "b": 1}
+    assert graph.batch([{"a": 0}]) == [{"a": 9, "b": 1}]

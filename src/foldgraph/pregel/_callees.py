@@ -22,6 +22,7 @@ from foldgraph._state.schema import is_model
 from foldgraph._value import NOTHING
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
+from foldgraph.pregel import _replaced
 from foldgraph.pregel._launch import new_run
 from foldgraph.types import Command, Overwrite
 
@@ -73,6 +74,8 @@ class Subgraph(Callee):
 
     @property
     def is_sync(self) -> bool:
+        if _replaced.has_other_invoke(self.target, on_loop=True):
+            return False
         plan: Plan = self.target._plan
         nodes = [plan.start, *plan.nodes.values()]
         nodes += [node.handler for node in nodes if node.handler]
@@ -88,6 +91,9 @@ class Subgraph(Callee):
             return Command(update=_changes(plan, ending.position, parent))
         has_classes = plan.layout.owners or plan.layout.defaulted
         altered = _altered_by_schema(plan, parent, given) if has_classes else None
+        if not altered and _replaced.has_other_invoke(graph, on_loop):
+            output = await _replaced.through_invoke(graph, given, attempt.config, NOTHING, on_loop)
+            return _known_to(parent, output) if type(output) is dict else output
         run = new_run(
             graph, given, None, NOTHING, on_loop, changes=WrittenKeys() if altered else None
         )
@@ -100,9 +106,13 @@ class Subgraph(Callee):
                 output[key] = _taken(plan, given, key)
                 if output[key] is MISSING:
                     del output[key]
-        if not parent.is_root and not output.keys() <= parent.keys:
-            return {key: value for key, value in output.items() if key in parent.keys}
+        return _known_to(parent, output)
+
+
+def _known_to(parent: Layout, output: dict[str, Any]) -> dict[str, Any]:
+    if parent.is_root or output.keys() <= parent.keys:
         return output
+    return {key: value for key, value in output.items() if key in parent.keys}
 
 
 def _altered_by_schema(plan: Plan, parent: Layout, given: Any) -> set[str]:

@@ -33,6 +33,7 @@ from foldgraph.pregel import _running
 from foldgraph.pregel._callees import Subgraph
 from foldgraph.pregel._launch import Config, Keys, RunOptions, breakpoints, known_keys, resolve
 from foldgraph.pregel._node import PregelNode
+from foldgraph.pregel._replaced import note_own_methods
 from foldgraph.pregel._runnable import LikeRunnable, as_real_runnable, runnable_class
 from foldgraph.types import Command, GraphOutput, StateSnapshot, StateUpdate, StreamMode, StreamPart
 from foldgraph.typing import ContextT, InputT, OutputT, StateT
@@ -632,6 +633,9 @@ class Pregel(Compiled, LikeRunnable, Generic[StateT, ContextT, InputT, OutputT])
     def stream_events(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not offered: it exists only for LangGraph's v3 protocol."""
         _refuse_events("stream_events")
+
+
+note_own_methods(Pregel)
 
 
 def _refuse_events(what: str) -> NoReturn:

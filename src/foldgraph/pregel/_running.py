@@ -15,6 +15,7 @@ from foldgraph._engine.plan import Compiled
 from foldgraph._engine.run import Listener, Run, Running, Wrapper
 from foldgraph._observe.streams import ReadStream
 from foldgraph._value import NOTHING
+from foldgraph.pregel import _replaced
 from foldgraph.pregel._launch import Config, new_run
 
 _streamed_on_a_loop: set[Any] = set()
@@ -31,6 +32,8 @@ async def invoke(
     listeners: Sequence[Listener] = (),
 ) -> Any:
     """The result of a run, or with a `stream_mode` the list of its chunks."""
+    if _replaced.has_other_stream(graph, on_loop):
+        return await _replaced.through_stream(graph, given, config, asked, on_loop)
     if asked and asked.get("stream_mode") not in (None, "values"):
         asked = {"output_keys": graph._output_keys or graph._plan.output.keys, **asked}
         return [chunk async for chunk in stream(graph, given, config, asked, on_loop, listeners)]
@@ -113,6 +116,8 @@ async def batch(
     batched = _Batched()
 
     async def work(at: int, on_loop: bool) -> Any:
+        if _replaced.has_other_invoke(graph, on_loop):
+            return await _replaced.through_invoke(graph, inputs[at], configs[at], asked, on_loop)
         return await invoke(graph, inputs[at], configs[at], asked, on_loop, [batched])
 
     first = {**(graph.config or {}), **(configs[0] or {} if inputs else {})}
