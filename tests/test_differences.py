@@ -40,6 +40,7 @@ class Engine:
         self.Command, self.Send, self.Overwrite = types.Command, types.Send, types.Overwrite
         self.interrupt, self.RetryPolicy = types.interrupt, types.RetryPolicy
         self.Pregel, self.NodeBuilder = load("pregel").Pregel, load("pregel").NodeBuilder
+        self.MessagesState = load("graph").MessagesState
         self.EphemeralValue = load("channels").EphemeralValue
         self.RemainingSteps = load("managed").RemainingSteps
 
@@ -781,6 +782,14 @@ def test_edit_in_place_and_the_stored_state(e):
     graph = e.chain(State, a=lambda state: state["cart"].append(1)).compile(e.Saver())
     out = graph.invoke({"cart": []}, THREAD, durability="sync")
     return out["cart"], graph.get_state(THREAD).values["cart"]
+
+
+@differs(langgraph=["one"], foldgraph=["one", "two"])
+def test_run_id_that_is_used_again(e):
+    graph = e.chain(e.MessagesState, a=write()).compile(e.Saver())
+    config = {"configurable": {"thread_id": "t", "run_id": "0" * 32}}
+    graph.invoke({"messages": ["one"]}, config)
+    return [each.content for each in graph.invoke({"messages": ["two"]}, config)["messages"]]
 
 
 @differs(langgraph={"new": 1}, foldgraph=Warned("stored-key-unknown", {"new": 1}))

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import uuid
 from importlib import import_module
 from typing import Annotated, Any, Generic, TypedDict, TypeVar
 from unittest.mock import MagicMock
@@ -344,3 +345,18 @@ def test_a_parent_and_a_batch_call_an_invoke_that_was_replaced(e):
     graph.invoke = lambda *args, **kwargs: original(*args, **kwargs) | {"a": 9}
     assert single(e, Wide, graph).compile().invoke({"a": 0}) == {"a": 9, "b": 1}
     assert graph.batch([{"a": 0}]) == [{"a": 9, "b": 1}]
+
+
+@pytest.mark.parametrize("is_delta", [False, True])
+def test_the_ids_of_input_messages_derive_from_a_run_id(e, is_delta):
+    channel = e.load("channels").DeltaChannel(e.add_batches) if is_delta else e.add_messages
+    State = TypedDict("State", {"talk": Annotated[list, channel]})  # noqa: UP013
+    run_id, derived = str(uuid.UUID(int=1)), e.load("graph.message").input_message_id
+    assert derived(run_id, "messages", 0) == "3d39abde-350b-5ab0-8ef6-26cd3c9b46bd"
+    graph = single(e, State, write()).compile(e.InMemorySaver())
+    config = {"configurable": {"thread_id": "t", "run_id": run_id}}
+    for _ in range(2):  # a run that is repeated adds nothing
+        talk = [{"role": "user", "content": "a"}, HumanMessage("b", id="own")]
+        talk = graph.invoke({"talk": [*talk, HumanMessage("c", id=None)]}, config)["talk"]
+        ids = [each.id for each in talk]
+        assert ids == [derived(run_id, "talk", 0), "own", derived(run_id, "talk", 2)]

@@ -24,6 +24,7 @@ from foldgraph._value import NOTHING, Value, frozen
 from foldgraph._wording import key_place, listed
 from foldgraph.channels._value import overwritten
 from foldgraph.channels.base import MISSING
+from foldgraph.channels.delta import DeltaChannel, spells_message
 from foldgraph.errors import EmptyInputError
 from foldgraph.types import Overwrite
 
@@ -71,7 +72,8 @@ def start_anew(run: Run) -> Start:
             f"There is no input, and {stored or 'the graph has no checkpointer'} to continue "
             "from. Pass a dict of keys; it may be empty."
         )
-    state, writes = empty_state(run), input_writes(run, given)
+    state = empty_state(run)
+    writes = with_message_ids(run, state, input_writes(run, given))
     if plan.layout.defaulted:
         state, writes = _counting_defaults_once(run, state, writes)
     for key in plan.layout.ignored_defaults:
@@ -80,6 +82,37 @@ def start_anew(run: Run) -> Start:
     position = Position(state, input_frontier(plan, given, writes), 0, run.options.changes)
     start = Start(position, configs.recursion_limit(run.options.config))
     return with_input_written(start) if plan.layout.triggers else start
+
+
+def with_message_ids(run: Run, state: State, writes: list[Write]) -> list[Write]:
+    """The input's `writes`, with ids for their messages that a client can derive from `run_id`."""
+    layout, given = run.plan.layout, run.options.config["configurable"].get("run_id")
+    if given is None or run.caller or not layout.preparers:
+        return writes
+    import uuid
+
+    try:
+        run_id = uuid.UUID(str(given))
+    except ValueError:
+        return writes
+
+    def identified(key: str, write: Any) -> Any:
+        items = write if isinstance(write, list) else [write]
+        takes_any = not isinstance(layout.fields[key].channel, DeltaChannel)
+        places = [at for at, item in enumerate(items) if takes_any or spells_message(item)]
+        if not places:
+            return write
+        from foldgraph.channels._messages import input_message_id, with_input_id
+
+        taken = {getattr(each, "id", None): each for each in state.holding((key,)).get(key) or ()}
+        items = list(items)
+        for at in places:
+            items[at] = with_input_id(items[at], input_message_id(run_id, key, at), taken)
+        return items if isinstance(write, list) else items[0]
+
+    return [
+        (key, identified(key, each) if key in layout.preparers else each) for key, each in writes
+    ]
 
 
 def with_input_written(start: Start) -> Start:

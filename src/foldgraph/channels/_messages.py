@@ -4,7 +4,7 @@ import functools
 import operator
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, Literal, TypeAlias
 
 from foldgraph._extras import needs_extra
@@ -46,6 +46,33 @@ def as_messages(given: Any) -> list[BaseMessage]:
             if message.id is None:
                 message.id = str(uuid.uuid4())
     return messages
+
+
+def input_message_id(run_id: str | uuid.UUID, key: str, index: int) -> str:
+    """The id of the message at `index` under `key` in a run's input, if it has none of its own.
+
+    A run gives such ids if its config has a UUID as `configurable["run_id"]`, as on a server.
+    """
+    return str(uuid.uuid5(uuid.UUID(str(run_id)), f"input:{key}:{index}"))
+
+
+def with_input_id(item: Any, id: str, taken: Mapping[Any, Any]) -> Any:
+    """An `item` of the input, given `id` if it spells a message that has none.
+
+    If a `run_id` is used again, a message whose id is taken by a different one in `taken` is
+    left to get a random id, so that it replaces nothing.
+    """
+    try:
+        [message] = convert_to_messages([item])
+    except (ValueError, KeyError, NotImplementedError):
+        return item  # the reducer will say what is wrong with it
+    if message.id is not None:
+        return item
+    if taken.get(id, message).content != message.content:
+        return item
+    if isinstance(item, dict) and "lc" not in item:
+        return {**item, "id": id}
+    return message.model_copy(update={"id": id})
 
 
 def _add_messages(current: Any, writes: Sequence[Any]) -> list[BaseMessage]:

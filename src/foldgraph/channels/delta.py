@@ -51,6 +51,11 @@ def _is_message_dict(item: Any) -> bool:
     return isinstance(role, str) and role in _ROLES and "content" in item
 
 
+def spells_message(item: Any) -> bool:
+    """Whether a `DeltaChannel` takes `item` for a message, as it takes no string or pair."""
+    return _is_message_dict(item) or is_langchain_message(item)
+
+
 def _new_id() -> str:
     import uuid  # it would add a twentieth to the start of every program
 

@@ -135,7 +135,6 @@ NOT_OFFERED: dict[str, dict[str, str]] = {
     "checkpoint.serde.event_hooks": _refused(
         _SERIALIZERS, "SerdeEvent emit_serde_event register_serde_event_listener"
     ),
-    "graph.message": _refused("Give the input's messages ids of your own.", "input_message_id"),
     "pregel._write": _refused(_INTERNAL, "ChannelWrite"),
     "pregel.protocol": _refused(_INTERNAL, "StreamProtocol"),
     "pregel.types": _refused(_INTERNAL, "PregelExecutableTask"),

@@ -7,7 +7,13 @@ from typing_extensions import TypedDict
 from foldgraph._current import current_attempt
 from foldgraph._engine.tasks.writes import node_writes
 from foldgraph._extras import needs_extra
-from foldgraph.channels._messages import REMOVE_ALL_MESSAGES, Messages, add_messages, as_messages
+from foldgraph.channels._messages import (
+    REMOVE_ALL_MESSAGES,
+    Messages,
+    add_messages,
+    as_messages,
+    input_message_id,
+)
 from foldgraph.graph.state import StateGraph
 
 with needs_extra("langchain", "A list of messages"):
@@ -22,6 +28,7 @@ __all__ = [
     "MessagesState",
     "RemoveMessage",
     "add_messages",
+    "input_message_id",
     "messages_state_reducer",
     "push_message",
 ]

@@ -28,6 +28,7 @@ from foldgraph._engine.input import (
     input_frontier,
     start_anew,
     with_input_written,
+    with_message_ids,
 )
 from foldgraph._engine.interrupts import (
     SHARED_DIGITS,
@@ -330,7 +331,8 @@ def _checkpoints_around(call: SubgraphCall | None) -> Iterator[Any]:
 
 
 def _with_new_input(run: Run, position: Position) -> Position:
-    frontier = input_frontier(run.plan, run.given, input_writes(run, run.given))
+    writes = with_message_ids(run, position.state, input_writes(run, run.given))
+    frontier = input_frontier(run.plan, run.given, writes)
     # The keys that a subgraph has ever written stay known; a log is of one call.
     changes = WriteLog() if isinstance(position.changes, WriteLog) else position.changes
     return Position(position.state, frontier, position.step + 1, changes)
