@@ -41,6 +41,7 @@ class Engine:
         self.interrupt, self.RetryPolicy = types.interrupt, types.RetryPolicy
         self.Pregel, self.NodeBuilder = load("pregel").Pregel, load("pregel").NodeBuilder
         self.MessagesState = load("graph").MessagesState
+        self.channels = load("channels")
         self.EphemeralValue = load("channels").EphemeralValue
         self.RemainingSteps = load("managed").RemainingSteps
 
@@ -263,6 +264,16 @@ def test_private_key_in_the_view_of_a_partial(e):
     return run(e.chain(Log, a=lambda s: e.Command(update={"own": 1}), b=functools.partial(look)))[
         "log"
     ]
+
+
+@differs(langgraph=[], foldgraph=[{"gate": None}])
+def test_name_that_a_full_barrier_has(e):
+    class State(TypedDict):
+        gate: Annotated[str, e.channels.NamedBarrierValueAfterFinish(str, {"x"})]
+
+    graph = e.chain(State, a=write(gate="x")).compile(e.Saver())
+    graph.invoke({}, THREAD)
+    return list(graph.stream({}, THREAD, stream_mode="values"))
 
 
 # Control flow

@@ -154,6 +154,8 @@ def test_in_a_state_graph_they_are_released_for_deferred_nodes(e):
     builder = e.StateGraph(State).add_sequence([("a", write(late=1)), ("b", look)])
     builder.add_node("c", look, defer=True).add_edge(START, "a").add_edge("a", "c")
     assert builder.compile().invoke({}) == {"late": 1, "seen": [None, 1]}
+    chunks = builder.compile().stream({}, stream_mode="values")
+    assert [each["seen"] for each in chunks] == [[None], [None, 1]]
 
 
 def test_it_serves_as_a_node_and_passes_the_check():

@@ -43,7 +43,7 @@ from foldgraph._engine.interrupts import refused_interrupt
 from foldgraph._engine.position import Ending, Pause, Position
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.schedule import advance
-from foldgraph._engine.signals import settled
+from foldgraph._engine.signals import noticeable, settled
 from foldgraph._engine.task import (
     Drained,
     Failed,
@@ -447,7 +447,7 @@ class _Loop:
     def _show(self, state: State, *, even_unchanged: bool = False) -> None:
         """Let the caller and the listeners see `state`, if it changes what they see."""
         run, keys = self.run, self.shown_keys
-        for key in state.written:
+        for key in noticeable(state) if state.layout.signals else state.written:
             if keys is None or key in keys:
                 break
         else:

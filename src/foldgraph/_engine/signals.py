@@ -20,6 +20,12 @@ def triggered(state: State, keys: Iterable[str]) -> list[str]:
     return [name for name, own in state.layout.triggers.items() if not present.isdisjoint(own)]
 
 
+def noticeable(state: State) -> list[str]:
+    """The keys that the last step wrote, less those that still wait for the finish."""
+    waiting = state.layout.finishing
+    return [key for key in state.written if key not in waiting or key in state.holding((key,))]
+
+
 def settled(state: State, frontier: Frontier, kept: Collection[str] = ()) -> tuple[State, Frontier]:
     """The state and frontier after a step, with what its writes trigger and its end releases.
 
