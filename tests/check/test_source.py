@@ -1,7 +1,10 @@
 """What `check` makes of the source of nodes."""
 
+import ast
+import gc
 import re
 import runpy
+import sys
 from pathlib import Path
 from typing import TypedDict
 
@@ -9,6 +12,7 @@ import pytest
 
 from foldgraph.graph import START, StateGraph
 from tests.check import right_nodes, wrong_nodes
+from tests.support import Log
 
 
 def alone(schema, node):
@@ -118,3 +122,23 @@ def test_a_very_long_chain_of_branches_is_survived(tmp_path):
     (tmp_path / "long.py").write_text(f"def node(s):\n    if not s: pass\n{branches}")
     node = runpy.run_path(str(tmp_path / "long.py"))["node"]
     assert alone(Count, node).check().findings == ()
+
+
+def test_another_parse_in_the_midst_of_ours_does_not_fail_the_check():
+    """A collection lets other threads run. On Python 3.11, their parsing then upsets ours."""
+    met = []
+
+    def parse_meanwhile(phase, info):
+        if not met and sys._getframe(1).f_code is ast.parse.__code__:
+            met.append(ast.parse("[[1]]"))
+
+    graph = alone(Log, lambda state: {"lgo": []})
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(parse_meanwhile)
+    gc.set_threshold(50)
+    try:
+        report = graph.check()
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(parse_meanwhile)
+    assert [each.name for each in report.findings] == ["unknown-key"]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import threading
 import warnings
 from collections import defaultdict
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
@@ -21,6 +23,8 @@ MUTATORS = frozenset(
     }
 )
 """The methods by which the built-in containers change."""
+
+_parsing = threading.Lock()
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _COMPOUND = (ast.Attribute, ast.Subscript, ast.Call)
@@ -165,7 +169,17 @@ class Sources:
 
 def _parsed(name: str, text: str) -> File | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # importing it has given them already
-            return File(name, ast.parse(text))
+        # Importing the file has given its warnings already. The filter is the whole process's, so
+        # two checks must not set and restore it at once.
+        with _parsing, warnings.catch_warnings(action="ignore"):
+            return File(name, _tree_of(text))
     except (SyntaxError, ValueError, RecursionError):
         return None
+
+
+def _tree_of(text: str) -> ast.AST:
+    """Python 3.11's parser raises `SystemError` if another thread parses in the meantime."""
+    for _ in range(3):
+        with suppress(SystemError):
+            return ast.parse(text)
+    return ast.parse(text)
