@@ -47,7 +47,7 @@ def test_every_reading_command_takes_the_file(command):
 
 def test_the_file_is_listed_and_filtered_as_a_database():
     assert cli("threads", "--db", "t.json") == cli("threads", "--db", "a.db")
-    assert "no threads" in cli("threads", "--db", "t.json", "--metadata", "owner=ann")
+    assert "No thread passes" in cli("threads", "--db", "t.json", "--metadata", "owner=ann")
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

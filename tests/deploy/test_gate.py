@@ -11,6 +11,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from pydantic import BaseModel
+from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
 from foldgraph import analysis, deploy
@@ -19,6 +20,7 @@ from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.checkpoint.postgres import PostgresSaver
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.graph import START, StateGraph
+from foldgraph.server import Server
 from foldgraph.types import Command, Send, interrupt
 from tests.support import Log, ask, chain, fail, mark, parallel, raises, single
 
@@ -291,6 +293,27 @@ def test_the_commands(cli, tmp_path):
     assert "&lt;t0&gt;" in shown and "<t0>" not in shown
     assert cli("migrate", "migrating")[1].startswith("12 threads migrated")
     assert json.loads(cli("migrate", "migrating", "--json")[1])["current"] == 12
+
+
+def test_a_filter_that_chooses_nothing_is_pointed_out(cli):
+    misspelt = ["--db", "a.db", "--metadata", "od=1"]
+    done = CliRunner().invoke(app, ["check", "gated_app.py:careless", *misspelt])
+    assert (done.exit_code, done.stderr) == (0, "warning: no thread passes these filters.\n")
+    assert CliRunner().invoke(app, ["threads", *misspelt]).stdout.startswith("No thread passes")
+
+
+def test_the_threads_of_a_servers_other_graphs_are_not_migrated(cli):
+    server = Server({"shop": version_1(), "twin": version_1()}, db="a.db")
+    with TestClient(server, "http://localhost", client=("127.0.0.1", 1)) as client:
+        for name in "shop", "twin":
+            request = {"assistant_id": name, "input": {"price": "1"}, "if_not_exists": "create"}
+            client.post(f"/threads/{name}/runs/wait", json=request).raise_for_status()
+    for command, code in ("check", 0), ("migrate", 2):
+        done = CliRunner().invoke(app, [command, "gated_app.py:migrating", "--db", "a.db"])
+        assert done.exit_code == code and "several graphs: shop, twin" in done.stderr
+    told = cli("migrate", "migrating", "--metadata", "graph_id=shop")[1]
+    assert told.startswith("1 thread migrated")
+    assert analysis.show("a.db", "twin").step.version == 1
 
 
 def test_a_damaged_thread_does_not_stop_the_others(cli):

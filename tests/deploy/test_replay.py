@@ -163,7 +163,7 @@ def test_a_difference_inside_a_subgraph_and_in_a_send():
 
     found = difference(team(1), stored(team(0)))
     assert (found.kind, found.step.subgraph, found.step.number) == ("state", ["a"], 0)
-    assert "'Sends' differs" in found.summary
+    assert "the Sends differ" in found.summary
 
 
 def test_what_is_made_up_in_each_run_is_no_difference():

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status
-from foldgraph._cli.deploy import Ignored, working
+from foldgraph._cli.deploy import Ignored, of_one_graph, working
 from foldgraph._cli.output import fail, print_json, say_lines
 from foldgraph._cli.target import Target, load_target
-from foldgraph._cli.threads import Full, Limit, several
+from foldgraph._cli.threads import Full, Limit
 from foldgraph._findings import FINDINGS
 from foldgraph._reports import check as reports
-from foldgraph._text import console
+from foldgraph._text import Line, console
 
 commands = typer.Typer()
 
@@ -59,13 +59,12 @@ def check(
         from foldgraph.deploy import check_threads
 
         with working("Checking") as progress:
-            chosen = several(db, None, choice, limit)
+            chosen = of_one_graph(db, None, choice, limit)
             threads = check_threads(graph, *chosen, ignore=ignore or (), progress=progress)
         passed = passed and threads.ok and not (strict and threads.problems)
         found["threads"] = dataclasses.asdict(threads)
-        lines = itertools.chain(
-            reports.findings(report) if report.findings else (), threads._lines(full)
-        )
+        of_code = [*reports.findings(report), Line()] if report.findings else []
+        lines = itertools.chain(of_code, threads._lines(full))
     if as_json:
         print_json({"ok": passed, **found})
     else:

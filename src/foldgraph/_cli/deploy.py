@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status
-from foldgraph._cli.output import say
+from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status, server_threads
+from foldgraph._cli.output import fail, say, warn
 from foldgraph._cli.reading import read_json, read_object
 from foldgraph._cli.target import Target, load_target
 from foldgraph._cli.threads import (
@@ -62,6 +62,33 @@ def working(title: str) -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
+def of_one_graph(
+    db: str | None,
+    named: list[str] | None,
+    choice: Choice,
+    limit: int | None,
+    *,
+    otherwise: Callable[[str], object] = warn,
+) -> tuple[str, list[str] | None]:
+    """`several`, which tells `otherwise` if a server has run those threads with several graphs."""
+    from foldgraph.analysis._stored import opened
+
+    db, ids = several(db, named, choice, limit)
+    if named:
+        return db, ids
+    # Opening it first says what is wrong with a database, and creates none.
+    with opened(db), server_threads(db) as rows:
+        listed = rows.outlines() if rows else []
+    chosen = None if ids is None else set(ids)
+    graphs = [each.get("graph_id") for id, each, _ in listed if chosen is None or id in chosen]
+    if len(names := sorted({each for each in graphs if isinstance(each, str)})) > 1:
+        otherwise(
+            f"these threads belong to several graphs: {', '.join(names)}. Choose those of one, "
+            f"as in --metadata graph_id={names[0]}."
+        )
+    return db, ids
+
+
 def _conclude(result: Any, as_json: bool, full: bool, **more: Any) -> None:
     found = {"ok": result.ok, **more, **dataclasses.asdict(result)} if as_json else None
     print_result(found, as_json, lambda: result._lines(full))
@@ -89,7 +116,8 @@ def migrate(
 
     choice, graph = Choice.of(status, older_than, newer_than, metadata), load_target(target)
     with working("Migrating") as progress:
-        chosen = several(db, None, choice, limit)
+        # Another graph would refuse its threads, once they had this one's version.
+        chosen = of_one_graph(db, None, choice, limit, otherwise=fail)
         result = deploy.migrate(
             graph, *chosen, dry_run=dry_run, ignore=ignore or (), progress=progress
         )
@@ -139,7 +167,7 @@ def replay(
     options["config"] = None if config is None else read_object(config, "--config")
     graph = load_target(against, options["config"])
     with working("Replaying") as progress:
-        source, ids = several(db, None if thread is None else [thread], choice, limit)
+        source, ids = of_one_graph(db, None if thread is None else [thread], choice, limit)
         if thread is not None and ids:
             result: Any = deploy.replay(graph, source, ids[0], **options)
         else:

@@ -13,7 +13,7 @@ import typer
 
 import foldgraph
 from foldgraph._jsonable import jsonable
-from foldgraph._text import UNSAFE, Line, safe
+from foldgraph._text import UNSAFE, Line, fold, safe
 
 _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in UNSAFE if code >= 0x20}
 _MACHINERY = (os.path.dirname(foldgraph.__file__) + os.sep, "<frozen ")
@@ -33,6 +33,11 @@ def say_lines(lines: Iterable[Line], *, err: bool = False) -> None:
     """Print a report."""
     for line in lines:
         say(line.text, color=line.color, bold=line.bold, err=err)
+
+
+def warn(message: object) -> None:
+    """Print a short paragraph on standard error."""
+    say(fold(f"warning: {message}", rest="  "), color="yellow", err=True)
 
 
 def fail(message: object, code: int = 2) -> NoReturn:

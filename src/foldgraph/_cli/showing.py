@@ -13,7 +13,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from foldgraph._cli.output import say, to_json, user_frames
+from foldgraph._cli.output import say, to_json, user_frames, warn
 from foldgraph._engine.events import Chunk, ResultsRestored, TaskEnded
 from foldgraph._engine.run import PREVIOUS, Listener, Run
 from foldgraph._engine.task import Finished, Result
@@ -140,7 +140,7 @@ def readable_warnings() -> Iterator[None]:
         def show(message: Any, kind: Any, file: str, line: int, *more: Any) -> None:
             if not isinstance(message, StateWarning):
                 return usual(message, kind, file, line, *more)
-            return say(fold(f"warning: {message}", rest="  "), color="yellow", err=True)
+            return warn(message)
 
         warnings.showwarning = show  # type: ignore[assignment]
         yield

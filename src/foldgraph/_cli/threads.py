@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from foldgraph._cli.choosing import Choice, Metadata, NewerThan, OlderThan, Status, server_threads
-from foldgraph._cli.output import fail, print_json, say, say_lines
+from foldgraph._cli.output import fail, print_json, say, say_lines, warn
 from foldgraph._reports import threads as reports
-from foldgraph._text import Line, counted, fold
+from foldgraph._text import Line, counted
 
 commands = typer.Typer()
 
@@ -44,7 +44,7 @@ def one_line_errors() -> Iterator[None]:
         with warnings.catch_warnings(record=True) as caveats:
             yield
         for caveat in caveats:
-            say(fold(f"warning: {caveat.message}", rest="  "), color="yellow", err=True)
+            warn(caveat.message)
     except (CorruptDataError, ThreadConflictError) as error:
         fail(error, 1)
     except (LookupError, ValueError, OSError, ImportError, FormatVersionError) as error:
@@ -90,7 +90,7 @@ def threads(
         fail(f"--limit must be 1 or more, not {limit}.")
     with one_line_errors():
         found = choice.threads(db)[:limit] if choice else analysis.threads(db, limit=limit)
-    print_result(found, as_json, lambda: reports.threads(found))
+    print_result(found, as_json, lambda: reports.threads(found, is_filtered=bool(choice)))
 
 
 @commands.command()
@@ -215,7 +215,10 @@ def several(
     if limit is not None and limit < 1:
         fail(f"--limit must be 1 or more, not {limit}.")
     if choice or limit:
-        return db, [each.id for each in choice.threads(db)[:limit]]
+        ids = [each.id for each in choice.threads(db)[:limit]]
+        if choice and not ids:
+            warn("no thread passes these filters.")
+        return db, ids
     return db, named or None
 
 

@@ -25,10 +25,10 @@ _WIDEST_NAME = 36
 _MOST_SUMS = 15
 
 
-def threads(found: Sequence[a.ThreadInfo]) -> Iterator[Line]:
+def threads(found: Sequence[a.ThreadInfo], *, is_filtered: bool) -> Iterator[Line]:
     """A row for each thread."""
     if not found:
-        yield Line("There are no threads.")
+        yield Line("No thread passes these filters." if is_filtered else "There are no threads.")
         return
     width = _name_width("THREAD", [each.id for each in found])
     yield Line(f"{'THREAD':{width}}  STATUS   STEP  UPDATED           NEXT", bold=True)

@@ -338,6 +338,8 @@ def _unfinished(result: Result) -> Exception:
 
 def _keys_differ(edits: Sequence[Edit]) -> str:
     keys = dict.fromkeys(edit.path[0] for edit in edits)
+    if list(keys) == [_SENDS]:
+        return "the Sends differ"
     return f"{listed(keys)} differ{'s' * (len(keys) == 1)}"
 
 
