@@ -148,5 +148,6 @@ def _paragraphs(text: str) -> Iterator[tuple[int, str, bool]]:
         if skip:
             yield number, lines[0], True
         if filled and lines[skip:]:
-            yield number + skip, " ".join(lines[skip:]), False
+            # A word that was wrapped at its hyphen is put together again.
+            yield number + skip, re.sub(r"(?<=\w-)\n\s*", "", "\n".join(lines[skip:])), False
         number += len(lines)

@@ -66,7 +66,7 @@ def main() -> None:
     print(f"\nAfterwards, why says how notes became {result['notes']}, and who touched tags:")
     for key in ("notes", "tags"):
         for change in analysis.why(saver, "1", key):
-            for edit in change.edits:
+            for edit in change.edits if change.cause != "default" else ():
                 who = " ".join([change.cause, *edit.by]).removesuffix(" __start__")
                 print(f"  {key}, step {change.step.number}: {edit.kind} {edit.after!r} ({who})")
 

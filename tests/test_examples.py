@@ -37,7 +37,7 @@ def run(name, given, *options, code=0):
 def test_research_script():
     answer = " ".join(script("research").split())
     assert "Default parameter values are evaluated from left to right" in answer
-    assert "[1] pydoc topic '" in answer
+    assert "[1] pydoc topic '" in answer and "pre- computed" not in answer
 
 
 def test_research_cites_the_line_that_it_quotes():
