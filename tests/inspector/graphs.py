@@ -259,6 +259,7 @@ GRAPHS = {
     "side_by_side": parallel(Log, left=gated("left"), right=gated("right")),
     "endless": chain(Log, again=mark("again")).add_edge("again", "again"),
     "jobs": fan_out(job, range(40)),
+    "failing_calls": fan_out(chain(Log, fragile=fragile).compile(), [{"log": []}] * 2),
     "calls": fan_out(
         chain(Log, one=mark("one"), two=mark("two")).compile(),
         [{"log": [f"topic {number}"]} for number in range(50)],
@@ -279,6 +280,7 @@ GRAPHS = {
     .add_edge(START, "tick")
     .add_conditional_edges("tick", until_told, ["tick", END]),
     "raw": chain(Odd, keep=lambda state: None),
+    "asking": chain(MessagesState, ask=lambda state: {"messages": [interrupt("Sure?")]}),
     "keep": chain(MessagesState, keep=lambda state: None),
     "inner": chain(
         Log,

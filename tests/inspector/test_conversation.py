@@ -21,14 +21,32 @@ def test_a_reply_streams_its_tokens(inspector):
     page.keyboard.press("Enter")
     said = inspector.panel.locator(".message p")
     expect(said).to_have_text(["hello", "You said"])
+    page.get_by_label("Reply").fill("too soon")
+    page.keyboard.press("Enter")
+    refusal = page.locator("#reply").get_by_role("alert")
+    expect(refusal).to_contain_text("Wait for the run to end")
     gates["token"].set()
     expect(inspector.status).to_have_text("idle")
+    expect(refusal).to_be_hidden()
     expect(said).to_have_text(["hello", "You said hello"])
     page.get_by_label("Reply").fill("again")
     page.keyboard.press("Enter")
     expect(said).to_have_text(["hello", "You said hello", "again", "You said again"])
     expect(page.get_by_label("Reply")).to_have_value("")
     expect(page.get_by_label("Reply")).to_be_focused()
+
+
+def test_the_warning_of_a_pending_interrupt_goes_once_it_is_answered(inspector):
+    inspector.open_run("asking", {"messages": ["hello"]}, tab="conversation")
+    expect(inspector.status).to_have_text("paused")
+    inspector.page.get_by_label("Reply").fill("never mind")
+    inspector.press("Send")
+    refusal = inspector.page.locator("#reply").get_by_role("alert")
+    expect(refusal).to_contain_text("New input drops that interrupt")
+    inspector.run("asking", command={"resume": "yes"})
+    inspector.look_again()
+    expect(refusal).to_be_hidden()
+    expect(inspector.page.get_by_label("Reply")).to_have_value("never mind")
 
 
 def test_editing_an_earlier_message_branches_from_it_and_runs(inspector):

@@ -82,6 +82,29 @@ def test_paging_and_arrow_keys_in_threads_that_no_server_made(inspector, serve, 
     expect(inspector.panel.locator(".message p")).to_have_text(["chat 57", "hello"])
 
 
+def test_a_search_covers_all_graphs(inspector, serve):
+    serve("keep", "order")
+    inspector.run("keep", {"messages": ["My kettle leaks"]}, thread="ab-1")
+    inspector.open(graph="order")
+    expect(inspector.page.locator("#threads")).to_contain_text("No threads yet")
+    inspector.page.get_by_label("Search threads").fill("ab-")
+    expect(inspector.threads.locator(".about")).to_have_text([re.compile("keep$")])
+    inspector.threads.click()
+    expect(inspector.page.locator("#graphs")).to_have_value("keep")
+
+
+def test_another_programs_thread_is_drawn_on_a_graph_that_fits(inspector, serve, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "own.db")) as saver:
+        config = {"configurable": {"thread_id": "t"}}
+        GRAPHS["keep"].compile(saver).invoke({"messages": ["hi"]}, config)
+    serve("fragile", "keep")
+    inspector.open(graph="fragile", thread="t")
+    expect(inspector.page.locator("#graphs")).to_have_value("keep")
+    inspector.press("Edit and fork")
+    inspector.press("Fork and run")
+    expect(inspector.alert).to_contain_text("does not say which graph made it")
+
+
 def test_going_to_a_step_by_its_number(inspector):
     page = inspector.page
     inspector.open_run("tall", {"log": []}, wait=False)

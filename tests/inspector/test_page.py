@@ -71,7 +71,9 @@ def test_cancel_another_clients_run_and_continue_it(inspector):
     inspector.open_run("gated", {"log": []}, wait=False)
     inspector.expect_lit("running", "team", "team:left", "team:right")
     inspector.press("Cancel run")
-    expect(inspector.attention).to_contain_text("Cancelled. team:left, team:right did not finish")
+    expect(inspector.attention).to_contain_text(
+        "Cancelled. team › left, team › right did not finish"
+    )
     inspector.expect_lit("running")
     gates["left"].set()
     gates["right"].set()
@@ -85,7 +87,7 @@ def test_parallel_questions_are_answered_one_at_a_time(inspector):
     inspector.open_run("questions", {"log": []})
     banners = inspector.attention.locator(".banner")
     expect(banners).to_have_count(2)
-    name, age = (banners.filter(has_text=each) for each in ("Name?", "inner:age"))
+    name, age = (banners.filter(has_text=each) for each in ("Name?", "inner › age"))
     name.get_by_label("Answer").fill("36")
     age.get_by_label("Answer").fill("36")
     name.get_by_role("button", name="Answer as text").click()
@@ -248,7 +250,7 @@ def test_a_long_thread_by_keyboard(inspector):
     page.get_by_role("tab", name="Changes").press("ArrowRight")
     expect(inspector.panel).to_contain_text("Show more (1,950 left)")
     inspector.panel.get_by_role("link", name="Why seen").press("Enter")
-    inspector.press("Show earlier (1,976 left)")
+    inspector.press("Show earlier (1,975 left)")
     expect(inspector.panel.locator(".edit").last).to_have_text('+[1950]"item 1950"')
     assert page.locator("*").count() < 1500
 

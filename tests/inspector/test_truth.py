@@ -120,6 +120,11 @@ def test_a_restart_with_other_code_changes_the_picture_and_the_list(inspector, s
     expect(inspector.steps).to_have_count(3)
 
 
+def test_failures_in_calls_of_one_subgraph_are_told_apart(inspector):
+    inspector.open_run("failing_calls", {"log": []}, wait=False)
+    expect(inspector.attention).to_contain_text(re.compile(r"worker \(Send [01]\) › fragile"))
+
+
 def test_a_task_shows_its_input_and_sends_are_told_apart(inspector):
     inspector.run("jobs", {"log": []}, thread="jobs", config={"max_concurrency": 1})
     inspector.open(thread="jobs")

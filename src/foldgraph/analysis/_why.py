@@ -31,8 +31,12 @@ def why(source: Source, thread: str, key: str, *, item: str | int | None = None)
             or value, or else a part of its id or text. An int is its position in the
             newest list.
     """
-    stored = read_thread(source, thread)
-    timeline = Timeline(stored)
+    return changes_of(Timeline(read_thread(source, thread)), key, item)
+
+
+def changes_of(timeline: Timeline, key: str, item: str | int | None) -> list[Change]:
+    """`why`, for a thread that has been read."""
+    stored = timeline.thread
     changes, known = [], set[str]()
     for each in stored.outlines.values():
         checkpoint = stored.full(each)

@@ -93,7 +93,7 @@ class Actions:
         request: dict[str, Any] = {"input": wanted.input, "context": wanted.context}
         is_new = wanted.mark == NEW_THREAD
         thread = None if is_new else await self._as_marked(principal, thread_id, wanted)
-        problems = [Problem(_WHOSE)] if thread and not thread.graph else []
+        problems = _doubts_of_graph(thread) if thread else []
         if wanted.input is not None:
             problems += await self._input_problems(principal, thread, wanted)
         if _has_new(problems, wanted):
@@ -108,15 +108,17 @@ class Actions:
         return []
 
     async def fork(self, principal: Principal, thread_id: str, wanted: Fork) -> list[Problem]:
-        thread, stored = await self._editable(principal, thread_id, wanted)
+        thread, stored, problems = await self._editable(principal, thread_id, wanted)
         at = _find(stored, wanted.step)
         if wanted.run and wanted.update == {} and wanted.as_node is None:
+            if _has_new(problems, wanted):
+                return problems
             await self._run(principal, thread_id, wanted, wanted.mark, {"checkpoint": _place(at)})
             return []
         graph, state = await self._graph_and_state(principal, thread, at)
 
         update = await asyncio.to_thread(checking.with_declared_types, graph, wanted.update)
-        problems = await self._check(checking.update_problems, graph, update, state)
+        problems += await self._check(checking.update_problems, graph, update, state)
         if _has_new(problems, wanted):
             return problems
         await self._branch(principal, thread, wanted, at, StateUpdate(update, wanted.as_node))
@@ -124,7 +126,9 @@ class Actions:
 
     async def reword(self, principal: Principal, thread_id: str, wanted: Reword) -> list[Problem]:
         """Branch from the step that brought a message, leaving out all that came after it."""
-        thread, stored = await self._editable(principal, thread_id, wanted)
+        thread, stored, problems = await self._editable(principal, thread_id, wanted)
+        if _has_new(problems, wanted):
+            return problems
         at, position = await asyncio.to_thread(
             origin, stored, _find(stored, wanted.step), wanted.key, wanted.position
         )
@@ -170,7 +174,7 @@ class Actions:
 
     async def _editable(
         self, principal: Principal, thread_id: str, wanted: _Action
-    ) -> tuple[ThreadRecord, StoredThread]:
+    ) -> tuple[ThreadRecord, StoredThread, list[Problem]]:
         await principal.thread(self._hub, "update", thread_id, metadata={})
         thread = await self._as_marked(principal, thread_id, wanted)
         if thread.status == "busy":
@@ -178,8 +182,8 @@ class Actions:
         if not await self._hub.call(self._hub.threads.has_checkpoints, thread_id):
             raise NotFound(f"Thread {thread_id!r} has no steps.")
         graph = thread.graph or self._hub.graphs.find(wanted.assistant_id)
-        thread = dataclasses.replace(thread, graph=graph)
-        return thread, await self._hub.call(read_thread, self._hub.saver, thread_id)
+        stored = await self._hub.call(read_thread, self._hub.saver, thread_id)
+        return dataclasses.replace(thread, graph=graph), stored, _doubts_of_graph(thread)
 
     async def _graph_and_state(
         self, principal: Principal, thread: ThreadRecord, at: Checkpoint
@@ -234,6 +238,10 @@ class Actions:
     def _mark(self, thread_id: str) -> str:
         with self._hub.database.snapshot() as session:
             return mark_of(session, thread_id)
+
+
+def _doubts_of_graph(thread: ThreadRecord) -> list[Problem]:
+    return [] if thread.graph else [Problem(_WHOSE)]
 
 
 def _has_new(problems: Sequence[Problem], wanted: _Action) -> bool:

@@ -119,8 +119,10 @@ class Finder:
         return {"threads": rows, "after": cursor}
 
     def _narrowed(self, query: _Query, wanted: Search) -> _Query:
-        # A thread that no served graph claims, such as one of `foldgraph run`, is listed with each.
-        if others := [graph for graph in self._hub.graphs if graph != wanted.graph]:
+        # A search covers all graphs. A thread that no served graph claims, such as one of
+        # `foldgraph run`, is listed with each.
+        others = [graph for graph in self._hub.graphs if graph != wanted.graph]
+        if others and not wanted.text.strip():
             query = query.and_where(f"coalesce(graph, '') NOT IN ({places(len(others))})", *others)
         if statuses := _STORED_STATUSES.get(wanted.status or ""):
             query = query.and_where(f"t.status IN ({places(len(statuses))})", *statuses)
@@ -163,7 +165,7 @@ class Finder:
             "updated_at": timestamp(thread.updated),
             "title": _line(title) if isinstance(title, str) and title else summary.title,
             "preview": summary.preview,
-            "has_graph": thread.graph in self._hub.graphs,
+            "graph": thread.graph if thread.graph in self._hub.graphs else None,
         }
 
     def _summary(self, thread_id: str) -> _Summary:

@@ -21,6 +21,7 @@ from foldgraph._service.rules import Rules
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph.analysis._steps import Timeline, calling_task, progress
 from foldgraph.analysis._stored import StoredThread, read_thread
+from foldgraph.constants import START
 
 
 def overview(hub: Hub, rules: Rules, thread_id: str, seen: str) -> dict[str, Any] | None:
@@ -44,6 +45,7 @@ def overview(hub: Hub, rules: Rules, thread_id: str, seen: str) -> dict[str, Any
         "version": version,
         "mark": mark,
         "graph": thread.graph,
+        "fitting_graphs": _fitting_graphs(hub, stored) if stored and not thread.graph else [],
         "status": standing(hub, thread, stored_status, run),
         "error": (HIDDEN if rules.hide_errors else errors[0]) if errors else None,
         "lingers": lingers,
@@ -53,6 +55,14 @@ def overview(hub: Hub, rules: Rules, thread_id: str, seen: str) -> dict[str, Any
         "tasks": [_brief(task, rules) for task in story.tasks.unfinished()] if story else [],
         "warnings": list(story.placed(_warnings(hub, thread_id))) if story else [],
     }
+
+
+def _fitting_graphs(hub: Hub, thread: StoredThread) -> list[str]:
+    """The served graphs that may have made another program's thread: those with all its nodes."""
+    nodes = {node for each in thread.outlines.values() if not each.ns for node in each.next}
+    graphs = {name: hub.graphs.fixed(name) for name in hub.graphs}
+    # What a factory would make is not known.
+    return [name for name, graph in graphs.items() if not graph or nodes <= {START, *graph.nodes}]
 
 
 def _run(hub: Hub, rules: Rules, thread: ThreadRecord, run: RunRecord) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from foldgraph.analysis._edits import key_edits
 from foldgraph.analysis._sizes import key_sizes
 from foldgraph.analysis._steps import Timeline
 from foldgraph.analysis._stored import StoredThread, read_thread
+from foldgraph.analysis._why import changes_of
 
 T = TypeVar("T")
 
@@ -120,10 +121,11 @@ class Reader:
         """The newest changes of one graph's key."""
 
         def read(thread: StoredThread) -> dict[str, Any]:
-            found = analysis.why(self._hub.saver, thread_id, wanted.key, item=wanted.item)
+            timeline = Timeline(thread)
+            found = changes_of(timeline, wanted.key, wanted.item)
             own = [each for each in found[::-1] if "/".join(each.step.subgraph) == wanted.subgraph]
             own = list(without_empty_defaults(own))
-            timeline, page = Timeline(thread), own[: wanted.limit]
+            page = own[: wanted.limit]
             changes = [_change(timeline, wanted.key, each) for each in reversed(page)]
             return {"total": len(own), "changes": changes[::-1]}
 

@@ -3,7 +3,7 @@
 import { act } from "./actions.js";
 import { path, post } from "./api.js";
 import { byId, fill, h } from "./dom.js";
-import { nodeId, tally, taskName } from "./format.js";
+import { nodeId, nodePath, tally, taskName } from "./format.js";
 import { form } from "./forms.js";
 import { interruptForm } from "./interrupts.js";
 import { openRunDialog } from "./run-dialog.js";
@@ -78,6 +78,8 @@ const goOn = (label) => (view.graph ? { [label]: (attempt) => start({}, attempt)
 const editInput = (run) =>
   run?.input && view.graph ? { "Edit the input": () => void openRunDialog(view, run) } : {};
 
+const nameOf = (task) => taskName(task, view.thread.data.byId.get(task.after));
+
 /** The tasks that are not just the callers of other ones. */
 function innermost(tasks) {
   const callers = new Set(tasks.map((task) => task.subgraph.join(":")));
@@ -106,7 +108,7 @@ const refused = (run) =>
 
 function failed(run, tasks) {
   const failures = innermost(tasks.filter((task) => task.state === "failed"));
-  const names = failures.slice(0, MOST_FAILURES).map(taskName).join(", ");
+  const names = failures.slice(0, MOST_FAILURES).map(nameOf).join(", ");
   const others =
     failures.length > MOST_FAILURES ? ` and ${failures.length - MOST_FAILURES} more` : "";
   const { error } = view.thread.data;
@@ -122,7 +124,7 @@ function failed(run, tasks) {
 }
 
 function halted(run, tasks) {
-  const next = tally(innermost(tasks).map((task) => nodeId(task, task.node)));
+  const next = tally(innermost(tasks).map(nodePath));
   if (view.status === "paused")
     return banner("waiting", `Paused before ${next}`, null, goOn("Continue"));
   if (view.thread.data.lingers) {
@@ -139,7 +141,7 @@ function halted(run, tasks) {
 
 function interrupt(name, task, ask) {
   if (!asked.has(name)) {
-    const draft = { thread: view.thread.id, node: taskName(task) };
+    const draft = { thread: view.thread.id, node: nameOf(task) };
     async function answer(given, attempt) {
       draft.isSent = true;
       try {

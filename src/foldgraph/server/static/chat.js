@@ -9,6 +9,7 @@ import { drawMessage } from "./messages.js";
 
 /** The reply box of each thread, which keeps its text while another thread is looked at. */
 const boxes = new Map();
+const BUSY = "Wait for the run to end, or cancel it.";
 let latest = null;
 let drawn = [];
 
@@ -20,6 +21,15 @@ export function showChat(view, chat) {
   const name = view.thread?.id ?? `new ${view.graph?.id}`;
   if (latest.key && !boxes.has(name)) boxes.set(name, replyBox());
   fill(byId("reply"), latest.key ? boxes.get(name) : null);
+  if (boxes.has(name)) dropOutdatedRefusal(boxes.get(name), view.status);
+}
+
+/** That a run is at work, or that an interrupt would be dropped, holds only while the status does. */
+function dropOutdatedRefusal(box, status) {
+  if (!status || box.dataset.status === status) return;
+  box.dataset.status = status;
+  const alert = box.querySelector(".form-error");
+  if (alert.textContent === BUSY || alert.querySelector("button")) alert.hidden = true;
 }
 
 /** Whether a key of the graph's input takes chat messages, to judge by its declaration. */
@@ -53,7 +63,7 @@ function replyBox() {
   const text = textArea("Reply", { placeholder: "Write a message", required: true });
   async function send(attempt) {
     const [{ view, key }, content] = [latest, text.value];
-    if (view.status === "running") throw new Error("Wait for the run to end, or cancel it.");
+    if (view.status === "running") throw new Error(BUSY);
     if (view.thread && !view.status) throw new Error("The thread has not loaded yet.");
     const request = { input: { [key]: [{ role: "user", content }] } };
     if (view.thread) await act(view, "start", request, attempt);

@@ -51,9 +51,15 @@ export const nodesOf = (step) =>
 
 export const nodeId = (step, node) => [...step.subgraph, node].join(":");
 
-/** A task by its node's id in the picture, and by its `Send` if one started it. */
-export const taskName = (task) =>
-  nodeName(nodeId(task, task.node)) + (task.send === null ? "" : ` (Send ${task.send})`);
+/** A task's node, after the subgraphs that it is in. */
+export const nodePath = (task) => [...task.subgraph, nodeName(task.node)].join(" › ");
+
+/** A task, with the `Send` that started it or the call of its subgraph, which `step` is in. */
+export function taskName(task, step) {
+  const sent = (name, send) => (Number.isInteger(send) ? `${name} (Send ${send})` : name);
+  const within = sent(task.subgraph.join(" › "), step?.send);
+  return [within, sent(nodeName(task.node), task.send)].filter(Boolean).join(" › ");
+}
 
 /** Names, with a count for those that recur. */
 export const tally = (names) =>

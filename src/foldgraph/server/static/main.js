@@ -47,7 +47,10 @@ function viewOf(chosen, before) {
   const { steps = NONE, tasks = NONE, warnings = NONE } = data ?? {};
   const byName = (id) => graphs.find((each) => each.id === id);
   const shownGraph = byName(chosen.graph) ?? byName(before.graph?.id) ?? graphs[0];
-  const graph = data?.graph ? byName(data.graph) : shownGraph;
+  // Another program's thread names no graph. It is not drawn on one that lacks its nodes.
+  const fitting = data?.fitting_graphs.map(byName).filter(Boolean) ?? [];
+  const likely = fitting.includes(shownGraph) ? shownGraph : (fitting[0] ?? shownGraph);
+  const graph = data?.graph ? byName(data.graph) : likely;
   const isSameList = steps === before.steps && chosen.call === before.call;
   const listed = isSameList ? before.listed : stepsOfCall(steps, chosen.call);
   const step = chosen.step ? data?.byId.get(chosen.step) : listed.at(-1);

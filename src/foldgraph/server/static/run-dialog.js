@@ -98,7 +98,7 @@ function inputField(view, key, schema) {
   const hint = isChat
     ? "a message from the user"
     : isText
-      ? "text"
+      ? (kind?.format ?? "text")
       : `${use?.type ?? schema.type ?? "any"}, as JSON`;
   function value() {
     if (isChat) return [{ role: "user", content: control.value }];

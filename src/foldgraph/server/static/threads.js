@@ -63,6 +63,7 @@ export function showThreads() {
   const { threads, after, isDone, query } = search ?? {};
   const signature = JSON.stringify([
     threads,
+    query?.graph,
     isDone,
     !after,
     link(ofThread(null)),
@@ -88,8 +89,9 @@ export function showThreads() {
   settleTabStop(list.querySelector("[aria-current]"));
 }
 
-function drawThread({ id, status, updated_at: updated, title, preview, has_graph: hasGraph }) {
-  const about = [status, when(updated), title && shortId(id), !hasGraph && "graph unknown"];
+function drawThread({ id, status, updated_at: updated, title, preview, graph: own }) {
+  const whose = own === null ? "graph unknown" : own !== search.query.graph && own;
+  const about = [status, when(updated), title && shortId(id), whose];
   return h(
     "a",
     {
