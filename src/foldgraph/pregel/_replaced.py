@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any
 
 from foldgraph._engine.output import INTERRUPT
+from foldgraph._state.fold import State
 from foldgraph._state.schema import ROOT
 from foldgraph.types import GraphOutput
 
@@ -74,5 +75,5 @@ async def through_stream(
         interrupts += chunk["interrupts"]
     view = graph._plan.output
     if view.build and isinstance(value, dict) and not chosen and ROOT not in view.keys:
-        value = view.build(value, ())
+        value = view.build(value, State(graph._plan.layout, value, {}, {}))
     return GraphOutput(value, tuple(interrupts))
