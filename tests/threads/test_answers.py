@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.checkpoint.sqlite import SqliteSaver
-from foldgraph.errors import GraphDrained, ThreadConflictError, is_invalid_resume
+from foldgraph.errors import GraphDrained, StateWarning, ThreadConflictError, is_invalid_resume
 from foldgraph.func import task
 from foldgraph.graph import START, MessagesState, StateGraph
 from foldgraph.prebuilt import ToolNode
@@ -103,6 +103,54 @@ def test_a_task_does_not_keep_the_result_of_a_later_call(thread_of):
     log = thread.invoke(Command(update={"items": items}, resume="yes"))["log"]
     assert log == [*(f"price of {each}" for each in items), "yes"]
     assert sorted(calls) == sorted(items)
+
+
+def test_arguments_that_vary_from_run_to_run_repeat_no_task(thread_of):
+    calls, drawn = [], iter("ab" + "ca")
+
+    @task
+    def send(name):
+        calls.append(name)
+
+    def node(state):
+        return {"log": [send(next(drawn)).result(), send(next(drawn)).result(), interrupt("Done?")]}
+
+    thread = thread_of(single(Log, node))
+    thread.invoke({})
+    with pytest.warns(StateWarning, match="draw anything random inside a task"):
+        assert thread.answer("yes") == {"log": [None, None, "yes"]}
+    assert calls == ["a", "b"]
+
+
+def test_subgraphs_that_are_called_in_turn_are_known_by_their_order(thread_of):
+    drawn = iter("x" + "yx" + "xy")
+    child = single(Basket, lambda state: {"log": [interrupt("Go on?")]}).compile()
+
+    def node(state):
+        return {"log": [child.invoke({"items": [next(drawn)]})["log"] for _ in range(2)]}
+
+    thread = thread_of(single(Basket, node))
+    thread.invoke({})
+    thread.answer("first")
+    assert thread.answer("second")["log"] == [["first"], ["second"]]
+
+
+def test_gathered_subgraphs_keep_their_answers_when_they_start_in_another_order():
+    child = single(Basket, lambda state: {"log": [*state["items"], interrupt(state["items"])]})
+    confirm, orders = child.compile(), iter(["ab", "ba", "ab"])
+
+    async def node(state):
+        results = await asyncio.gather(*(confirm.ainvoke({"items": [x]}) for x in next(orders)))
+        return {"log": [each["log"] for each in results]}
+
+    async def converse(graph):
+        result = await graph.ainvoke({}, THREAD)
+        while asked := result.get("__interrupt__"):
+            result = await graph.ainvoke(Command(resume=asked[0].value[0].upper()), THREAD)
+        return result["log"]
+
+    graph = single(Basket, node).compile(InMemorySaver())
+    assert asyncio.run(converse(graph)) == [["a", "A"], ["b", "B"]]
 
 
 def test_one_answer_does_not_serve_two_tasks_that_have_changed_places(thread_of):

@@ -157,6 +157,13 @@ def _record(id: str, call: Call, top: Outcome) -> str:
     return id
 
 
+def calls_of_an_older_format(notes: Outcome, scope: str) -> dict[str, list[Any]]:
+    """Records for a task's own interrupts that were stored without any, and so by position."""
+    ids = {*notes.answers, *(each.id for each in notes.interrupts)}
+    derived = {interrupt_id(scope, position): position for position in range(len(ids))}
+    return {id: list(Call(scope, "|", derived[id], "", ())) for id in ids & derived.keys()}
+
+
 def refused_interrupt(error: BaseException) -> Interrupt | None:
     """The interrupt whose `response_schema` raised `error` at an answer, if that is what it is."""
     return getattr(error, _REFUSED_INTERRUPT, None)

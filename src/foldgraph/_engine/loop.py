@@ -376,8 +376,11 @@ class _Loop:
         run.cancel()
         # The first error is the one to tell; the thread is sound even if these writes fail.
         if recorder and self.has_begun:
+            # Ctrl-C may strike once the recorder has taken the step, and before the loop moves on.
+            is_taken = recorder.checkpoint and recorder.checkpoint.step >= run.position.step
+            results = () if is_taken else self.results.values()
             with suppress(Exception):
-                await recorder.rest(run.driver, self.results.values(), error=error)
+                await recorder.rest(run.driver, results, error=error)
                 self._tell_of_late_edits()
         if recorder:
             with suppress(Exception):

@@ -11,6 +11,10 @@ matched by position. Two kinds of evidence overrule that:
 - A later call turns out to have the stored value. Then the node pauses for the earlier interrupt,
   or runs again without the wrong match (`StartOver`).
 
+Arguments that are drawn at random can look just like that, and starting over would repeat their
+work. So it takes a reason why the order may have changed: an edit, other source code, or calls from
+several coroutines or threads. Without one, a subgraph call is not even matched by its value.
+
 Calls are recorded under a *scope*, the namespace of their task, so that each round of a loop asks
 anew. `update_state` gives a step's tasks new ids, and so new scopes. It sets their calls *loose*:
 any task that is reached by the same *route* of nodes can then take each of them, once.
@@ -21,6 +25,7 @@ from __future__ import annotations
 import functools
 import itertools
 import linecache
+import sys
 import threading
 from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from types import CodeType
@@ -85,6 +90,13 @@ def sketch(value: Any, depth: int = 4) -> Any:
     return [keys, *(sketch(each, depth - 1) for each in items)]
 
 
+def this_strand() -> object:
+    """The asyncio task, or else the thread, that the calling code runs in."""
+    asyncio = sys.modules.get("asyncio")
+    is_on_a_loop = asyncio is not None and asyncio._get_running_loop() is not None
+    return asyncio.current_task() if asyncio and is_on_a_loop else threading.current_thread()
+
+
 class StartOver(BaseException):
     """Ends an attempt in which a call was matched with what a later one had stored."""
 
@@ -121,6 +133,18 @@ class StoredCalls:
                 return self._take(id)
         return None
 
+    def from_the_same_source(self, call: Call) -> str | None:
+        """The id of the stored call in the place of `call`, if the same code has made it."""
+        ids = self._in_place_of(call)
+        return self._take(
+            next((i for i in ids if self._unmatched[i].sources == call.sources), None)
+        )
+
+    def any_other(self, call: Call) -> str | None:
+        """The id of some stored call by the same route, whose own place another has taken."""
+        others = (id for id, each in self._unmatched.items() if each.route == call.route)
+        return self._take(next((id for id in others if self._unmatched[id].position >= 0), None))
+
     def guessed_wrong(self, call: Call) -> str | None:
         """The id that `by_position` gave to an earlier call, though it has this one's value."""
         return self._guessed.pop(call.value, None) if call.value else None
@@ -144,20 +168,28 @@ class SubgraphNumbers:
     Each call is noted in `calls`, so that it gets the same number when the node runs again.
     """
 
-    def __init__(self, scope: str, calls: dict[str, list[Any]]) -> None:
+    def __init__(self, scope: str, calls: dict[str, list[Any]], *, is_edited: bool) -> None:
         self._scope = f"subgraphs of {scope}"
         self._calls = calls
         own = {id: Call(*each) for id, each in list(calls.items()) if each[0] == self._scope}
-        self._stored = StoredCalls(own, is_edited=False)
+        self._stored = StoredCalls(
+            {id: c._replace(route="") for id, c in own.items()}, is_edited=False
+        )
+        self._may_be_reordered = is_edited or any(each.route for each in own.values())
+        self._strands: set[object] = set()
         self._lock = threading.Lock()
 
     def number_of(self, position: int, arguments: Any) -> int:
         """The number of the stored call that this one is, or else a free one."""
-        call = Call.here(self._scope, "subgraph", position, sketch(arguments))
+        call = Call.here(self._scope, "", position, sketch(arguments))
         # Graphs are often unnamed, and given the same state. The call's source tells them apart.
         call = call._replace(value=call.value and "".join([call.value, *call.sources[:1]]))
         with self._lock:
-            id = self._stored.by_value(call)
+            self._strands.add(this_strand())
+            is_concurrent = len(self._strands) > 1
+            is_in_order = not (is_concurrent or self._may_be_reordered)
+            id = self._stored.from_the_same_source(call) if is_in_order else None
+            id = id or self._stored.by_value(call)
             if id is None and (mistaken := self._stored.guessed_wrong(call)):
                 # The subgraph went on from its own checkpoint, so nothing has to be undone.
                 self._calls[mistaken] = list(Call(*self._calls[mistaken]).out_of_place())
@@ -166,7 +198,9 @@ class SubgraphNumbers:
                 return int(id.rpartition("|")[2])
             while f"{self._scope}|{position}" in self._calls:
                 position += 1
-            self._calls[f"{self._scope}|{position}"] = list(call)
+            self._calls[f"{self._scope}|{position}"] = list(
+                call._replace(route="concurrent" if is_concurrent else "")
+            )
             return position
 
 

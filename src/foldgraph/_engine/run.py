@@ -217,6 +217,12 @@ class Run:
         if call:
             call.caller.subgraphs.add(call.number, self)
 
+    def stand_at(self, position: Position, first_step: int | None = None) -> None:
+        """Place a run that has no loop, because it only edits a thread or performs some tasks."""
+        began = position.step if first_step is None else first_step
+        self.position = position
+        self.last_step = began + configs.recursion_limit(self.options.config)
+
     # Where it is
 
     @lazy
@@ -650,7 +656,7 @@ class Attempt:
     @lazy
     def _subgraph_numbers(self) -> SubgraphNumbers:
         assert self.notes is not None
-        return SubgraphNumbers(self.ns.text, self.notes.calls)
+        return SubgraphNumbers(self.ns.text, self.notes.calls, is_edited=self.run.is_step_edited)
 
     @property
     def stops_its_subgraphs(self) -> bool:

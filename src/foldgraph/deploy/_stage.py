@@ -194,8 +194,7 @@ class Stage:
         run = Run(
             self.plan, None, options, new_driver(on_loop), Listeners(listeners), None, recorder
         )
-        run.position = position
-        run.last_step = self.first_step + configs.recursion_limit(self._config)
+        run.stand_at(position, self.first_step)
         if position.restored:
             recorder.resume(position)
             recorder.newest_id = self.last.id

@@ -87,7 +87,7 @@ class PregelNode:
         merged, context = configs.merge(graph.config, config), as_context(plan, context)
         options = Options(merged, RunControl(), plan.strict, context, graph.store)
         run = new_visit(graph, options, on_loop)
-        run.position = Position(empty_state(run), Frontier(plan), 0)
+        run.stand_at(Position(empty_state(run), Frontier(plan), 0))
         try:
             return await call_alone(Attempt(run, Task(self._node)), given)
         finally:

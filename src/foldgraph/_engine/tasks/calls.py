@@ -16,7 +16,7 @@ from typing import Any
 
 from foldgraph._engine.drivers import DEFAULT_THREADS, AsyncDriver, Driver, SyncDriver, finish
 from foldgraph._engine.events import TaskEnded, TasksStarting
-from foldgraph._engine.matching import Call, StartOver, StoredCalls, sketch
+from foldgraph._engine.matching import Call, StartOver, StoredCalls, sketch, this_strand
 from foldgraph._engine.plan import Node
 from foldgraph._engine.run import Attempt
 from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result
@@ -110,7 +110,9 @@ class _TaskCalls:
         recorder, most = caller.run.recorder, caller.run.driver.max_concurrency
         self._known = dict(recorder.calls_in(caller.ns.text)) if recorder else {}
         self._stored = StoredCalls(self._known, is_edited=False)
-        self._guessed: set[str] = set()  # the stored calls that were matched by position
+        self._strands: set[object] = set()
+        self._guessed: dict[str, Call] = {}  # the calls that were matched by position, by id
+        self._has_mixed_up = False
         self._out_of_order: Node | None = None
         self._threads = concurrent.futures.ThreadPoolExecutor(most or DEFAULT_THREADS, "foldgraph")
         self._room = asyncio.Semaphore(most) if most else nullcontext()
@@ -148,18 +150,32 @@ class _TaskCalls:
         if caller.run.recorder is None:
             return id, None
         call = Call.here(caller.ns.text, node.name, position, [node.name, sketch(arguments)])
+        self._strands.add(this_strand())
         known = stored.by_value(call)
-        if known is None and stored.guessed_wrong(call):
-            self._out_of_order = node
+        if known is None and (mistaken := stored.guessed_wrong(call)):
+            if self._may_be_reordered(mistaken):
+                self._out_of_order = node
+            else:
+                self._has_mixed_up = True
+                known = stored.by_position(call) or stored.any_other(call)
         if self._out_of_order:  # raised for each further call too, as coroutines may go on
             raise StartOver
         if known is None and (known := stored.by_position(call)):
-            self._guessed.add(known)
+            self._guessed[known] = call
         if known:
             return known, self._known[known]
         while id in self._known:  # a call that has moved has it
             id = derived_id(id)
         return id, call
+
+    def _may_be_reordered(self, mistaken: str) -> bool:
+        """Whether to start over, now that the stored call `mistaken` has gone to a wrong one."""
+        run, guess = self._caller.run, self._guessed.get(mistaken)
+        assert run.recorder is not None
+        if run.recorder.result_of_call(mistaken) is None:  # it was waiting for an answer
+            return True
+        has_other_source = guess is not None and guess.sources != self._known[mistaken].sources
+        return has_other_source or len(self._strands) > 1 or run.is_step_edited
 
     async def _perform(self, started: _Started, on_loop: bool) -> None:
         future = started.future
@@ -210,7 +226,7 @@ class _TaskCalls:
             await self._take_back_guesses(self._out_of_order, on_loop)
             raise StartOver
         self._look_at_failures(caller_returned=error is None)
-        if self._guessed and self._caller.run.is_step_edited:
+        if self._has_mixed_up or (self._guessed and self._caller.run.is_step_edited):
             self._report_stale_results()
         if error is None or isinstance(error, GraphInterrupt):
             pauses = [
@@ -229,12 +245,14 @@ class _TaskCalls:
 
     def _report_stale_results(self) -> None:
         caller = self._caller.node
+        fix = "To run it again after an edit, use update_state, or call it in a later node."
+        if self._has_mixed_up:
+            fix = "Keep the order of the calls the same, and draw anything random inside a task."
         reused = [each.attempt for each in self._started if each.attempt.id in self._guessed]
         for name in dict.fromkeys(each.node.name for each in reused if recall(each) is not None):
             text = (
-                f"after the edit, {caller.name!r} calls task {name!r} with other arguments, but "
-                "got the result that it stored before the pause. To run it again, edit with "
-                "update_state, or call it in a later node."
+                f"{caller.name!r} calls task {name!r} with other arguments than before the pause, "
+                f"but got the result that was stored then. {fix}"
             )
             self._caller.run.report(Mistake("stale-result", text, caller.place, caller.name, name))
 

@@ -11,10 +11,9 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from foldgraph._engine import configs
 from foldgraph._engine.events import NodeReturned, StepAbandoned, StepRestarted
 from foldgraph._engine.input import empty_state, input_frontier
-from foldgraph._engine.interrupts import pending_interrupts
+from foldgraph._engine.interrupts import calls_of_an_older_format, pending_interrupts
 from foldgraph._engine.position import Position, Restored, WriteLog
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.schedule import Frontier, advance, extended, rewound
@@ -45,10 +44,10 @@ async def edit_thread(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> 
         raise ValueError("bulk_update_state needs at least one update in each superstep")
     recorder = run.recorder
     assert recorder is not None
-    run.position = await _position_to_edit(run, recorder)
-    run.last_step = run.position.step + configs.recursion_limit(run.options.config)
+    run.stand_at(await _position_to_edit(run, recorder))
+    first_step = run.position.step
     for updates in _one_by_one(supersteps):
-        run.position = await _Edit(run, recorder).made(updates)
+        run.stand_at(await _Edit(run, recorder).made(updates), first_step)
     rows = [
         (recorder.task_id(label), notes.encoded()) for label, notes in recorder.step.notes.items()
     ]
@@ -231,8 +230,9 @@ class _Edit:
 
     def _answers_of(self, task: Task) -> Outcome:
         notes = self.notes[task.label]
-        answers = {id: answer for id, answer in notes.answers.items() if id in notes.calls}
-        return Outcome(answers=answers, calls=notes.calls, shown=self._open_ids(task))
+        calls = calls_of_an_older_format(notes, Attempt(self.run, task).ns.text) | notes.calls
+        answers = {id: answer for id, answer in notes.answers.items() if id in calls}
+        return Outcome(answers=answers, calls=calls, shown=self._open_ids(task))
 
     async def _acted(self, update: StateUpdate, count: int) -> Finished:
         """The result of a task that has written `update`, and asked its node's routers."""

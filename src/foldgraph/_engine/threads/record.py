@@ -615,7 +615,7 @@ class ExitRecorder(Recorder):
             keys.setdefault(update.name, {}).update(dict.fromkeys(dict(update.writes)))
         checkpoint.writers = [[None, node, list(written)] for node, written in keys.items()]
         self._note_cut_off(checkpoint, finished)
-        self._unencoded = position
+        self._unencoded, self.checkpoint = position, checkpoint  # Ctrl-C must not come between
         self._move_to(checkpoint)
 
     def _set_aside(self, position: Position, updates: Sequence[Update], rests: bool) -> None:
