@@ -13,7 +13,7 @@ from foldgraph.store.postgres import PostgresStore
 from foldgraph.store.sqlite import SqliteStore
 from tests.released.conftest import load_into_sqlite
 from tests.released.others import CACHED, INDEX, ITEMS, Served, answers, cached_graph
-from tests.released.threads import STORIES, Size, history
+from tests.released.threads import STORIES, SameQuestionTwice, Size, TwoAnswersOfThree, history
 from tests.released.write import FIXTURES
 
 
@@ -48,6 +48,14 @@ def test_a_pruned_thread_resumes_in_an_async_run(tmp_path, kind):
         saver.prune([kind.__name__])
         assert story.resume() == story.result
         assert sorted(story.done) == story.left
+
+
+@pytest.mark.parametrize("kind", [TwoAnswersOfThree, SameQuestionTwice])
+def test_answers_stored_by_position_survive_an_edit(tmp_path, kind):
+    with open_saver(load_into_sqlite("checkpoints", tmp_path / "a.db")) as saver:
+        story = kind(saver)
+        story.graph.update_state(story.config, {"log": ["edit"]})
+        assert story.resume() == {"log": ["in", "edit", 1, 2, "yes"]}
 
 
 def test_the_store(released):
