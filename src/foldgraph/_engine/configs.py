@@ -90,12 +90,16 @@ def is_switched_on(variable: str) -> bool:
     return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
+_NUMBER = int, float
+_ENDLESS = 2**62
+
+
 def recursion_limit(config: Mapping[str, Any]) -> int:
     """How many steps a run with this config may take."""
     limit = config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
-    if not isinstance(limit, int | float) or limit < 1:
+    if not isinstance(limit, _NUMBER) or limit < 1:
         raise ValueError(f"recursion_limit must be a number of at least 1, not {limit!r}")
-    return int(min(limit, 2**62))
+    return int(limit) if limit < _ENDLESS else _ENDLESS
 
 
 def metadata_of(config: Mapping[str, Any]) -> dict[str, Any]:

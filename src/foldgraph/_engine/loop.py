@@ -403,7 +403,7 @@ class _Loop:
         if recorder:
             recorder.close()
         if run.call:
-            run.call.caller.subgraphs.note_end(run.call.number)
+            run.call.among.note_end(run.call.number)
         elif recorder and self.has_begun:
             # Configs and attempts refer to each other, so they wait for the cycle collector. A
             # long thread's messages must not wait with them, or it would have to run often.

@@ -35,9 +35,7 @@ def pick(state: State, keys: Keys) -> Any:
     if isinstance(keys, str) or state.layout.is_root:
         key = ROOT if state.layout.is_root else str(keys)
         return state.holding((key,)).get(key)
-    wanted = keys or state.layout.fields
-    values = state.holding(wanted)
-    return {key: values[key] for key in wanted if key in values}
+    return state.picked(keys or state.layout.fields)
 
 
 def typed(view: View, data: Any, state: State) -> Any:

@@ -97,15 +97,20 @@ class Wrapper(Listener):
 
 
 class Listeners:
-    """The listeners of a run, arranged so that an event which nobody wants costs one lookup."""
+    """The listeners of a run, arranged so that an event which nobody wants costs one lookup.
 
-    __slots__ = ("all", "handlers", "wrappers", "needs_loop")
+    Attributes:
+        following: Those that listen to its subgraphs too.
+    """
+
+    __slots__ = ("all", "handlers", "wrappers", "needs_loop", "following")
 
     def __init__(self, listeners: Sequence[Listener]) -> None:
         self.all = listeners
         self.handlers: dict[type, tuple[Handler, ...]] = {}
         self.wrappers: list[Wrapper] = []  # from the innermost outwards
         self.needs_loop = False
+        self.following = [each for each in listeners if each.follows_subgraphs]
         for listener in listeners:
             for kind, handler in listener.handlers.items():
                 self.handlers[kind] = (*self.handlers.get(kind, ()), handler)
@@ -155,11 +160,13 @@ class SubgraphCall(Value):
     """One call of a graph from inside a node.
 
     Attributes:
+        among: All the graphs that the caller has called.
         number: What tells it from the attempt's other calls: at first, their count so far.
         remembers: Whether the graph keeps its state from one call to the next.
     """
 
     caller: Attempt
+    among: Subgraphs
     number: int
     remembers: bool
 
@@ -215,7 +222,7 @@ class Run:
         self.is_cancelled = self.is_in_step = False
         self.previews = Previews(plan.experience.editing_reducers) if plan.layout.impure else None
         if call:
-            call.caller.subgraphs.add(call.number, self)
+            call.among.add(call.number, self)
 
     def stand_at(self, position: Position, first_step: int | None = None) -> None:
         """Place a run that has no loop, because it only edits a thread or performs some tasks."""
@@ -355,10 +362,11 @@ class Run:
                 raise Abandoned
             if can_drain and (reason := run.options.control.drain_reason) is not None:
                 raise GraphDrained(reason)
-            if (caller := run.caller) is None:
+            if (call := run.call) is None:
                 return
-            if caller.stops_its_subgraphs:
+            if call.among.must_stop:
                 raise Abandoned
+            caller = call.caller
             run = caller.run
             if run.bounds and run.bounds.is_late():
                 raise run.bounds.out_of_time([caller.task])
@@ -372,19 +380,16 @@ class Subgraphs:
     Attributes:
         last: The one that it called last.
         by_number: All of them, if a retry may have to look at them; else those still at work.
+        numbers: Counts the calls.
         must_stop: Set once the attempt has ended without a result.
     """
 
-    last: Run | None = None
-    must_stop = False
-
-    def __init__(self, *, keeps_all: bool) -> None:
+    def __init__(self, keeps_all: bool) -> None:
+        self.last: Run | None = None
         self.by_number: dict[int, Run] = {}
-        self._numbers = itertools.count()
+        self.numbers = itertools.count()
+        self.must_stop = False
         self._keeps_all = keeps_all
-
-    def next_number(self) -> int:
-        return next(self._numbers)
 
     def add(self, number: int, run: Run) -> None:
         self.last = self.by_number[number] = run
@@ -423,22 +428,21 @@ class Attempt:
 
     outer: Attempt | None = None
     previous: Attempt | None = None
-    failure: NodeError | None = None
     number = 1
     first_attempt_time: float | None = None
-
-    pushed: Sequence[Write] = ()
-    background: Background | None = None
-    subgraph_calls: Subgraphs | None = None
-    unanswered: Interrupt | None = None
     last_sign_of_life = 0.0
-    is_over = False
 
     def __init__(self, run: Run, task: Task, is_alone: bool = False) -> None:
         self.run = run
         self.task = task
         self.node = task.node
         self.is_alone = is_alone
+        self.failure: NodeError | None = None
+        self.pushed: list[Write] = []
+        self.background: Background | None = None
+        self.subgraph_calls: Subgraphs | None = None
+        self.unanswered: Interrupt | None = None
+        self.is_over = False
 
     def again(self, failure: NodeError | None = None) -> Attempt:
         """The next attempt: a retry, or with `failure` the first of the error handler."""
@@ -610,7 +614,7 @@ class Attempt:
 
     def push(self, writes: Sequence[Write]) -> None:
         """Write to the state ahead of the node's result. The writes commit with it."""
-        vars(self).setdefault("pushed", []).extend(writes)  # tool calls push from several threads
+        self.pushed.extend(writes)
         if self.outer:
             self.outer.push(writes)
 
@@ -636,10 +640,19 @@ class Attempt:
 
     @property
     def subgraphs(self) -> Subgraphs:
-        calls: Subgraphs = self.subgraph_calls or vars(self).setdefault(
-            "subgraph_calls", Subgraphs(keeps_all=bool(self.node.retry))
-        )
-        return calls
+        if self.subgraph_calls is None:
+            # Two threads of a node may get here at once. Threads switch during calls, so no call
+            # may come between the last look and the assignment.
+            made = Subgraphs(bool(self.node.retry))
+            self.subgraph_calls = self.subgraph_calls or made
+        return self.subgraph_calls
+
+    def in_background(self, make: Callable[[Attempt], Background]) -> Background:
+        """Its `background`, which `make` makes if it has none yet."""
+        if self.background is None:
+            made = make(self)
+            self.background = self.background or made  # as in `subgraphs`
+        return self.background
 
     @property
     def subgraph(self) -> Run | None:
@@ -647,11 +660,12 @@ class Attempt:
         return self.subgraph_calls.last if self.subgraph_calls else None
 
     def call_subgraph(self, graph: Compiled, given: Any) -> SubgraphCall:
-        number = self.subgraphs.next_number()
+        among = self.subgraphs
+        number = next(among.numbers)
         if self.run.recorder and graph is not self.node.bound:  # a node's own graph is called once
             arguments = [graph.name, list(graph._plan.nodes), given]
             number = self._subgraph_numbers.number_of(number, arguments)
-        return SubgraphCall(self, number, graph.checkpointer is True)
+        return SubgraphCall(self, among, number, graph.checkpointer is True)
 
     @lazy
     def _subgraph_numbers(self) -> SubgraphNumbers:

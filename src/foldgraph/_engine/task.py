@@ -28,12 +28,11 @@ class Task:
             it, so a paused task keeps it when its node is renamed.
     """
 
-    timeout: TimeoutPolicy | None = None
-
     def __init__(self, node: Node, stored_name: str | None = None, label: Label | None = None):
         self.node: Final = node
         self.stored_name: Final = stored_name or node.name
         self.label: Final[Label] = self.stored_name if label is None else label
+        self.timeout: TimeoutPolicy | None = None
 
     @property
     def path(self) -> tuple[Any, ...]:
@@ -49,7 +48,10 @@ class Task:
 
     def given(self, state: State, step: int, stop: int) -> Any:
         """Its input, in `step` of a run that may go on until the step `stop`."""
-        return self.node.view.read(state, step, stop)
+        view = self.node.view
+        if view.build or view.managed:
+            return view.read(state, step, stop)
+        return state.picked(view.keys)
 
 
 class ArgumentTask(Task):

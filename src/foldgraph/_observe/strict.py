@@ -130,7 +130,7 @@ class Strict(Wrapper):
 
     def _on_folded(self, run: Run, event: Folded) -> None:
         edited, fields = dict(self._reduced.edits()), run.plan.layout.fields
-        values = event.state.holding(())
+        values = event.state.decoded
         for key in sorted(_written(event.updates)):
             writers = [update for update in event.updates if update.wrote([key])]
             if key in edited:

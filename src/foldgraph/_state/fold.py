@@ -74,6 +74,7 @@ class State:
         unvalidated: The keys of a Pydantic state whose values each reader must have validated.
         settled: The validator, if any, whose model validators passed these values unchanged.
         unread: The keys that are still encoded. `values` and `holding` decode them.
+        decoded: The values of the other keys.
     """
 
     __slots__ = (
@@ -83,7 +84,7 @@ class State:
         "unvalidated",
         "settled",
         "unread",
-        "_values",
+        "decoded",
         "_folds",
     )
 
@@ -103,7 +104,7 @@ class State:
         self.unvalidated = unvalidated
         self.settled: object = None
         self.unread = unread
-        self._values = values
+        self.decoded = values
         self._folds = folds
 
     @classmethod
@@ -133,18 +134,27 @@ class State:
     @property
     def values(self) -> dict[str, Any]:
         """The value of each key that has one."""
-        return self.holding(self.unread) if self.unread else self._values
+        return self.holding(self.unread) if self.unread else self.decoded
 
     def holding(self, keys: Iterable[str]) -> dict[str, Any]:
         """`values`, for a reader of `keys` alone: any other key may be missing from it."""
         if self.unread:
             for key in self.unread.keys() & keys:
-                self._values.setdefault(key, self.unread[key].read())
-        return self._values
+                self.decoded.setdefault(key, self.unread[key].read())
+        return self.decoded
+
+    def picked(self, keys: Collection[str]) -> dict[str, Any]:
+        """A new dict of those of `keys` that have a value."""
+        values = self.holding(keys) if self.unread else self.decoded
+        picked = {}
+        for key in keys:  # a comprehension costs a call before Python 3.12
+            if key in values:
+                picked[key] = values[key]
+        return picked
 
     def stored(self) -> dict[str, Any]:
         """What a checkpoint keeps of each key, but for those that nothing has read."""
-        values = self._values
+        values = self.decoded
         if self.unread:
             self.holding([key for key, each in self.unread.items() if each.is_read])
         if not self.channels:
@@ -156,7 +166,7 @@ class State:
         self, values: Mapping[str, Any], channels: Mapping[str, BaseChannel] = NOTHING
     ) -> State:
         """A state with other values for some keys, past their reducers. `MISSING` removes one."""
-        merged = self._values | dict(values)
+        merged = self.decoded | dict(values)
         for key in [key for key, value in values.items() if value is MISSING]:
             del merged[key]
         return State(
@@ -182,7 +192,7 @@ class State:
                     grouped[key].append(value)
                 else:
                     grouped[key] = [value]
-        values = (self.holding(grouped) if self.unread else self._values).copy()
+        values = (self.holding(grouped) if self.unread else self.decoded).copy()
         channels = self.channels and self.channels.copy()
         after = State(layout, values, channels, self._folds, self.unvalidated, self.unread, grouped)
         if channels and ends_step and layout.triggers:
@@ -224,7 +234,7 @@ class State:
     def _take(self, key: str, writes: list[Any]) -> None:
         fold = self._folds.get(key)
         if fold:
-            self._values[key] = fold(self._values.get(key, MISSING), writes)
+            self.decoded[key] = fold(self.decoded.get(key, MISSING), writes)
         else:
             channel = self.channels[key].copy()
             channel.update(writes)
@@ -233,13 +243,13 @@ class State:
     def _install(self, key: str, channel: BaseChannel) -> None:
         self.channels[key] = channel
         if channel.is_available():
-            self._values[key] = channel.get()
+            self.decoded[key] = channel.get()
         else:
-            self._values.pop(key, None)
+            self.decoded.pop(key, None)
 
     def _settle(self, key: str, updates: Sequence[Update], step: int, rivals: RivalWrites) -> None:
         """Take rival writes if all but one are subgraphs handing back the value they were given."""
-        current = self._values.get(key, MISSING)
+        current = self.decoded.get(key, MISSING)
         real = [
             (update, at, value)
             for update in updates
@@ -281,7 +291,7 @@ class State:
 
     def _validate(self, before: State, updates: Sequence[Update], step: int) -> None:
         """Validate the written keys of a state that is still being made."""
-        layout, values, written = self.layout, self._values, set(self.written)
+        layout, values, written = self.layout, self.decoded, set(self.written)
         trusted = {
             key
             for update in updates
@@ -293,12 +303,12 @@ class State:
             if not keys:
                 continue
             # A reducer of the user's may have edited the earlier value, which then proves nothing.
-            provable = (keys & before._values.keys()) - layout.impure - before.unvalidated
-            earlier = {key: before._values[key] for key in provable}
+            provable = (keys & before.decoded.keys()) - layout.impure - before.unvalidated
+            earlier = {key: before.decoded[key] for key in provable}
             try:
                 changed, raw, is_settled = validator.check(values, keys - trusted, earlier)
                 if validator.dependent:
-                    changed |= validator.recheck(before._values, values | changed, keys)
+                    changed |= validator.recheck(before.decoded, values | changed, keys)
             except Exception as error:
                 details = error.errors() if hasattr(error, "errors") else []
                 faulty = sorted(keys & {each["loc"][0] for each in details if each["loc"]} or keys)

@@ -48,11 +48,7 @@ class View:
 
     def entries(self, state: State, step: int, stop: int) -> dict[str, Any]:
         """The keys of the view that have a value."""
-        values = state.holding(self.keys)
-        picked = {}
-        for key in self.keys:  # a comprehension costs a call before Python 3.12
-            if key in values:
-                picked[key] = values[key]
+        picked = state.picked(self.keys)
         if self.managed:
             picked |= {key: each.get(Scratchpad(step, stop)) for key, each in self.managed.items()}
         return picked

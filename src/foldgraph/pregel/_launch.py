@@ -272,7 +272,7 @@ def _with_listeners(
     shared: list[Listener] = (
         [_MISTAKES, _ECHOES] if graph._plan.layout.accumulating else [_MISTAKES]
     )
-    others = [each for each in caller.run.listeners.all if each.follows_subgraphs] if caller else []
+    others = [*caller.run.listeners.following] if caller else []
     if options.strict:
         from foldgraph._observe.strict import Strict
 

@@ -53,7 +53,7 @@ async def keep(
 
 def call_task(caller: Attempt, node: Node, arguments: Any) -> Any:
     """Start a `@task` beside `caller`, and give the future of its result."""
-    calls = caller.background or vars(caller).setdefault("background", _TaskCalls(caller))
+    calls = caller.in_background(_TaskCalls)
     assert isinstance(calls, _TaskCalls)
     return calls.start(node, arguments)
 

@@ -38,9 +38,10 @@ def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Targe
     tools: Mapping[int, str]
     if type(returned) is dict and returned and layout.keys.issuperset(returned):
         writes = [*returned.items()]
-        calls = attempt.subgraph_calls or attempt.background
-        if not (calls or attempt.pushed or layout.owners or layout.preparers):
-            return Update(node.name, writes), ()
+        # Calls matter below only in a stored run, where they may hand back an edited key.
+        has_calls = attempt.run.recorder and (attempt.subgraph_calls or attempt.background)
+        if not (has_calls or attempt.pushed or layout.owners or layout.preparers):
+            return Update(node.name, writes, NOTHING, attempt.subgraph_calls is not None), ()
         writes, commanded, tools = [*_pushed(attempt), *writes], (), NOTHING
     else:
         writes, commanded, tools = _read_commands(attempt, returned)
@@ -50,7 +51,8 @@ def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Targe
     if layout.preparers:
         with contextlib.suppress(Exception):  # the fold will fail too, and explain it
             writes = [(key, layout.prepared(key, value)) for key, value in writes]
-    return Update(node.name, writes, validated, attempt.subgraph is not None, tools), commanded
+    ran_subgraph = attempt.subgraph_calls is not None
+    return Update(node.name, writes, validated, ran_subgraph, tools), commanded
 
 
 def _read_commands(
@@ -118,12 +120,12 @@ def _validated(attempt: Attempt, returned: Any, writes: Sequence[Write]) -> dict
         state, fields = child.ending.position.state, child.plan.layout.fields
         known |= {
             key: value
-            for key, value in state.holding(()).items()
+            for key, value in state.decoded.items()
             if key not in state.unvalidated and layout.is_validated_by(fields[key].schema, key)
         }
     if child or is_view:
         state = run.position.state
-        held = state.holding(())
+        held = state.decoded
         known |= {
             key: value
             for key, value in writes
@@ -267,7 +269,7 @@ def input_writes(run: Run, given: Any, view: View | None = None) -> list[Write]:
             # A subgraph is rightly handed its caller's whole state, and takes what it knows.
             if run.caller is None or not _handed_down(run, key):
                 _report_key(run, key, "the input has", None, None)
-    if is_model(view.schema):
+    if view.build and is_model(view.schema):
         unchecked = view.key_set - layout.validated_as(view.schema, view.keys)
         keys = {key for key, _ in writes if key in unchecked and _is_whole_value(layout, key)}
         if keys:

@@ -83,7 +83,7 @@ def storable_state(
         if field.in_class and not field.reducer and field.name not in (*values, *unread)
     ]
     # The class makes such a value, a lock for one, anew for each reader.
-    unstorable = [key for key in made if not _can_be_stored(state.holding(())[key])]
+    unstorable = [key for key in made if not _can_be_stored(state.decoded[key])]
     return state.replacing(dict.fromkeys(unstorable, MISSING)) if unstorable else state
 
 
