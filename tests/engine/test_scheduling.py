@@ -1,3 +1,5 @@
+from typing import TypedDict
+
 import pytest
 
 from foldgraph.errors import EmptyInputError, InvalidUpdateError
@@ -147,3 +149,23 @@ def test_a_lambda_that_returns_a_coroutine_is_told_to_await_it(api):
 
     with raises(InvalidUpdateError, "'a'", "async def"):
         api.invoke(single(Log, lambda state: node(state)), {})
+
+
+class Secret(TypedDict, total=False):
+    shown: int
+    hidden: int
+
+
+@pytest.mark.parametrize("options", [{}, {"interrupt_before": "*"}, {"interrupt_after": "*"}])
+@pytest.mark.parametrize("given", [{}, {"hidden": 1}, {"shown": 1}])
+def test_a_later_run_starts_as_the_first_did(given, options):
+    def node(state, config):
+        steps.append(config["metadata"]["langgraph_step"])
+
+    builder = StateGraph(Secret, output_schema=TypedDict("Shown", {"shown": int}))
+    graph, runs = builder.add_node(node).add_edge(START, "node").compile(), []
+    for _ in range(2):
+        steps = []
+        runs.append((graph.invoke(given, **options), steps))
+    result = given if "shown" in given else None
+    assert runs == [(result, [] if "interrupt_before" in options else [1])] * 2

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from foldgraph._engine import configs
+from foldgraph._engine.bounds import WATCHED_STEPS
 from foldgraph._engine.events import StepAbandoned
 from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
@@ -79,9 +80,25 @@ def start_anew(run: Run) -> Start:
     for key in plan.layout.ignored_defaults:
         if key not in dict(writes):
             _report_ignored_default(run, plan.layout.fields[key])
-    position = Position(state, input_frontier(plan, given, writes), 0, run.options.changes)
-    start = Start(position, configs.recursion_limit(run.options.config))
+    changes, last_step = run.options.changes, configs.recursion_limit(run.options.config)
+    if last_step > WATCHED_STEPS and (due := _after_unobserved_start(run)):
+        state = state.fold([_input_update(plan, given, writes)], 0)
+        return Start(Position(state, due, 1, changes), last_step)
+    start = Start(Position(state, input_frontier(plan, given, writes), 0, changes), last_step)
     return with_input_written(start) if plan.layout.triggers else start
+
+
+def _after_unobserved_start(run: Run) -> Frontier | None:
+    """What START leads to, if that is known and nothing would store, hear or limit its step.
+
+    Such a run begins with its input folded, which saves a tenth of a short one.
+    """
+    plan = run.plan
+    if run.recorder or run.listeners.hear_steps or plan.limits or run.options.step_timeout:
+        return None
+    if plan.start.callee or plan.start.routers or plan.layout.signals:
+        return None
+    return plan.start.following.get(None)
 
 
 def with_message_ids(run: Run, state: State, writes: list[Write]) -> list[Write]:
@@ -140,11 +157,15 @@ def empty_state(run: Run) -> State:
 
 def input_frontier(plan: Plan, given: Any, writes: Sequence[Write]) -> Frontier:
     """The frontier at which START writes `writes`, which were read from `given`."""
+    return Frontier(plan, [plan.start], input=_input_update(plan, given, writes))
+
+
+def _input_update(plan: Plan, given: Any, writes: Sequence[Write]) -> Update:
     valid: Mapping[str, Any] = NOTHING
     if plan.layout.owners:
         keys = validated_fields(plan.layout, given)
         valid = {key: value for key, value in writes if key in keys}
-    return Frontier(plan, [plan.start], input=Update(plan.start.name, writes, valid))
+    return Update(plan.start.name, writes, valid)
 
 
 def _report_ignored_default(run: Run, field: Field) -> None:

@@ -122,6 +122,8 @@ class _Loop:
             self.start = await start_on_thread(run)
         else:
             self.start = start_anew(run)
+            if self.start.position.step:  # START's step is behind it
+                self._show(self.start.position.state)
         run.position = position = self.start.position
         run.last_step, self.has_begun = self.start.last_step, True
         options = run.options

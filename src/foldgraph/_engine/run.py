@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from foldgraph._engine import configs
 from foldgraph._engine.bounds import Bounds
 from foldgraph._engine.drivers import Driver
-from foldgraph._engine.events import Chunk, Folded, Folding
+from foldgraph._engine.events import Chunk, Folded, Folding, StateShown, TaskEnded, TasksStarting
 from foldgraph._engine.interrupts import SHARED_DIGITS, Asker, Interrupts
 from foldgraph._engine.matching import SubgraphNumbers
 from foldgraph._engine.plan import Compiled, Node, Plan, Router
@@ -73,9 +73,11 @@ class Wrapper(Listener):
 
     Attributes:
         needs_loop: Whether, in an async run, its methods must be called on the event loop.
+        reports: Whether it may tell someone of what it stands around.
     """
 
     needs_loop = False
+    reports = True
 
     def around_run(self, run: Run, work: Callable[[], Running]) -> Running:
         return work()
@@ -101,9 +103,10 @@ class Listeners:
 
     Attributes:
         following: Those that listen to its subgraphs too.
+        hear_steps: Whether any is told of a step in which nothing goes wrong.
     """
 
-    __slots__ = ("all", "handlers", "wrappers", "needs_loop", "following")
+    __slots__ = ("all", "handlers", "wrappers", "needs_loop", "following", "hear_steps")
 
     def __init__(self, listeners: Sequence[Listener]) -> None:
         self.all = listeners
@@ -117,6 +120,9 @@ class Listeners:
             if isinstance(listener, Wrapper):
                 self.wrappers.append(listener)
                 self.needs_loop |= listener.needs_loop
+        self.hear_steps = any(each.reports for each in self.wrappers) or any(
+            kind in self.handlers for kind in (TasksStarting, TaskEnded, Folded, StateShown)
+        )
 
 
 class Reader(Protocol):

@@ -69,6 +69,8 @@ class _ConfigOnDemand(UserDict[str, Any]):
 class _Unheard(Wrapper):
     """The tracer when there is no handler at all. It adds no coroutine to a task."""
 
+    reports = False
+
     def around_node(
         self, attempt: Attempt, on_loop: bool, work: Work, given: Any
     ) -> Awaitable[Result]:
