@@ -27,6 +27,8 @@ LARGE = {
         large_states.wide_schema,
         large_states.deep_dict,
         large_states.rewritten_records,
+        large_states.rewritten_tuples,
+        large_states.growing_set,
         large_states.big_arrays,
         large_states.async_agent,
     )

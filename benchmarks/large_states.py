@@ -201,6 +201,28 @@ def rewritten_records(engine, size=20_000):
     return in_memory(engine, graph, {"records": records}, steps=5)
 
 
+def rewritten_tuples(engine, size=5000):
+    """Five stored steps that each replace 5,000 pairs of a name and a score."""
+
+    def change(state):
+        return {"ranking": [(name, score + 0.1) for name, score in state["ranking"]]}
+
+    ranking = [(text(at, 4), at / 7) for at in range(size)]
+    graph = looping(engine, schema_of(ranking=list), change, steps=5)
+    return in_memory(engine, graph, {"ranking": ranking}, steps=5)
+
+
+def growing_set(engine, size=5000):
+    """40 stored steps that each add five strings to a set of 5,000."""
+
+    def change(state):
+        return {"seen": set(pool[size + 5 * state["step"] :][:5])}
+
+    pool = [text(at, 4 + at % 5) for at in range(size + 5 * STEPS)]
+    graph = looping(engine, schema_of(seen=Annotated[set, operator.or_]), change)
+    return in_memory(engine, graph, {"seen": set(pool[:size])})
+
+
 def big_arrays(engine, size=500):
     """40 stored steps beside an array of 4 MB, which every tenth step replaces."""
     import numpy as np

@@ -264,3 +264,34 @@ def test_an_edit_of_a_large_array_is_stored(edit):
     returned = app.invoke({"array": numpy.zeros((100, 200))}, config)["array"]
     assert not numpy.array_equal(returned, numpy.zeros((100, 200)))
     assert numpy.array_equal(returned, app.get_state(config).values["array"])
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_step_stores_a_large_set_as_it_is(seed, kind):
+    rng, expected = random.Random(seed), []
+    # Some are equal to an integer, and some take the slow way through the codec.
+    odd = [True, 2.0, 1 << 70, "\ud800", (1, 2)]
+
+    def plain(count):
+        makers = [lambda: rng.choice("aé日") * rng.randrange(300), lambda: rng.randrange(-300, 300)]
+        return {rng.choice([*makers, lambda: rng.randbytes(3)])() for _ in range(count)}
+
+    def typed(members):
+        return type(members), {(type(each), each) for each in members}
+
+    def change(state):
+        kept = sorted(state["seen"], key=repr)
+        gone = {*rng.sample(kept, rng.choice([0, 1, 3, 30])), *odd}
+        added = plain(rng.choice([0, 2, 40])) | rng.choice([{1, 2}, {1, 2}, {rng.choice(odd)}])
+        seen = state["seen"] - gone | added
+        expected.append(typed(seen))
+        return {"seen": seen, "step": state["step"] + 1}
+
+    builder = StateGraph(TypedDict("Seen", {"seen": set, "step": int}))
+    builder.add_node(change).add_edge(START, "change")
+    builder.add_conditional_edges("change", lambda s: "change" if s["step"] < 30 else END)
+    graph = builder.compile(InMemorySaver())
+    graph.invoke({"seen": kind(plain(400)), "step": 0}, THREAD)
+    stored = [each.values["seen"] for each in list(graph.get_state_history(THREAD))[-3::-1]]
+    assert list(map(typed, stored)) == expected

@@ -5,9 +5,11 @@ from foldgraph._codec.decoding import decode, decode_repairable
 from foldgraph._codec.encoding import encode, entry_sizes, header_of
 from foldgraph._codec.plain import decode_plain
 from foldgraph._codec.registry import register_type
+from foldgraph._codec.sets import SetEncoder
 from foldgraph._codec.wire import seal, seal_pieces, unseal
 
 __all__ = [
+    "SetEncoder",
     "declare",
     "declare_home",
     "decode",

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from foldgraph._codec import decode, encode, entry_sizes, header_of
+from foldgraph._codec import SetEncoder, decode, encode, entry_sizes, header_of
 from foldgraph._state.copying import ATOMS, begins_with, same
 from foldgraph._storage.image import Blob, Span, appended, spliced
 from foldgraph.types import Overwrite
@@ -24,6 +24,9 @@ Written: TypeAlias = Sequence[tuple[Any, bytes]]
 _WORTH_SPLICING = 1024
 _SMALLEST_ENTRY = 64
 """Where the entries take fewer bytes than this, encoding them is quicker than finding them."""
+
+_SETS = (set, frozenset)
+_MANY_MEMBERS = 64
 
 _NEW = -1
 _reading = threading.RLock()
@@ -38,7 +41,17 @@ class Tracked:
         new_entries: How many entries the last `follow` encoded, if it reused the others.
     """
 
-    __slots__ = ("key", "blob", "is_read", "is_exact", "new_entries", "value", "_items", "_sizes")
+    __slots__ = (
+        "key",
+        "blob",
+        "is_read",
+        "is_exact",
+        "new_entries",
+        "value",
+        "_items",
+        "_sizes",
+        "_sets",
+    )
 
     def __init__(self, key: str, blob: Blob) -> None:
         self.key = key
@@ -49,6 +62,15 @@ class Tracked:
         self.value: Any = None
         self._items: Any = None
         self._sizes: list[int] | None = None
+        self._sets: SetEncoder | None = None
+
+    def encoded(self, value: Any, expected: bytes = b"") -> bytes:
+        """`encode`, for a value of this key or a write to it."""
+        if type(value) in _SETS and len(value) >= _MANY_MEMBERS:
+            self._sets = self._sets or SetEncoder()
+            if blob := self._sets.encode(value):
+                return expected if blob == expected else blob
+        return encode(value, self.key, expected)
 
     def read(self) -> Any:
         """The value, decoded on the first call."""
@@ -92,12 +114,12 @@ class Tracked:
             self._append(value, written, keeps_items) or self._splice(value, written)
         ):
             return
-        self.hold(value, encode(value, self.key))
+        self.hold(value, self.encoded(value))
 
     def compare(self) -> bool:
         """Encode the whole value, and say whether it had been edited inside."""
         value, expected = self.as_stored(), bytes(self.blob)
-        blob = encode(value, self.key, expected)
+        blob = self.encoded(value, expected)
         self.is_exact = True
         if blob is expected:
             return False

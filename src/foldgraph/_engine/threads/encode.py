@@ -128,13 +128,15 @@ class Encoder:
     ) -> tuple[dict[str, list[tuple[Any, bytes]]], Writes]:
         """Each write with its bytes, by key; and those bytes in order."""
         by_key: dict[str, list[tuple[Any, bytes]]] = {}
-        writes = Writes([], [])
+        writes, known = Writes([], []), self._tracked
         for update in updates:
             for key, value in update.writes:
                 if key in self._layout.untracked or not (only is None or key in only):
                     continue
                 may_borrow = self._borrowed and update.name == START
-                blob = (may_borrow and self._borrow(key, value)) or encode(value, key)
+                blob = (may_borrow and self._borrow(key, value)) or (
+                    known[key].encoded(value) if key in known else encode(value, key)
+                )
                 by_key.setdefault(key, []).append((value, blob))
                 writes.keys.append(key)
                 writes.blobs.append(blob)
