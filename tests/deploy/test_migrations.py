@@ -11,12 +11,12 @@ from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 from pydantic import BaseModel
 from starlette.testclient import TestClient
 
-from foldgraph import analysis
+from foldgraph import analysis, deploy
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.checkpoint.sqlite import SqliteSaver
 from foldgraph.errors import MigrationError, NewerThreadError
 from foldgraph.func import task
-from foldgraph.graph import StateGraph
+from foldgraph.graph import MessagesState, StateGraph
 from foldgraph.server import Server
 from foldgraph.types import Command, interrupt
 from tests.support import Conversation, Log, ask, chain, mark, parallel, raises, single
@@ -326,3 +326,47 @@ def test_a_server_says_why_and_lists_the_other_threads(api, tmp_path):
         assert client.post("/threads/t/runs/wait", json=answer).json()["log"][-1] == "yes 2500"
         failed = client.post("/threads/unpriced/runs/wait", json=answer)
         assert "the migration from version 1" in failed.text
+
+
+class Order(MessagesState):
+    amount: int
+
+
+def redacted_in_cents(state):
+    messages = [each.model_copy(update={"content": "***"}) for each in state["messages"]]
+    return {"messages": messages, "amount": 100 * state["amount"]}
+
+
+@pytest.mark.parametrize("is_ahead", [False, True])
+@pytest.mark.parametrize(
+    ("depth", "writes", "amount"),
+    [(1, {}, 250_000), (2, {}, 250_000), (1, {"amount": 25}, 25), (2, {"amount": 7}, 7)],
+)
+def test_a_paused_subgraph_does_not_undo_it(api, saver, is_ahead, depth, writes, amount):
+    def confirm(state):
+        return {"messages": [f"{interrupt('Sure?')} {interrupt('Really?')}"], **writes}
+
+    builder = single(Order, confirm)
+    for _ in range(depth):
+        builder = single(Order, builder.compile())
+    graph = builder.compile(saver)
+    Conversation(api, graph).invoke({"messages": ["card 4111"], "amount": 25})
+    for version in (2, 3):
+        graph = graph.with_version(version, {version - 1: redacted_in_cents})
+        if is_ahead:
+            deploy.migrate(graph, saver)
+        result = Conversation(api, graph).answer("yes")
+    assert [each.content for each in result["messages"]] == ["***", "yes yes"]
+    assert result["amount"] == amount
+
+
+def test_with_version_keeps_the_rest_of_the_graph(api, saver):
+    paused(api, saver)
+    plain = chain(New, quote=mark("quote"), charge=pay).compile(saver, name="shop")
+    graph = plain.with_config(recursion_limit=7).with_version(
+        2, {1: to_cents}, renamed={"pay": "charge"}
+    )
+    assert (graph.name, graph.config["recursion_limit"]) == ("shop", 7)
+    assert Conversation(api, graph).answer("yes")["log"] == ["quote", "yes 2500"]
+    with raises(NewerThreadError):
+        Conversation(api, plain).state()

@@ -474,3 +474,39 @@ def test_no_commit_lands_after_a_gathered_subgraph_has_paused_the_run(durability
         app = StateGraph(Log).add_node(both).add_edge(START, "both").compile(saver)
         assert asyncio.run(converse(app)) == {"log": ["yes", *"wxyz"]}
     assert calls == [*"wxyz"]
+
+
+class Payment(TypedDict, total=False):
+    amount: int
+    bank: str
+    paid: list
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(
+    ("edit", "given", "paid"),
+    [
+        ({}, None, [5, "yes"]),
+        ({"amount": 5000}, None, None),
+        ({"amount": 5000}, Command(resume="indeed"), [5000, "indeed"]),
+    ],
+)
+def test_an_answer_that_its_node_failed_on_is_for_that_value(
+    thread_of, is_nested, edit, given, paid
+):
+    def pay(state):
+        answer = interrupt(f"Pay {state['amount']}?")
+        if state["bank"] == "down":
+            raise ConnectionError
+        return {"paid": [state["amount"], answer]}
+
+    node = single(Payment, pay).compile() if is_nested else pay
+    thread = thread_of(single(Payment, node))
+    thread.invoke({"amount": 5, "bank": "down"})
+    with raises(ConnectionError):
+        thread.answer("yes")
+    for change in (edit, {"bank": "up"}):
+        thread.edit(change, as_node=START)
+    result = thread.invoke(given)
+    assert result.get("paid") == paid
+    assert [each.value for each in result.get("__interrupt__", ())] == ["Pay 5000?"] * (not paid)

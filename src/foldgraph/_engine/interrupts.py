@@ -119,7 +119,10 @@ class Interrupts:
             earlier_call, earlier = self._guesses[taken]
             earlier.id = _record(earlier.id, earlier_call, top)
             raise GraphInterrupt((earlier,))
-        if id is None and (id := self._stored.by_position(call)) in top.answers:
+        is_guess = id is None
+        if is_guess and (id := self._stored.by_position(call)) and id in top.outdated:
+            top.answers.pop(id, None)
+        if is_guess and id in top.answers:
             self._guesses[id] = (
                 call,
                 Interrupt(asked.value, asked.id, response_schema=asked.response_schema),

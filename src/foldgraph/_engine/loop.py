@@ -56,7 +56,7 @@ from foldgraph._engine.task import (
     WrittenTask,
 )
 from foldgraph._engine.tasks.execute import perform, route_again
-from foldgraph._engine.tasks.stale import note_rewritten
+from foldgraph._engine.tasks.stale import is_edited_under, note_rewritten
 from foldgraph._state.fold import State, StepRejected, Update
 from foldgraph.errors import GraphInterrupt, ParentCommand
 from foldgraph.types import Command
@@ -240,7 +240,7 @@ class _Loop:
         if recorder:
             if self.start.abandons and position is self.start.position:
                 self.start.abandons.announce(run, frontier, finished)
-            if run.caller and (around := run.caller.run.recorder) and around.step.edit:
+            if run.caller and is_edited_under(run.caller):
                 note_rewritten(run.caller, position.state, finished)
             await recorder.commit(
                 driver, following, finished, rests=self._rests(following, finished)

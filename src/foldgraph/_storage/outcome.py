@@ -44,6 +44,9 @@ class Outcome:
         calls: How to know each `interrupt()`, `@task` or subgraph call again, by its id.
         shown: The ids of the interrupts that were pending when an edit began the step anew.
         rewritten: The keys that its subgraphs have written since a `Command` last edited them.
+        before_migration: By key, the bytes that migrations have replaced since it began, oldest
+            first. Its subgraphs may still hold those values.
+        outdated: The ids of the answers that it failed on before an edit. They go by value alone.
         has_inner_results: Whether nodes of its subgraphs, or its `@task` calls, have finished.
         cut_off: Whether a run that was at work on it never came to rest.
         raised_at: The user's line that its `error` came from, as in "/app/nodes.py:12".
@@ -68,6 +71,8 @@ class Outcome:
     calls: dict[str, list[Any]] = field(default_factory=dict)
     shown: Sequence[str] = ()
     rewritten: Sequence[str] = ()
+    before_migration: dict[str, list[bytes]] = field(default_factory=dict)
+    outdated: Sequence[str] = ()
     has_inner_results: bool = False
     cut_off: bool = False
     raised_at: str | None = None
@@ -107,7 +112,7 @@ class Outcome:
 _STORED_NAMES: Final = (
     *("by", "writes", "commanded", "routed", "validated", "ran_subgraph", "error", "interrupts"),
     *("answers", "paused_at", "inherited", "calls", "shown", "has_inner_results", "cut_off"),
-    *("raised_at", "rewritten"),
+    *("raised_at", "rewritten", "before_migration", "outdated"),
     *("replaces", "given", "finished_first", "costs", "recording"),
 )
 """These are in users' databases: a renamed field must still be stored under its old name."""

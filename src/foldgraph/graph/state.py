@@ -405,3 +405,28 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
     """A `StateGraph` that is ready to run."""
 
     builder: StateGraph[StateT, ContextT, InputT, OutputT]
+
+    def with_version(
+        self,
+        version: int,
+        migrations: Mapping[int, Callable[[Any], Any]] | None = None,
+        *,
+        renamed: Mapping[str, str] | None = None,
+    ) -> Self:
+        """This graph, as if `compile` had been given these arguments too.
+
+        It is for a graph that a library compiles, as `create_agent` does.
+        """
+        plan = self._plan
+        recompiled = self.builder.compile(
+            name=plan.name,
+            limits=plan.limits,
+            strict=plan.strict,
+            ignore=plan.ignored,
+            renamed={**plan.renamed, **(renamed or {})},
+            version=version,
+            migrations={**plan.migrations, **(migrations or {})},
+            record=plan.records,
+            exact_history=plan.exact_history,
+        )
+        return self.copy({"_plan": recompiled._plan})

@@ -1,4 +1,4 @@
-"""Keeping `Command(update=, resume=)` from being undone by the subgraph that was paused.
+"""Keeping `Command(update=, resume=)` or a migration from being undone by a paused subgraph.
 
 A subgraph is given its input before the edit, and hands all of that back with its result. What it
 has not written since the edit is stale, and is left out of its node's writes.
@@ -6,20 +6,31 @@ has not written since the edit is stale, and is left out of its node's writes.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from foldgraph._engine.run import Attempt, Run
 from foldgraph._engine.task import CallTask, Finished, WrittenTask
 from foldgraph._state.copying import ATOMS, detached, same
 from foldgraph._state.fold import State, StepRejected, Update, Write
+from foldgraph._value import NOTHING
 from foldgraph.errors import UnstorableValueError
+
+if TYPE_CHECKING:
+    from foldgraph._storage.outcome import Outcome
+
+
+def is_edited_under(attempt: Attempt) -> bool:
+    """Whether an edit or a migration has changed the state since the attempt's step began."""
+    if (recorder := attempt.run.recorder) is None:
+        return False
+    notes = recorder.step.notes.get(attempt.of_node.task.label)
+    return bool(recorder.step.edit or (notes and notes.before_migration))
 
 
 def may_undo_an_edit(attempt: Attempt) -> bool:
     """Whether the attempt's step has been edited, and a subgraph in the attempt was paused."""
-    recorder = attempt.run.recorder
-    if not (recorder and recorder.step.edit) or type(attempt.task) in (CallTask, WrittenTask):
+    if not is_edited_under(attempt) or type(attempt.task) in (CallTask, WrittenTask):
         return False
     top = attempt.top_notes
     return bool(top and top.paused_at) and not attempt.node.passes_changes
@@ -38,11 +49,15 @@ def note_rewritten(caller: Attempt, before: State, finished: Sequence[Finished])
         notes.rewritten = sorted(keys.union(notes.rewritten))
 
 
-def keeping_the_edit(run: Run, writes: Sequence[Write], rewritten: Container[str]) -> list[Write]:
-    """A subgraph's result without what is stale. It has written the `rewritten` keys since."""
+def keeping_the_edit(run: Run, writes: Sequence[Write], notes: Outcome | None) -> list[Write]:
+    """A subgraph's result without what is stale, given its task's `notes` if it was paused."""
+    from foldgraph._codec import decode_repairable
+
     layout, kept = run.plan.layout, []
+    rewritten, migrated = (notes.rewritten, notes.before_migration) if notes else ((), NOTHING)
     for key, value in writes:
-        earlier = run.recorder.before_edit(key) if run.recorder else []
+        earlier = [decode_repairable(blob, key) for blob in migrated.get(key, ())]
+        earlier += run.recorder.before_edit(key) if run.recorder else []
         # A number for a reducer to add may equal the old one by chance.
         is_whole = key not in layout.accumulating or type(value) not in ATOMS
         if is_whole and key not in rewritten and any(_is_same(value, each) for each in earlier):

@@ -45,8 +45,8 @@ def read_result(attempt: Attempt, returned: Any) -> tuple[Update, Sequence[Targe
         writes, commanded, tools = [*_pushed(attempt), *writes], (), NOTHING
     else:
         writes, commanded, tools = _read_commands(attempt, returned)
-    if may_undo_an_edit(attempt) and attempt.notes:
-        writes = keeping_the_edit(attempt.run, writes, attempt.notes.rewritten)
+    if may_undo_an_edit(attempt):
+        writes = keeping_the_edit(attempt.run, writes, attempt.notes)
     validated = _validated(attempt, returned, writes) if layout.owners else NOTHING
     if layout.preparers:
         with contextlib.suppress(Exception):  # the fold will fail too, and explain it

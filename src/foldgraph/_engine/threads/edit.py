@@ -232,7 +232,10 @@ class _Edit:
         notes = self.notes[task.label]
         calls = calls_of_an_older_format(notes, Attempt(self.run, task).ns.text) | notes.calls
         answers = {id: answer for id, answer in notes.answers.items() if id in calls}
-        return Outcome(answers=answers, calls=calls, shown=self._open_ids(task))
+        shown = self._open_ids(task)
+        # The edit may mend the failure by changing what is asked, and nobody has seen that yet.
+        outdated = [id for id in dict.fromkeys([*notes.outdated, *shown]) if id in answers]
+        return Outcome(answers=answers, calls=calls, shown=shown, outdated=outdated or ())
 
     async def _acted(self, update: StateUpdate, count: int) -> Finished:
         """The result of a task that has written `update`, and asked its node's routers."""

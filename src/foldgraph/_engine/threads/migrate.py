@@ -97,8 +97,8 @@ class _Migration:
         self.outcomes = {id: blob for id, blob in entry.outcomes.items() if not id.startswith(LOG)}
         edit = self.outcomes.pop(EDIT, None)
         self.edit = edit if is_head else None
-        tasks = scheduled(entry.checkpoint, self.edit) if self.outcomes else ()
-        self.finished = [id for id in tasks if is_finished(self.outcomes.get(id))]
+        self.tasks = scheduled(entry.checkpoint, self.edit) if self.outcomes or is_head else {}
+        self.finished = [id for id in self.tasks if is_finished(self.outcomes.get(id))]
 
     def result(self) -> Entry:
         checkpoint = self.entry.checkpoint
@@ -124,6 +124,7 @@ class _Migration:
             image[INPUT] = self._encoded(given.writes, "the input")
         for id, outcome in pending.items():
             self.outcomes[id] = self._encoded(outcome.fields(), "a finished task's result")
+        self._note_replaced(state)
         if SENDS in self.image:
             image[SENDS] = self.image[SENDS]
         if CHANGES in self.image:
@@ -275,10 +276,33 @@ class _Migration:
         except Exception:  # whatever a reducer makes of the old shape, or the key is unknown
             return False
 
+    def _note_replaced(self, state: Blobs) -> None:
+        """Leave the old values with each task whose subgraph may hand them back: see `stale.py`."""
+        plan, old = self.plan, self._by_new_names()
+        replaced = {key: blob for key, blob in old.items() if state.get(key) != blob}
+        for id, task in self.tasks.items():
+            if id in self.finished or not replaced:
+                continue
+            notes = _outcome(self.outcomes[id]) if id in self.outcomes else Outcome()
+            node = plan.nodes.get(task.node) or plan.nodes.get(plan.renamed.get(task.node, ""))
+            # Only the outermost graph's tasks know where their subgraphs have paused.
+            is_nested = self.entry.checkpoint.ns and id in self.outcomes
+            if notes.paused_at or is_nested or (node and node.callee and node.callee.graphs()):
+                earlier = {key_name(plan, k): each for k, each in notes.before_migration.items()}
+                notes.before_migration = earlier | {
+                    key: [*earlier.get(key, ()), blob] for key, blob in replaced.items()
+                }
+                notes.rewritten = [key for key in notes.rewritten if key not in replaced]
+                self.outcomes[id] = self._encoded(notes.fields(), "a paused task's progress")
+
+    def _by_new_names(self) -> Blobs:
+        """The old version's bytes of each key."""
+        return {key_name(self.plan, key): self.image[key] for key in self.image.keys() - RESERVED}
+
     def _changes(self, state: Blobs) -> bytes:
         """What a subgraph has written so far. A key that was migrated counts as written whole."""
         pairs: list[Write] = decode_repairable(self.image[CHANGES], "the stored changes")
-        old = {key_name(self.plan, key): self.image[key] for key in self.image.keys() - RESERVED}
+        old = self._by_new_names()
         touched = {key for key in old | state if old.get(key) != state.get(key)}
         kept = [[key, value] for key, value in pairs if key_name(self.plan, key) not in touched]
         if len(kept) < len(pairs):

@@ -475,7 +475,9 @@ def _take_answers(
             recorder.step.takes_unaddressed = not waiting
     around = run.caller.top_notes if run.caller else None
     for id, answer in answers.items():
-        notes[shown[id]].answers[id] = answer
+        asker = notes[shown[id]]
+        asker.answers[id] = answer
+        asker.outdated = [each for each in asker.outdated if each != id]
         if around:
             around.answers[id] = answer
     return {shown[id] for id in answers}
@@ -528,7 +530,7 @@ def _without_stale_results(run: Run, position: Position) -> tuple[Position, set[
     finished = position.restored.finished
     trimmed = {
         label: each._replace(
-            update=each.update._replace(writes=keeping_the_edit(run, each.update.writes, ()))
+            update=each.update._replace(writes=keeping_the_edit(run, each.update.writes, None))
         )
         for label, each in finished.items()
         if each.update.ran_subgraph and not each.by.passes_changes
