@@ -2,6 +2,7 @@ import collections as c
 import dataclasses
 import datetime as dt
 import enum
+import gc
 import ipaddress
 import json
 import os
@@ -235,3 +236,14 @@ def test_ctrl_c_in_the_middle_of_a_value_is_not_lost():
     register_type(Slow, encode=once, decode=lambda _: Slow())
     with pytest.raises(KeyboardInterrupt):
         encode([1, Slow()])
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_reading_a_long_value_leaves_the_collector_as_it_was(switch):
+    value = [{"number": number} for number in range(2000)]
+    try:
+        switch()
+        assert decode(encode(value)) == value
+        assert gc.isenabled() is (switch is gc.enable)
+    finally:
+        gc.enable()

@@ -1,6 +1,5 @@
 """Decoding bytes into the program's own objects."""
 
-import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from foldgraph._codec.models import build_model, model_builder
 from foldgraph._codec.plain import AS_DATA
 from foldgraph._codec.registry import build_registered
 from foldgraph._codec.wire import Builder, Mismatch, Tag, Unloadable, damaged, read
+from foldgraph._collector import uncollected
 from foldgraph.errors import UnknownClassError
 
 
@@ -76,15 +76,7 @@ def decode(blob: bytes, name: str = "value") -> Any:
     """The value that `encode` turned into `blob`. `name` is for errors."""
     if len(blob) < _LARGE:
         return _decoded(blob, name, _BUILDERS)
-    # Thousands of new containers, none of them garbage, would set the cycle collector off again
-    # and again, and soon over the whole heap. That took a quarter of a long chat's turn.
-    was_collecting = gc.isenabled()
-    try:
-        gc.disable()
-        return _decoded(blob, name, _BUILDERS | {Tag.MODEL: _models()})
-    finally:
-        if was_collecting:
-            gc.enable()
+    return uncollected(_decoded, blob, name, _BUILDERS | {Tag.MODEL: _models()})
 
 
 def decode_repairable(blob: bytes, name: str = "value") -> Any:

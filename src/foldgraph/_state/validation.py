@@ -28,6 +28,7 @@ from pydantic import (
     field_validator,
 )
 
+from foldgraph._collector import uncollected
 from foldgraph._state.copying import begins_with, detached, same
 from foldgraph._state.model_fields import (
     constraints_of,
@@ -376,7 +377,7 @@ class Validator:
     def _validate(self, given: Mapping[str, Any], valid: dict[str, Any]) -> BaseModel:
         token = _VALID.set(valid)
         try:
-            instance: BaseModel = self._trusting.model_validate(dict(given))
+            instance: BaseModel = uncollected(self._trusting.model_validate, dict(given))
             return instance
         finally:
             _VALID.reset(token)
@@ -398,7 +399,7 @@ class DataclassValidator(Validator):
     ) -> Checked:
         given = {name: values[name] for name in self._names if name in values}
         try:
-            instance = self.model(**given)
+            instance = uncollected(lambda: self.model(**given))
         except ValidationError as error:
             if not _only_lacks_keys(error):
                 raise
@@ -422,7 +423,7 @@ def _own_containers(value: Any, depth: int = 1) -> Any:
     kind = type(value)
     if depth > 1 and kind is list:
         if depth == 2 and _DICTS.issuperset(map(type, value)):  # the usual case: records
-            return list(map(dict.copy, value))
+            return uncollected(list, map(dict.copy, value))
         return [_own_containers(each, depth - 1) for each in value]
     if depth > 1 and kind is dict:
         return {key: _own_containers(each, depth - 1) for key, each in value.items()}

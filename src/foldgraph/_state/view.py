@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from foldgraph._collector import uncollected
 from foldgraph._state.fold import State
 from foldgraph._state.layout import Layout
 from foldgraph._state.schema import ROOT, Field, is_model, schema_class
@@ -112,4 +114,6 @@ def _dataclass_builder(cls: Any) -> Callable[[dict[str, Any], State], Any]:
             object.__setattr__(instance, name, value)
         return instance
 
+    if hasattr(cls, "__pydantic_validator__"):  # it copies every container as it validates
+        return functools.partial(uncollected, build)
     return build
