@@ -26,7 +26,7 @@ from foldgraph._runs.request import Body, ConfigRef, Name, Text
 from foldgraph._runs.sealing import Settings, secret_fields, split
 from foldgraph._runs.settings import run_config
 from foldgraph._service.listing import Page, Slice, SortOrder, contains, selected, timestamp
-from foldgraph._service.principal import Principal
+from foldgraph._service.principal import Grant, Principal
 from foldgraph._service.rules import Rules
 from foldgraph._sql import Session
 from foldgraph.pregel._schemas import as_json_schema
@@ -160,8 +160,9 @@ class Assistants:
     ) -> dict[str, Any]:
         """Make a new version from the current one."""
         value = _as_value(wanted)
-        current = await self._changeable(principal, "update", reference, value)
+        current, grant = await self._changeable(principal, "update", reference, value)
         changed = await self._changed(principal, current, value)
+        grant.check_changed("assistant", changed.metadata)
         return (await self._hub.call(self._add_version, current, changed)).described()
 
     async def versions(
@@ -179,11 +180,12 @@ class Assistants:
         self, principal: Principal, reference: str, version: int
     ) -> dict[str, Any]:
         value = {"version": version, "metadata": {}}
-        current = await self._changeable(principal, "update", reference, value)
+        current, grant = await self._changeable(principal, "update", reference, value)
 
         def switch() -> Assistant:
             query = f"{_VERSIONS} WHERE a.id = ? AND v.version = ?"
             for old in self._select(query, current.id, version):
+                grant.check_changed("assistant", old.metadata)
                 chosen = dataclasses.replace(old, created=current.created, updated=time.time())
                 with self._hub.database.transaction() as session:
                     _make_current(session, chosen)
@@ -194,7 +196,7 @@ class Assistants:
 
     async def delete(self, principal: Principal, reference: str) -> None:
         """Delete all its versions, and its crons."""
-        assistant = await self._changeable(principal, "delete", reference, {})
+        assistant, _ = await self._changeable(principal, "delete", reference, {})
 
         def erase() -> None:
             with self._hub.database.transaction() as session:
@@ -234,7 +236,7 @@ class Assistants:
 
     async def readable(self, principal: Principal, reference: str) -> Assistant:
         """The assistant that a client means by its id, or by a graph's."""
-        return await self._find(principal, "read", reference, {"metadata": {}})
+        return (await self._find(principal, "read", reference, {"metadata": {}}))[0]
 
     async def runnable(self, principal: Principal, reference: str) -> Assistant:
         """`readable`, but a graph's own assistant needs no leave."""
@@ -259,7 +261,7 @@ class Assistants:
 
     async def _find(
         self, principal: Principal, action: str, reference: str, value: dict[str, Any]
-    ) -> Assistant:
+    ) -> tuple[Assistant, Grant]:
         graph = self._hub.graphs.find(reference)
         value["assistant_id"] = assistant_id(graph) if graph else reference
         grant = await principal.may("assistants", action, value)
@@ -267,19 +269,19 @@ class Assistants:
             condition, params = grant.filter.check("assistant", "a.id")
             query = f"{_CURRENT} WHERE a.id = ? AND {condition}"
             for found in await self._hub.call(self._select, query, reference, *params):
-                return found
-        return self._own(self._hub.graphs.named(reference))
+                return found, grant
+        return self._own(self._hub.graphs.named(reference)), grant
 
     async def _changeable(
         self, principal: Principal, action: str, reference: str, value: dict[str, Any]
-    ) -> Assistant:
-        assistant = await self._find(principal, action, reference, value)
+    ) -> tuple[Assistant, Grant]:
+        assistant, grant = await self._find(principal, action, reference, value)
         if not assistant.is_stored:
             raise Conflict(
                 f"{reference!r} is the assistant that comes with a graph, and cannot be changed. "
                 f"Create one of your own with graph_id={assistant.graph!r}."
             )
-        return assistant
+        return assistant, grant
 
     async def _changed(
         self, principal: Principal, old: Assistant, value: dict[str, Any]

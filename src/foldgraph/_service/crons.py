@@ -190,6 +190,7 @@ class Crons:
         while True:  # it may fire, or be changed by another request, meanwhile
             old = await self._find(cron_id, allowed.filter)
             cron = await self._changed(principal, old, wanted, payload)
+            allowed.check_changed("cron", cron.request.get("metadata", {}))
             if await self._hub.call(self._replace, old, cron):
                 return cron.described()
 
@@ -258,7 +259,9 @@ class Crons:
         assistant = await self._runs.check(principal, old.thread, request)
         if old.thread is not None:
             asked = {"assistant_id": assistant.id, "metadata": {}, "kwargs": request.stored()}
-            await principal.thread(hub, "create_run", old.thread, **asked)
+            grant = await principal.may("threads", "create_run", {"thread_id": old.thread, **asked})
+            allowed = await principal.filter_for_run(old.thread, grant)
+            await hub.call(hub.thread, old.thread, allowed)
         schema = await hub.graphs.context_schema(assistant.graph, principal.user)
         public, secrets = split(request.stored(), secret_fields(schema), principal.fields())
         given = wanted.model_dump(include={"schedule", "timezone", "enabled"}, exclude_none=True)

@@ -36,6 +36,14 @@ class Grant:
                 f'returned. The handler must also set {list(self.stamp)} in value["metadata"].'
             )
 
+    def check_changed(self, what: str, metadata: Mapping[str, Any]) -> None:
+        """Refuse a change that would take something out of this grant."""
+        if not self.filter.admits(metadata):
+            raise Forbidden(
+                f"After this change, the {what}'s metadata would not match the filter that the "
+                f"auth handler returned. Leave {list(self.stamp)} as it is."
+            )
+
 
 @dataclass(frozen=True)
 class Principal:
@@ -65,6 +73,15 @@ class Principal:
         """A thread that the principal may act on. Anyone else's seems not to exist."""
         grant = await self.may("threads", action, {"thread_id": thread_id, **value})
         return await hub.call(hub.thread, thread_id, grant.filter)
+
+    async def filter_for_run(self, thread_id: str, grant: Grant) -> Filter:
+        """What a thread must match to take a run that the `create_run` handler has granted.
+
+        A run shows its thread's state, yet many handlers stamp a new run and return no filter.
+        """
+        if grant.filter.labels:
+            return grant.filter
+        return (await self.may("threads", "read", {"thread_id": thread_id})).filter
 
     def fields(self) -> dict[str, Any] | None:
         """The user, to be stored with a run or a cron."""

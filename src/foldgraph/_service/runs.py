@@ -77,6 +77,7 @@ class Runs:
         assistant = await self.check(principal, thread_id, request)
         thread = thread_id or str(uuid.uuid4())
         grant, asked = await _authorised(principal, thread, run_id, assistant, request)
+        allowed = await principal.filter_for_run(thread_id, grant) if thread_id else grant.filter
 
         settings = await self._with_defaults(asked, assistant, thread_id)
         schema = await hub.graphs.context_schema(assistant.graph, principal.user)
@@ -93,9 +94,6 @@ class Runs:
             "scheduled" if request.after_seconds else "pending",
         )
         ids = graph_metadata(assistant.graph, assistant.id)
-        allowed = grant.filter
-        if thread_id is not None and not allowed.labels:
-            allowed = await _readable(principal, thread_id)
         admission = Admission(self._rules.queued_runs, ids, allowed, claim=claim)
 
         if thread_id is not None:
@@ -315,11 +313,6 @@ async def _authorised(
     settings = {name: kwargs[name] for name in ("input", "config", "context") if name in kwargs}
     settings["config"] = {name: item for name, item in settings["config"].items() if item}
     return grant, asked | settings | {"metadata": value["metadata"]}
-
-
-async def _readable(principal: Principal, thread_id: str) -> Filter:
-    """A run shows its thread's state, yet many handlers stamp a new run and return no filter."""
-    return (await principal.may("threads", "read", {"thread_id": thread_id})).filter
 
 
 def _modes_to_record(request: RunRequest, in_background: bool) -> list[str]:

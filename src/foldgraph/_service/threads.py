@@ -119,9 +119,10 @@ class Threads:
     async def update(self, principal: Principal, thread_id: str, wanted: ThreadChange) -> None:
         """Merge in the metadata."""
         hub, value = self._hub, {"thread_id": thread_id, "metadata": dict(wanted.metadata)}
-        allowed = (await principal.may("threads", "update", value)).filter
-        await hub.call(hub.thread, thread_id, allowed)
+        grant = await principal.may("threads", "update", value)
+        thread = await hub.call(hub.thread, thread_id, allowed := grant.filter)
         metadata, graph = self._with_graph(value["metadata"])
+        grant.check_changed("thread", thread.metadata | metadata)
         await hub.call(hub.threads.update, thread_id, metadata, graph, wanted.lifetime(), allowed)
 
     async def search(self, principal: Principal, wanted: ThreadSearch) -> list[dict[str, Any]]:
