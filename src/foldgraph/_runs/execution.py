@@ -36,7 +36,7 @@ from foldgraph._runs.recording import Recording
 from foldgraph._runs.references import Written
 from foldgraph._runs.request import RunRequest
 from foldgraph._runs.run_rows import EMPTY, Ending, RunRecord
-from foldgraph._runs.sealing import Secrets, secret_fields, split
+from foldgraph._runs.sealing import Secrets, split
 from foldgraph._runs.settings import run_config, run_context
 from foldgraph._runs.users import User
 from foldgraph._wording import raising_place
@@ -132,14 +132,14 @@ class _Attempt:
         ids = {"thread_id": run.thread, "run_id": run.id, "graph_id": run.graph}
         ids |= {"assistant_id": assistant, **(user.configurable() if user else {})}
 
-        schema = await hub.graphs.context_schema(run.graph, user)
-        await self._seal_declared_secrets(settings, schema)
+        schema = await hub.graphs.context_schema(run.graph, user, settings)
+        await self._seal_declared_secrets(settings)
         config, context = run_config(settings, schema, ids), run_context(settings, schema)
         with running(CurrentRun(hub, run.thread, run.id, user, self._secrets)):
             occasion = Occasion("threads.create_run", config, user, context)
             async with hub.graphs.open(run.graph, occasion) as graph:
                 if (actual := graph.context_schema) is not schema:
-                    await self._seal_declared_secrets(settings, actual)
+                    await self._seal_declared_secrets(settings)
                     config = run_config(settings, actual, ids)
                     context = run_context(settings, actual)
                 ours = {
@@ -158,10 +158,11 @@ class _Attempt:
         self._journal.warn(told)
         telemetry.WARNINGS.labels(self._run.graph, warning.name).inc()
 
-    async def _seal_declared_secrets(self, settings: dict[str, Any], schema: Any) -> None:
+    async def _seal_declared_secrets(self, settings: dict[str, Any]) -> None:
         """Whoever stored the run may not have had its graph, and so knew secrets only by name."""
-        public, secrets = split(settings, secret_fields(schema), self._secrets.user)
-        if len(secrets.entries) > len(self._secrets.entries):
+        fields = self._hub.graphs.secret_fields(self._run.graph) | self._secrets.names()
+        public, secrets = split(settings, fields, self._secrets.user)
+        if any(entry not in self._secrets.entries for entry in secrets.entries):
             self._secrets, hub = secrets, self._hub
             request = RunRequest.model_validate(public)
             await hub.call(hub.runs.reseal, self._run.id, request, hub.vault.seal(secrets))

@@ -10,6 +10,8 @@ from typing import Any
 
 from foldgraph._runs.factories import Factory, Graph, Occasion, compiled, is_factory
 from foldgraph._runs.refusals import NotFound
+from foldgraph._runs.sealing import Settings, secret_fields, split
+from foldgraph._runs.settings import run_config
 from foldgraph._runs.users import User
 from foldgraph._wording import did_you_mean, listed
 from foldgraph.checkpoint.base import BaseCheckpointSaver
@@ -45,6 +47,7 @@ class Graphs:
         }
         self._by_assistant = {assistant_id(name): name for name in sources}
         self._context_schemas: dict[str, Any] = {}
+        self._secret_fields: dict[str, frozenset[str]] = {}
         used = [store if isinstance(g, Factory) else g.store for g in self._graphs.values()]
         shared = used[0] if used and all(each is used[0] for each in used) else None
         self.store: BaseStore = store if shared is None else shared
@@ -91,22 +94,40 @@ class Graphs:
         async with found.open(occasion, self.store) as made:
             graph = self._attached(name, made)
             self._context_schemas[name] = graph.context_schema
+            declared = secret_fields(graph.context_schema)
+            self._secret_fields[name] = self.secret_fields(name) | declared
             yield graph
 
-    async def context_schema(self, name: str, user: User | None) -> Any:
+    async def context_schema(self, name: str, user: User | None, settings: Settings) -> Any:
         """A graph's context schema, as far as it can be known before a run's graph is made."""
         if graph := self.fixed(name):
             return graph.context_schema
-        if name in self and name not in self._context_schemas:
-            config = {"configurable": user.configurable() if user else {}}
-            try:
-                async with self.open(name, Occasion("assistants.read", config, user)):
-                    pass
-            except Exception as error:
-                # Many factories work only with a run's config. Its first run will tell.
-                _log.info("The schema of %r is not known before it runs: %r", name, error)
-                self._context_schemas[name] = None
+        if name not in self._context_schemas:
+            await self.learn_schema(name, user, settings)
         return self._context_schemas.get(name)
+
+    async def learn_schema(self, name: str, user: User | None, settings: Settings) -> None:
+        """If a factory makes this graph, see what it makes of these settings."""
+        if not isinstance(self._graphs.get(name), Factory):
+            return
+        ids = {"graph_id": name, **(user.configurable() if user else {})}
+        config = run_config(settings, self._context_schemas.get(name), ids)
+        try:
+            async with self.open(name, Occasion("assistants.read", config, user)):
+                pass
+        except Exception as error:
+            # Some factories work only in a run, which will tell. The text may quote a secret.
+            _log.info("The schema of %r is not known before it runs: %s", name, type(error))
+
+    def secret_fields(self, name: str) -> frozenset[str]:
+        """What a graph's schema declares secret. For a factory, any schema seen so far counts."""
+        if graph := self.fixed(name):
+            return secret_fields(graph.context_schema)
+        return self._secret_fields.get(name, frozenset())
+
+    def public(self, name: str, settings: Settings) -> Settings:
+        """Stored settings as clients may see them. More may be known to be secret by now."""
+        return split(settings, self.secret_fields(name))[0]
 
     def _attached(self, name: str, source: Any) -> Graph:
         graph = compiled(name, source)

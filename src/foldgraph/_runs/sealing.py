@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 import typing
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ Settings: TypeAlias = dict[str, Any]
 """An object with a "config" and a "context", such as a run's request."""
 
 _SHORTEST_RECOGNISABLE = 4
+# Pydantic cuts the middle out of a long input, and what it leaves of a secret matches nothing.
+_SHORTENED_INPUT = re.compile(r"(?<=input_value=).{0,30}\.\.\..{0,30}(?=, input_type=)")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +39,10 @@ class Secrets:
     def __bool__(self) -> bool:
         return bool(self.entries or self.user)
 
+    def names(self) -> frozenset[str]:
+        """The keys under which the entries were found."""
+        return frozenset(str(path[-1]) for path, _ in self.entries)
+
     def restored(self, settings: Settings) -> Settings:
         """`settings` with the entries back in their places."""
         whole = dict(settings)
@@ -51,7 +58,9 @@ class Secrets:
     def scrub(self, text: str) -> str:
         """`text` without the secrets that it quotes, as an error's message may."""
         of_user = [value for name, value in (self.user or {}).items() if is_secret(name, value)]
-        quoted = _texts([value for _, value in self.entries] + of_user)
+        quoted = list(_texts([value for _, value in self.entries] + of_user))
+        if quoted:
+            text = _SHORTENED_INPUT.sub("[secret]", text)
         for secret in sorted(quoted, key=len, reverse=True):
             if len(secret) >= _SHORTEST_RECOGNISABLE:
                 for spelling in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
@@ -98,26 +107,40 @@ def secret_fields(schema: Any) -> frozenset[str]:
     while waiting:
         if (cls := waiting.pop()) not in seen:
             seen.add(cls)
-            for name, hint in field_types(cls).items():
+            for path, hint in _fields(cls):
                 classes = list(_classes_in(hint))
                 waiting += classes
                 if any(map(is_secret_type, classes)):
-                    names.add(name)
+                    names.add([step for step in path if isinstance(step, str)][-1])
     return frozenset(names)
 
 
-def field_types(cls: Any) -> dict[str, Any]:
-    """The types of a model, dataclass or TypedDict, by the names that JSON gives its fields."""
+def field_names(cls: Any) -> list[str]:
+    """The keys that a model, dataclass or TypedDict takes from a JSON object."""
+    return [str(path[0]) for path, _ in _fields(cls)]
+
+
+def _fields(cls: Any) -> list[tuple[Path, Any]]:
+    """Each place where JSON may hold a field of the class, with that field's type."""
     if fields := getattr(cls, "__pydantic_fields__", None):
-        return {
-            spelling: info.annotation
+        return [
+            (path, info.annotation)
             for name, info in fields.items()
-            for spelling in (name, info.alias or name)
-        }
+            for spelling in (name, info.alias, info.validation_alias)
+            for path in _paths(spelling)
+        ]
     try:
-        return typing.get_type_hints(cls) if isinstance(cls, type) else {}
+        hints = typing.get_type_hints(cls) if isinstance(cls, type) else {}
     except NameError:  # a name that is imported only for type checkers
-        return annotations_of(cls)
+        hints = annotations_of(cls)
+    return [([name], hint) for name, hint in hints.items()]
+
+
+def _paths(alias: Any) -> list[Path]:
+    """Where a name, an `AliasPath` or an `AliasChoices` points."""
+    if choices := getattr(alias, "choices", None):
+        return [path for choice in choices for path in _paths(choice)]
+    return [getattr(alias, "path", [alias])] if alias else []
 
 
 def _classes_in(hint: Any) -> Iterator[type]:

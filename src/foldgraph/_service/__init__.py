@@ -36,6 +36,6 @@ class Service:
         self.streams = Streams(hub, rules, self.states)
         self.commands = Commands(hub, self.runs, self.states)
         self.subscriptions = Subscriptions(hub, self.streams)
-        self.crons = Crons(hub, rules, self.runs)
+        self.crons = Crons(hub, rules, self.assistants, self.runs)
         self.store = Store(hub)
         self.inspection = Inspection(hub, rules, self.states, self.runs)

@@ -11,7 +11,7 @@ import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -23,10 +23,10 @@ from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import Filter, relabel
 from foldgraph._runs.refusals import Conflict, NotFound
 from foldgraph._runs.request import Body, ConfigRef, Name, Text
-from foldgraph._runs.sealing import Settings, secret_fields, split
+from foldgraph._runs.sealing import Settings, split
 from foldgraph._runs.settings import run_config
 from foldgraph._service.listing import Page, Slice, SortOrder, contains, selected, timestamp
-from foldgraph._service.principal import Grant, Principal
+from foldgraph._service.principal import OPERATOR, Grant, Principal
 from foldgraph._service.rules import Rules
 from foldgraph._sql import Session
 from foldgraph.pregel._schemas import as_json_schema
@@ -98,16 +98,6 @@ class Assistant:
     def is_stored(self) -> bool:
         return self.id != assistant_id(self.graph)
 
-    def described(self) -> dict[str, Any]:
-        shown = ("name", "description", "config", "context", "metadata", "version")
-        return {
-            "assistant_id": self.id,
-            "graph_id": self.graph,
-            **{name: getattr(self, name) for name in shown},
-            "created_at": timestamp(self.created),
-            "updated_at": timestamp(self.updated),
-        }
-
 
 class Assistants:
     """What clients can do with assistants."""
@@ -123,15 +113,15 @@ class Assistants:
         assistant = await self._changed(principal, blank, value)
         grant.check_new("assistant", assistant.metadata)
         if not self._hub.graphs.find(new_id) and await self._hub.call(self._add, assistant):
-            return assistant.described()
+            return self._described(assistant)
         if wanted.if_exists == "do_nothing":
             existing = await self.readable(principal, new_id)
             if not existing.is_stored or grant.filter.admits(existing.metadata):
-                return existing.described()
+                return self._described(existing)
         raise Conflict(f"Assistant {new_id!r} exists. Use if_exists='do_nothing'.")
 
     async def get(self, principal: Principal, reference: str) -> dict[str, Any]:
-        return (await self.readable(principal, reference)).described()
+        return self._described(await self.readable(principal, reference))
 
     async def search(
         self, principal: Principal, wanted: AssistantSearch
@@ -142,7 +132,7 @@ class Assistants:
         query = f"{_CURRENT} WHERE {where} ORDER BY a.{order} {wanted.sort_order}, a.id LIMIT ?"
         found = own + await self._hub.call(self._select, query, *params, end + 1)
         found.sort(key=lambda each: getattr(each, order), reverse=wanted.sort_order == "desc")
-        page = [selected(each.described(), wanted.select) for each in found[wanted.offset : end]]
+        page = [selected(self._described(each), wanted.select) for each in found[wanted.offset : end]]
         return page, len(found) > end
 
     async def count(self, principal: Principal, wanted: AssistantSearch) -> int:
@@ -163,7 +153,7 @@ class Assistants:
         current, grant = await self._changeable(principal, "update", reference, value)
         changed = await self._changed(principal, current, value)
         grant.check_changed("assistant", changed.metadata)
-        return (await self._hub.call(self._add_version, current, changed)).described()
+        return self._described(await self._hub.call(self._add_version, current, changed))
 
     async def versions(
         self, principal: Principal, reference: str, wanted: VersionSearch
@@ -173,7 +163,7 @@ class Assistants:
         if current.is_stored:
             query = f"{_VERSIONS} WHERE a.id = ? ORDER BY v.version DESC"
             found = await self._hub.call(self._select, query, current.id)
-        matching = [each.described() for each in found if contains(each.metadata, wanted.metadata)]
+        matching = [self._described(each) for each in found if contains(each.metadata, wanted.metadata)]
         return matching[wanted.offset :][: wanted.limit]
 
     async def set_latest(
@@ -192,7 +182,7 @@ class Assistants:
                 return chosen
             raise NotFound(f"Assistant {current.id!r} has no version {version}.")
 
-        return (await self._hub.call(switch)).described()
+        return self._described(await self._hub.call(switch))
 
     async def delete(self, principal: Principal, reference: str) -> None:
         """Delete all its versions, and its crons."""
@@ -249,10 +239,27 @@ class Assistants:
                 raise
             return self._own(reference)  # only the workers know which graphs there are
 
+    async def named_by(self, stored_id: str) -> Assistant | None:
+        """The assistant of a stored run or cron, if it still exists. This asks for no leave."""
+        with suppress(NotFound):
+            return await self.runnable(OPERATOR, stored_id)
+        return None
+
     def settings(self, assistant: Assistant) -> Settings:
         """Its config and context, with their secrets."""
         public = {"config": assistant.config, "context": assistant.context}
         return self._hub.vault.open(assistant.secrets).restored(public)
+
+    def _described(self, assistant: Assistant) -> dict[str, Any]:
+        names = ("name", "description", "config", "context", "metadata", "version")
+        fields = {name: getattr(assistant, name) for name in names}
+        return {
+            "assistant_id": assistant.id,
+            "graph_id": assistant.graph,
+            **self._hub.graphs.public(assistant.graph, fields),
+            "created_at": timestamp(assistant.created),
+            "updated_at": timestamp(assistant.updated),
+        }
 
     def _own(self, graph: str) -> Assistant:
         description = self._rules.descriptions.get(graph)
@@ -289,9 +296,9 @@ class Assistants:
         """`old` with what a request gives, as its auth handler left that."""
         given = {name: item for name, item in value.items() if item is not None}
         graph = self._hub.graphs.named(given.get("graph_id", old.graph))
-        schema = await self._hub.graphs.context_schema(graph, principal.user)
         whole = {name: given.get(name, kept) for name, kept in self.settings(old).items()}
-        public, secrets = split(whole, secret_fields(schema))
+        await self._hub.graphs.learn_schema(graph, principal.user, whole)
+        public, secrets = split(whole, self._hub.graphs.secret_fields(graph))
         return dataclasses.replace(
             old,
             graph=graph,

@@ -28,9 +28,11 @@ from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import EVERYTHING, Filter, places, relabel
 from foldgraph._runs.refusals import Invalid, NotFound, Overloaded
 from foldgraph._runs.request import Body, Name, RunRequest, valid
-from foldgraph._runs.sealing import Settings, secret_fields, split
+from foldgraph._runs.sealing import Settings, split
+from foldgraph._runs.settings import layered
 from foldgraph._runs.thread_rows import update_thread
 from foldgraph._runs.users import User
+from foldgraph._service.assistants import Assistants
 from foldgraph._service.listing import Page, SortOrder, selected, timestamp
 from foldgraph._service.principal import Grant, Principal
 from foldgraph._service.rules import Rules
@@ -158,8 +160,8 @@ class _AlreadyFired(Exception):
 class Crons:
     """What clients can do with crons, and their firing."""
 
-    def __init__(self, hub: Hub, rules: Rules, runs: Runs) -> None:
-        self._hub, self._rules, self._runs = hub, rules, runs
+    def __init__(self, hub: Hub, rules: Rules, assistants: Assistants, runs: Runs) -> None:
+        self._hub, self._rules, self._assistants, self._runs = hub, rules, assistants, runs
 
     async def create(
         self, principal: Principal, thread_id: str | None, wanted: NewCron
@@ -209,7 +211,14 @@ class Crons:
         order = f"{_ORDERS[wanted.sort_by]} {wanted.sort_order} NULLS LAST, id"
         query = f"{where} ORDER BY {order} LIMIT ? OFFSET ?"
         found = await self._hub.call(self._select, query, *params, wanted.limit, wanted.offset)
-        return [selected(cron.described(), wanted.select) for cron in found]
+        graphs = {each: await self._graph_of(each) for each in {cron.assistant for cron in found}}
+        shown = (
+            dataclasses.replace(
+                cron, request=self._hub.graphs.public(graphs[cron.assistant], cron.request)
+            )
+            for cron in found
+        )
+        return [selected(cron.described(), wanted.select) for cron in shown]
 
     async def count(self, principal: Principal, wanted: CronSearch) -> int:
         where, params = await self._matching(principal, wanted)
@@ -262,8 +271,10 @@ class Crons:
             grant = await principal.may("threads", "create_run", {"thread_id": old.thread, **asked})
             allowed = await principal.filter_for_run(old.thread, grant)
             await hub.call(hub.thread, old.thread, allowed)
-        schema = await hub.graphs.context_schema(assistant.graph, principal.user)
-        public, secrets = split(request.stored(), secret_fields(schema), principal.fields())
+        as_run = layered(request.stored(), self._assistants.settings(assistant))
+        await hub.graphs.learn_schema(assistant.graph, principal.user, as_run)
+        fields = hub.graphs.secret_fields(assistant.graph)
+        public, secrets = split(request.stored(), fields, principal.fields())
         given = wanted.model_dump(include={"schedule", "timezone", "enabled"}, exclude_none=True)
         if isinstance(end := wanted.end_time, datetime):
             given["end_time"] = end.replace(tzinfo=end.tzinfo or UTC).timestamp()
@@ -280,6 +291,10 @@ class Crons:
         )
         next_run = cron.firing_after(time.time()) if given else old.next_run
         return dataclasses.replace(cron, next_run=next_run)
+
+    async def _graph_of(self, assistant: str) -> str:
+        found = await self._assistants.named_by(assistant)
+        return found.graph if found else ""
 
     async def _find(self, cron_id: str, allowed: Filter) -> _Cron:
         condition, params = allowed.check("cron", "c.id")

@@ -18,7 +18,8 @@ from foldgraph._runs.labels import Filter
 from foldgraph._runs.refusals import Conflict, Gone, Invalid, NotFound
 from foldgraph._runs.request import Body, Name, RunRequest, valid
 from foldgraph._runs.run_rows import Admission, Cancel, RunRecord
-from foldgraph._runs.sealing import Settings, secret_fields, split
+from foldgraph._runs.sealing import Settings, split
+from foldgraph._runs.settings import layered
 from foldgraph._runs.thread_rows import ThreadRecord
 from foldgraph._service.assistants import Assistant, Assistants
 from foldgraph._service.listing import Page, selected, timestamp
@@ -80,8 +81,10 @@ class Runs:
         allowed = await principal.filter_for_run(thread_id, grant) if thread_id else grant.filter
 
         settings = await self._with_defaults(asked, assistant, thread_id)
-        schema = await hub.graphs.context_schema(assistant.graph, principal.user)
-        public, secrets = split(settings, secret_fields(schema), principal.fields())
+        await hub.graphs.context_schema(assistant.graph, principal.user, settings)
+        fields = hub.graphs.secret_fields(assistant.graph)
+        fields |= hub.vault.open(assistant.secrets).names()
+        public, secrets = split(settings, fields, principal.fields())
         run = RunRecord(
             run_id,
             thread,
@@ -238,10 +241,9 @@ class Runs:
         }
 
     def public_settings(self, run: RunRecord) -> Settings:
-        """A run's config and context. An older release stored them with their secret fields."""
-        graph = self._hub.graphs.fixed(run.graph)
+        """A run's config and context, as clients may see them."""
         settings = run.request.model_dump(include={"config", "context"})
-        return split(settings, secret_fields(graph and graph.context_schema))[0]
+        return self._hub.graphs.public(run.graph, settings)
 
     async def _admit(self, run: RunRecord, admission: Admission) -> RunRecord:
         async def store_and_submit() -> RunRecord:
@@ -270,18 +272,7 @@ class Runs:
             if paused and paused.graph == assistant.graph:
                 config = {"configurable": paused.request.config.configurable}
                 defaults = _filled({"config": config, "context": paused.request.context}, defaults)
-        config, context = asked.get("config", {}), asked.get("context")
-        given_context = context if isinstance(context, dict) else {}
-        # Either place may hold a setting, so one that is given overrides the defaults in both.
-        given = given_context.keys() | config.get("configurable", {}).keys()
-        configurable = _without(defaults["config"].get("configurable", {}), given)
-        configurable |= config.get("configurable", {})
-        if isinstance(defaults["context"], dict) and isinstance(context, dict | None):
-            context = (_without(defaults["context"], given) | given_context) or context
-        elif context is None:
-            context = defaults["context"]
-        config = defaults["config"] | config | {"configurable": configurable}
-        return asked | {"config": config, "context": context}
+        return layered(asked, defaults)
 
     async def _new_thread(
         self, principal: Principal, thread_id: str, metadata: dict[str, Any], temporary: bool
@@ -324,10 +315,6 @@ def _modes_to_record(request: RunRequest, in_background: bool) -> list[str]:
 
 def _shown(status: str) -> str:
     return "pending" if status == "scheduled" else status
-
-
-def _without(values: dict[str, Any], keys: set[str]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _filled(partial: Any, defaults: Any) -> Any:
