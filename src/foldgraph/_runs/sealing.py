@@ -99,6 +99,62 @@ def split(
     return public, Secrets(entries, user)
 
 
+def with_secrets_of(
+    old: Settings, new: Settings, fields: Container[str], null_removes: bool = True
+) -> Settings:
+    """`new`, with those secrets of `old` that it does not name.
+
+    Whoever made `new` from what they could read of `old` has left them out unwittingly. A secret
+    goes with the object that held it, if `new` no longer has that.
+    """
+
+    def refilled(given: Any, whole: Any, public: Any, named: Container[str] = ()) -> Any:
+        if isinstance(given, list) and isinstance(whole, list):
+            return [
+                item if at is None else refilled(item, whole[at], public[at])
+                for item, at in zip(given, _former_positions(given, public), strict=True)
+            ]
+        if not (isinstance(given, dict) and isinstance(whole, dict)):
+            return given
+        kept = {key: item for key, item in whole.items() if key not in public and key not in named}
+        for key, item in given.items():
+            if key in public:
+                kept[key] = refilled(item, whole[key], public[key])
+            elif item is None and null_removes and key in whole:
+                kept.pop(key, None)
+            else:
+                kept[key] = item
+        return kept
+
+    places = [_places(each) for each in (new, old, split(old, fields)[0])]
+    # Either place may hold a setting, so a secret that is named in one is replaced in both.
+    named = {key for place in places[0] if isinstance(place, dict) for key in place}
+    context, configurable = (refilled(*each, named) for each in zip(*places, strict=True))
+    result = dict(new)
+    if context or new.get("context") is not None:
+        result["context"] = context
+    if configurable or places[0][1]:
+        result["config"] = (new.get("config") or {}) | {"configurable": configurable}
+    return result
+
+
+def _places(settings: Settings) -> tuple[Any, Any]:
+    """The context and `configurable`."""
+    context, config = settings.get("context"), settings.get("config") or {}
+    return {} if context is None else context, config.get("configurable") or {}
+
+
+def _former_positions(new: list[Any], old: list[Any]) -> list[int | None]:
+    """Where each item was in `old`: an equal one's place, or its own if it was edited there."""
+    free: dict[str, list[int]] = {}
+    for at in reversed(range(len(old))):
+        free.setdefault(json.dumps(old[at], sort_keys=True), []).append(at)
+    equals = (free.get(json.dumps(item, sort_keys=True)) for item in new)
+    found = [places.pop() if places else None for places in equals]
+    edited = set(range(len(old))).difference(found) if len(new) == len(old) else set()
+    return [at if former is None and at in edited else former for at, former in enumerate(found)]
+
+
 @lru_cache(maxsize=256)
 def secret_fields(schema: Any) -> frozenset[str]:
     """The fields that a context schema, or a class inside it, declares with a secret type."""

@@ -23,7 +23,7 @@ from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import Filter, relabel
 from foldgraph._runs.refusals import Conflict, NotFound
 from foldgraph._runs.request import Body, ConfigRef, Name, Text
-from foldgraph._runs.sealing import Settings, split
+from foldgraph._runs.sealing import Settings, split, with_secrets_of
 from foldgraph._runs.settings import run_config
 from foldgraph._service.listing import Page, Slice, SortOrder, contains, selected, timestamp
 from foldgraph._service.principal import OPERATOR, Grant, Principal
@@ -46,7 +46,7 @@ _VERSIONS = _SELECT.format("v.created, v.created")
 
 
 class AssistantChange(Body):
-    """What is given replaces what the assistant has, but metadata is merged."""
+    """What is given replaces what the assistant has, but metadata is merged and secrets stay."""
 
     graph_id: Name | None = None
     name: Name | None = None
@@ -295,10 +295,14 @@ class Assistants:
     ) -> Assistant:
         """`old` with what a request gives, as its auth handler left that."""
         given = {name: item for name, item in value.items() if item is not None}
-        graph = self._hub.graphs.named(given.get("graph_id", old.graph))
-        whole = {name: given.get(name, kept) for name, kept in self.settings(old).items()}
-        await self._hub.graphs.learn_schema(graph, principal.user, whole)
-        public, secrets = split(whole, self._hub.graphs.secret_fields(graph))
+        graphs, before = self._hub.graphs, self.settings(old)
+        graph = graphs.named(given.get("graph_id", old.graph))
+        hidden = graphs.secret_fields(old.graph) | self._hub.vault.open(old.secrets).names()
+        shown = split(before, hidden)[0]
+        asked = {name: given.get(name, kept) for name, kept in shown.items()}
+        whole = with_secrets_of(before, asked, hidden)
+        await graphs.learn_schema(graph, principal.user, whole)
+        public, secrets = split(whole, hidden | graphs.secret_fields(graph))
         return dataclasses.replace(
             old,
             graph=graph,

@@ -28,7 +28,7 @@ from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import EVERYTHING, Filter, places, relabel
 from foldgraph._runs.refusals import Invalid, NotFound, Overloaded
 from foldgraph._runs.request import Body, Name, RunRequest, valid
-from foldgraph._runs.sealing import Settings, split
+from foldgraph._runs.sealing import Settings, split, with_secrets_of
 from foldgraph._runs.settings import layered
 from foldgraph._runs.thread_rows import update_thread
 from foldgraph._runs.users import User
@@ -263,8 +263,12 @@ class Crons:
     ) -> _Cron:
         hub = self._hub
         metadata = old.request.get("metadata", {}) | payload["metadata"]
-        whole = hub.vault.open(old.secrets).restored(old.request) | payload | {"metadata": metadata}
-        request = valid(RunRequest.model_validate, whole)
+        sealed = hub.vault.open(old.secrets)
+        hidden = sealed.names() | hub.graphs.secret_fields(await self._graph_of(old.assistant))
+        before = sealed.restored(old.request)
+        changed = split(before, hidden)[0] | payload | {"metadata": metadata}
+        stored = valid(RunRequest.model_validate, changed).stored()
+        request = valid(RunRequest.model_validate, with_secrets_of(before, stored, hidden))
         assistant = await self._runs.check(principal, old.thread, request)
         if old.thread is not None:
             asked = {"assistant_id": assistant.id, "metadata": {}, "kwargs": request.stored()}
@@ -273,7 +277,7 @@ class Crons:
             await hub.call(hub.thread, old.thread, allowed)
         as_run = layered(request.stored(), self._assistants.settings(assistant))
         await hub.graphs.learn_schema(assistant.graph, principal.user, as_run)
-        fields = hub.graphs.secret_fields(assistant.graph)
+        fields = hidden | hub.graphs.secret_fields(assistant.graph)
         public, secrets = split(request.stored(), fields, principal.fields())
         given = wanted.model_dump(include={"schedule", "timezone", "enabled"}, exclude_none=True)
         if isinstance(end := wanted.end_time, datetime):
