@@ -35,7 +35,7 @@ from foldgraph._runs.journal import Journal
 from foldgraph._runs.recording import Recording
 from foldgraph._runs.references import Written
 from foldgraph._runs.request import RunRequest
-from foldgraph._runs.run_rows import EMPTY, Ending, RunRecord
+from foldgraph._runs.run_rows import EMPTY, IN_SETUP, Ending, RunRecord
 from foldgraph._runs.sealing import Secrets, split
 from foldgraph._runs.settings import run_config, run_context
 from foldgraph._runs.users import User
@@ -95,6 +95,7 @@ class _Attempt:
         self._revision = revision
         self._control = _OwnControl(control)
         self._secrets = Secrets()
+        self._may_have_written = self._run.attempt > 1
         self._began = time.monotonic()
 
     async def make(self) -> None:
@@ -149,6 +150,7 @@ class _Attempt:
                     RECORD_KEY: hub.records,
                     ON_ABANDONED_KEY: partial(hub.abandoned.add, run.thread),
                 }
+                self._may_have_written = True
                 return await self._go(graph, _configured(config, ours), context)
 
     def _warn(self, warning: StateWarning, checkpoint_id: str) -> None:
@@ -240,6 +242,7 @@ class _Attempt:
             with contextlib.suppress(Exception):
                 await hub.call(hub.restore_graph, run.thread)
         stored = told | {"raised_at": raising_place(error) or ""}
+        stored |= {} if self._may_have_written else IN_SETUP
         if await self._end(Ending("error", "error", stored)):
             details = self._secrets.scrub("".join(traceback.format_exception(error)).rstrip())
             with running(CurrentRun(hub, run.thread, run.id, None, self._secrets)):

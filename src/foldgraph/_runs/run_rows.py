@@ -19,7 +19,7 @@ from typing import Any
 
 from foldgraph._runs.labels import EVERYTHING, Filter, places
 from foldgraph._runs.refusals import Conflict, NotFound, Overloaded
-from foldgraph._runs.request import RunRequest
+from foldgraph._runs.request import CheckpointRef, RunRequest
 from foldgraph._runs.schema import OPEN, UNFINISHED
 from foldgraph._runs.thread_rows import (
     ThreadRecord,
@@ -34,6 +34,9 @@ from foldgraph._storage.rows import TaskRow
 
 EMPTY = -1
 """The `first_revision` of a run whose thread had no checkpoints."""
+
+IN_SETUP = {"stage": "setup"}
+"""Part of the `error` of a run that failed before its graph could touch the thread."""
 
 
 class Cancel(IntEnum):
@@ -147,6 +150,8 @@ _RELEASE_THREAD = "UPDATE foldgraph_threads SET revision = revision + 1, busy = 
 _WAITING = f"""SELECT (SELECT count(*) FROM foldgraph_runs WHERE {UNFINISHED})
     + (SELECT count(*) FROM foldgraph_runs WHERE status = 'scheduled'),
     EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = ? AND {UNFINISHED})"""
+# Quotes inside the error's texts are escaped, so no message can match this.
+_FAILED_IN_SETUP = f"%{json.dumps(IN_SETUP)[1:-1]}%"
 _OF_TASK = "thread = ? AND ns = ? AND checkpoint_id = ? AND task_id = ?"
 
 
@@ -206,10 +211,19 @@ class RunRows:
             ORDER BY number DESC LIMIT ? OFFSET ?"""
         return self._runs(where, thread_id, status or "%", limit, offset)
 
-    def latest_begun(self, thread_id: str) -> RunRecord | None:
-        """The run whose settings the thread's state was made with."""
-        where = "thread = ? AND attempt > 0 ORDER BY number DESC LIMIT 1"
-        return next(iter(self._runs(where, thread_id)), None)
+    def latest_begun(
+        self, thread_id: str, at: CheckpointRef | None = None, allowed: Filter = EVERYTHING
+    ) -> RunRecord | None:
+        """The run whose settings the thread's state was made with, now or `at` a checkpoint."""
+        condition, params = allowed.check("thread", "foldgraph_runs.thread")
+        if at and at.checkpoint_id:
+            # At the newest checkpoint, a later run may have paused again without making another.
+            condition += """ AND (coalesce(first_head, '') < ? OR NOT EXISTS (SELECT 1
+                FROM foldgraph_checkpoints AS c WHERE c.thread = ? AND c.ns = ? AND c.id > ?))"""
+            params += [at.checkpoint_id, thread_id, at.checkpoint_ns, at.checkpoint_id]
+        where = f"""thread = ? AND attempt > 0 AND coalesce(error, '') NOT LIKE ? AND {condition}
+            ORDER BY number DESC LIMIT 1"""
+        return next(iter(self._runs(where, thread_id, _FAILED_IN_SETUP, *params)), None)
 
     def last_turn(self, thread_id: str) -> RunRecord | None:
         where = "thread = ? AND status <> 'scheduled' ORDER BY number DESC LIMIT 1"

@@ -23,8 +23,9 @@ from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import Filter, relabel
 from foldgraph._runs.refusals import Conflict, NotFound
 from foldgraph._runs.request import Body, ConfigRef, Name, Text
+from foldgraph._runs.run_rows import RunRecord
 from foldgraph._runs.sealing import Settings, split, with_secrets_of
-from foldgraph._runs.settings import run_config
+from foldgraph._runs.settings import layered, run_config
 from foldgraph._service.listing import Page, Slice, SortOrder, contains, selected, timestamp
 from foldgraph._service.principal import OPERATOR, Grant, Principal
 from foldgraph._service.rules import Rules
@@ -249,6 +250,14 @@ class Assistants:
         """Its config and context, with their secrets."""
         public = {"config": assistant.config, "context": assistant.context}
         return self._hub.vault.open(assistant.secrets).restored(public)
+
+    def beneath(self, run: RunRecord, assistant: Assistant) -> Settings:
+        """A stored run's settings over an assistant's, which may have the secrets that they lack."""
+        hub, defaults = self._hub, self.settings(assistant)
+        hidden = hub.graphs.secret_fields(run.graph) | hub.vault.open(assistant.secrets).names()
+        config = {"configurable": run.request.config.configurable}
+        own = {"config": config, "context": run.request.context}
+        return layered(with_secrets_of(defaults, own, hidden, null_removes=False), defaults)
 
     def _described(self, assistant: Assistant) -> dict[str, Any]:
         names = ("name", "description", "config", "context", "metadata", "version")

@@ -16,7 +16,7 @@ from foldgraph._runs.graphs import assistant_id, graph_metadata
 from foldgraph._runs.hub import Hub, Runner
 from foldgraph._runs.labels import Filter
 from foldgraph._runs.refusals import Conflict, Gone, Invalid, NotFound
-from foldgraph._runs.request import Body, Name, RunRequest, valid
+from foldgraph._runs.request import Body, CheckpointRef, Name, RunRequest, valid
 from foldgraph._runs.run_rows import Admission, Cancel, RunRecord
 from foldgraph._runs.sealing import Settings, split
 from foldgraph._runs.settings import layered
@@ -80,7 +80,7 @@ class Runs:
         grant, asked = await _authorised(principal, thread, run_id, assistant, request)
         allowed = await principal.filter_for_run(thread_id, grant) if thread_id else grant.filter
 
-        settings = await self._with_defaults(asked, assistant, thread_id)
+        settings = await self._with_defaults(asked, assistant, thread_id, request.checkpoint, allowed)
         await hub.graphs.context_schema(assistant.graph, principal.user, settings)
         fields = hub.graphs.secret_fields(assistant.graph)
         fields |= hub.vault.open(assistant.secrets).names()
@@ -263,15 +263,14 @@ class Runs:
             await self._runner.cancel(thread_id, run_id)
 
     async def _with_defaults(
-        self, asked: Settings, assistant: Assistant, thread_id: str | None
+        self, asked: Settings, assistant: Assistant, thread_id: str | None, at: CheckpointRef, allowed: Filter
     ) -> Settings:
         """A request's settings over its assistant's. A resume has the paused run's in between."""
         defaults = self._assistants.settings(assistant)
         if thread_id and (asked.get("command") is not None or asked.get("input") is None):
-            paused = await self._hub.call(self._hub.runs.latest_begun, thread_id)
+            paused = await self._hub.call(self._hub.runs.latest_begun, thread_id, at, allowed)
             if paused and paused.graph == assistant.graph:
-                config = {"configurable": paused.request.config.configurable}
-                defaults = _filled({"config": config, "context": paused.request.context}, defaults)
+                defaults = self._assistants.beneath(paused, assistant)
         return layered(asked, defaults)
 
     async def _new_thread(
@@ -315,10 +314,3 @@ def _modes_to_record(request: RunRequest, in_background: bool) -> list[str]:
 
 def _shown(status: str) -> str:
     return "pending" if status == "scheduled" else status
-
-
-def _filled(partial: Any, defaults: Any) -> Any:
-    """A stored run's settings lack their secrets, which its assistant may still have."""
-    if isinstance(partial, dict) and isinstance(defaults, dict):
-        return defaults | {key: _filled(item, defaults.get(key)) for key, item in partial.items()}
-    return defaults if partial is None else partial
