@@ -30,7 +30,7 @@ class Service:
     def __init__(self, hub: Hub, runner: Runner, rules: Rules) -> None:
         self.hub, self.rules = hub, rules
         self.assistants = Assistants(hub, rules)
-        self.states = States(hub, rules)
+        self.states = States(hub, rules, self.assistants)
         self.runs = Runs(hub, rules, runner, self.assistants)
         self.threads = Threads(hub, rules, self.states, self.runs)
         self.streams = Streams(hub, rules, self.states)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import traceback
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 from foldgraph._runs.database import LostDatabaseError
@@ -15,8 +16,11 @@ from foldgraph._runs.graphs import graph_metadata
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.refusals import Conflict, Invalid, NotFound
 from foldgraph._runs.request import Body, CheckpointRef, CommandRef, Name
+from foldgraph._runs.run_rows import RunRecord
+from foldgraph._runs.sealing import Settings, split
 from foldgraph._runs.settings import run_config
 from foldgraph._runs.thread_rows import ThreadRecord
+from foldgraph._service.assistants import Assistants
 from foldgraph._service.listing import Limit, selected
 from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules
@@ -72,8 +76,8 @@ def head_of(thread: ThreadRecord) -> dict[str, Any]:
 class States:
     """What clients can do with a thread's checkpoints."""
 
-    def __init__(self, hub: Hub, rules: Rules) -> None:
-        self._hub, self._rules = hub, rules
+    def __init__(self, hub: Hub, rules: Rules, assistants: Assistants) -> None:
+        self._hub, self._rules, self._assistants = hub, rules, assistants
 
     async def get(self, principal: Principal, thread_id: str, wanted: StateAt) -> dict[str, Any]:
         thread, place = await principal.thread(self._hub, "read", thread_id), wanted.checkpoint
@@ -163,9 +167,43 @@ class States:
         run = await hub.call(hub.runs.latest_begun, thread.id)
         ids = {"thread_id": thread.id, **graph_metadata(name, run.assistant if run else None)}
         ids |= user.configurable() if user else {}
-        config = run_config(run.request.stored() if run else {}, None, ids)
-        async with hub.graphs.open(name, Occasion(access, config, user)) as graph:
-            yield graph
+        name, choices = hub.graphs.named(name), await self._settings_of(run)
+        failure: Exception | None = None
+        async with AsyncExitStack() as stack:
+            # A graph of another shape can still show the thread, but must not write to it.
+            for settings in choices if access == "threads.read" else choices[:1]:
+                occasion = Occasion(access, run_config(settings, None, ids), user)
+                try:
+                    graph = await stack.enter_async_context(hub.graphs.open(name, occasion))
+                except LostDatabaseError:
+                    raise
+                except Exception as error:
+                    failure = failure or error
+                else:
+                    yield graph
+                    return
+        if access == "threads.read" and not await hub.call(hub.threads.has_checkpoints, thread.id):
+            yield None
+            return
+        secrets = split(choices[0], hub.graphs.secret_fields(name), principal.fields())[1]
+        details = secrets.scrub("".join(traceback.format_exception(failure)).rstrip())
+        _log.warning("The graph of thread %r cannot be made\n%s", thread.id, details)
+        raise Conflict(
+            f"The function that makes the graph {name!r} raised {type(failure).__name__} for "
+            f"thread {thread.id!r}. It must work without a run's secrets when its "
+            f"runtime.access_context is {access!r}. {HIDDEN}"
+        )
+
+    async def _settings_of(self, run: RunRecord | None) -> list[Settings]:
+        """What to make the graph of a run's thread with, the most faithful first."""
+        if run is None:
+            return [{}]
+        assistant = await self._assistants.named_by(run.assistant or run.graph)
+        if assistant is None or not assistant.is_stored or assistant.graph != run.graph:
+            return [run.request.stored(), {}]
+        stored, whole = run.request.stored(), self._assistants.beneath(run, assistant)
+        own = stored | whole | {"config": stored.get("config", {}) | whole["config"]}
+        return [own, self._assistants.settings(assistant), {}]
 
     async def _read(
         self, principal: Principal, thread: ThreadRecord, read: Callable[[Graph], T]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import re
 import uuid
 from collections.abc import AsyncGenerator
@@ -12,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from foldgraph._jsonable import jsonable
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.graphs import graph_metadata
 from foldgraph._runs.hub import Hub
 from foldgraph._runs.labels import Filter
@@ -24,7 +26,6 @@ from foldgraph._service.principal import Principal
 from foldgraph._service.rules import Rules
 from foldgraph._service.runs import Runs
 from foldgraph._service.states import NO_STATE, States, Update
-from foldgraph.errors import CorruptDataError, MigrationError, UnknownClassError
 from foldgraph.types import StateSnapshot
 
 Strategy = Literal["delete", "keep_latest"]
@@ -32,6 +33,7 @@ Ids = Annotated[list[Text], Field(max_length=10_000)]
 
 _PATH = r"^(values|metadata|config|context|interrupts)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
 _PATH_STEP = re.compile(r"([^.\[\]]+)|\[(-?\d+)\]")
+_log = logging.getLogger("foldgraph.server")
 
 
 class TtlRef(Body):
@@ -234,8 +236,13 @@ class Threads:
 
     async def _listed_state(self, principal: Principal, thread: ThreadRecord) -> StateSnapshot:
         """One thread that cannot be read must not hide the others."""
-        with contextlib.suppress(CorruptDataError, MigrationError, UnknownClassError):
+        try:
             return await self._states.latest(principal, thread)
+        except LostDatabaseError:
+            raise
+        except Exception as error:
+            # Opening the thread by itself tells more.
+            _log.info("Thread %r is listed without its state: %s", thread.id, type(error))
         return NO_STATE
 
     async def _listed(
