@@ -25,8 +25,15 @@ def _option(metavar: str | None, meaning: str) -> Any:
 
 
 Status = Annotated[
-    Literal["done", "paused", "stopped", "failed", "running"] | None,
-    _option(None, "With this status."),
+    Literal[
+        "done", "paused", "stopped", "failed", "running", "idle", "interrupted", "error", "busy"
+    ]
+    | None,
+    _option(
+        "STATUS",
+        "done, paused, stopped, failed or running; or the server's word: idle, interrupted, "
+        "error or busy.",
+    ),
 ]
 OlderThan = Annotated[str | None, _option("AGE", "Unchanged for so long, as in 30d, 12h or 5m.")]
 NewerThan = Annotated[str | None, _option("AGE", "Changed within that time.")]
@@ -61,12 +68,13 @@ class Choice:
         """
         from foldgraph import analysis
         from foldgraph._runs.labels import Filter
+        from foldgraph._runs.thread_rows import SERVED_STATUS
         from foldgraph.analysis._stored import opened
 
         found = [
             each
             for each in analysis.threads(db)
-            if self.status in (None, each.status)
+            if self.status in (None, each.status, SERVED_STATUS.get(each.status))
             and self._is_of_age(datetime.fromisoformat(each.updated_at).timestamp())
         ]
         if not self.metadata:

@@ -18,7 +18,7 @@ from foldgraph._runs.labels import EVERYTHING, Filter
 from foldgraph._runs.refusals import no_thread
 from foldgraph._runs.run_rows import RunRecord, RunRows
 from foldgraph._runs.sealing import Vault
-from foldgraph._runs.thread_rows import ThreadRecord, ThreadRows
+from foldgraph._runs.thread_rows import SERVED_STATUS, ThreadRecord, ThreadRows
 from foldgraph._runs.watching import ThreadWatch
 from foldgraph._sql import Database
 from foldgraph.analysis._steps import progress
@@ -27,8 +27,6 @@ from foldgraph.errors import CorruptDataError, ThreadConflictError, UnknownClass
 from foldgraph.store._sql_store import SyncSweeping
 
 T = TypeVar("T")
-
-_STATUS = {"done": "idle", "paused": "interrupted", "stopped": "interrupted", "failed": "error"}
 
 
 class Runner(Protocol):
@@ -143,7 +141,7 @@ class Hub:
             if entry := self.archive.load(thread_id, "").entry:
                 head, metadata = entry.checkpoint, entry.checkpoint.full_metadata()
                 when = head.created / 1e6
-                status = _STATUS[progress(head, entry.outcomes, False).status(False)]
+                status = SERVED_STATUS[progress(head, entry.outcomes, False).status(False)]
                 thread = ThreadRecord(thread_id, {}, None, status, False, when, when, when)
                 if isinstance(graph := metadata.get("graph_id", self.graphs.only), str):
                     ids = graph_metadata(graph, metadata.get("assistant_id"))

@@ -15,6 +15,15 @@ from foldgraph._runs.schema import OPEN, UNFINISHED
 from foldgraph._sql import Database, Session
 from foldgraph._storage.sql_tables import write_in
 
+SERVED_STATUS = {
+    "done": "idle",
+    "paused": "interrupted",
+    "stopped": "interrupted",
+    "failed": "error",
+    "running": "busy",
+}
+"""The API's word for each status that a thread's checkpoints can show."""
+
 _BUSY = f"EXISTS (SELECT 1 FROM foldgraph_runs WHERE thread = t.id AND {UNFINISHED})"
 _STATUS = f"CASE WHEN {_BUSY} THEN 'busy' ELSE t.status END"
 _REVISION = "coalesce((SELECT revision FROM foldgraph_threads WHERE thread = t.id), -1)"

@@ -133,7 +133,9 @@ class Assistants:
         query = f"{_CURRENT} WHERE {where} ORDER BY a.{order} {wanted.sort_order}, a.id LIMIT ?"
         found = own + await self._hub.call(self._select, query, *params, end + 1)
         found.sort(key=lambda each: getattr(each, order), reverse=wanted.sort_order == "desc")
-        page = [selected(self._described(each), wanted.select) for each in found[wanted.offset : end]]
+        page = [
+            selected(self._described(each), wanted.select) for each in found[wanted.offset : end]
+        ]
         return page, len(found) > end
 
     async def count(self, principal: Principal, wanted: AssistantSearch) -> int:
@@ -164,7 +166,9 @@ class Assistants:
         if current.is_stored:
             query = f"{_VERSIONS} WHERE a.id = ? ORDER BY v.version DESC"
             found = await self._hub.call(self._select, query, current.id)
-        matching = [self._described(each) for each in found if contains(each.metadata, wanted.metadata)]
+        matching = [
+            self._described(each) for each in found if contains(each.metadata, wanted.metadata)
+        ]
         return matching[wanted.offset :][: wanted.limit]
 
     async def set_latest(
@@ -252,7 +256,7 @@ class Assistants:
         return self._hub.vault.open(assistant.secrets).restored(public)
 
     def beneath(self, run: RunRecord, assistant: Assistant) -> Settings:
-        """A stored run's settings over an assistant's, which may have the secrets that they lack."""
+        """A stored run's settings over an assistant's, which may have the secrets they lack."""
         hub, defaults = self._hub, self.settings(assistant)
         hidden = hub.graphs.secret_fields(run.graph) | hub.vault.open(assistant.secrets).names()
         config = {"configurable": run.request.config.configurable}

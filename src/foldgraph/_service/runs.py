@@ -80,7 +80,9 @@ class Runs:
         grant, asked = await _authorised(principal, thread, run_id, assistant, request)
         allowed = await principal.filter_for_run(thread_id, grant) if thread_id else grant.filter
 
-        settings = await self._with_defaults(asked, assistant, thread_id, request.checkpoint, allowed)
+        settings = await self._with_defaults(
+            asked, assistant, thread_id, request.checkpoint, allowed
+        )
         await hub.graphs.context_schema(assistant.graph, principal.user, settings)
         fields = hub.graphs.secret_fields(assistant.graph)
         fields |= hub.vault.open(assistant.secrets).names()
@@ -263,7 +265,12 @@ class Runs:
             await self._runner.cancel(thread_id, run_id)
 
     async def _with_defaults(
-        self, asked: Settings, assistant: Assistant, thread_id: str | None, at: CheckpointRef, allowed: Filter
+        self,
+        asked: Settings,
+        assistant: Assistant,
+        thread_id: str | None,
+        at: CheckpointRef,
+        allowed: Filter,
     ) -> Settings:
         """A request's settings over its assistant's. A resume has the paused run's in between."""
         defaults = self._assistants.settings(assistant)

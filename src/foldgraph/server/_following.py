@@ -21,19 +21,27 @@ from foldgraph.server._http import unless_client_leaves
 OnLeaving = Callable[[], Awaitable[object]]
 
 _SECONDS_BETWEEN_PINGS = 5
+_PLAIN_IN_A_HEADER = " !\"$&'()*+,:;<=>@[]^`{|}"
 
 
 def thread_path(thread_id: str) -> str:
-    """A thread's URL. The clients put their own base before it, so it has no mount's prefix.
-
-    They also read the id from it without unescaping, so only what must be is escaped.
-    """
+    """A thread's URL. The clients put their own base before it, so it has no mount's prefix."""
     return "/threads/" + quote(thread_id, safe=":@!$&'()*+,;=")
 
 
 def run_path(run: RunRecord) -> str:
     """A run's URL."""
     return f"{thread_path(run.thread)}/runs/{run.id}"
+
+
+def naming(run: RunRecord) -> dict[str, str]:
+    """The header from which the clients read the ids of a run and its thread.
+
+    They do not unescape it, and may put the id into a URL as it is. So only what would break a
+    header or a path is escaped, and what is not ASCII, which each client decodes in its own way.
+    """
+    thread = quote(run.thread, safe=_PLAIN_IN_A_HEADER)
+    return {"content-location": f"/threads/{thread}/runs/{run.id}"}
 
 
 def event_stream(

@@ -14,7 +14,7 @@ from foldgraph._runs.refusals import Invalid
 from foldgraph._runs.request import Body, Modes, Name, RunRequest, valid
 from foldgraph._runs.run_rows import Cancel, RunRecord
 from foldgraph._service.runs import Action, Cancelling, RunList, RunSelection
-from foldgraph.server._following import OnLeaving, event_stream, late_json, run_path
+from foldgraph.server._following import OnLeaving, event_stream, late_json, naming, run_path
 from foldgraph.server._http import Call, Routes, json_response, unless_client_leaves
 
 routes = Routes()
@@ -48,7 +48,7 @@ class _Batched(RunRequest):
 async def create(call: Call) -> Response:
     run = await _accept(call, await call.body(RunRequest), in_background=True)
     described = call.service.runs.described(run)
-    return json_response(described, headers={"content-location": run_path(run)})
+    return json_response(described, headers=naming(run))
 
 
 @routes.on("POST", "/runs/batch")
@@ -147,7 +147,7 @@ async def _on_leaving(call: Call, run: RunRecord, wanted: _Join) -> OnLeaving | 
 
 def _result(call: Call, run: RunRecord, on_leaving: OnLeaving | None) -> Response:
     # The clients learn the run's id from the first, and where to rejoin from the second.
-    places = {"content-location": run_path(run), "location": f"{run_path(run)}/join"}
+    places = naming(run) | {"location": f"{run_path(run)}/join"}
     return late_json(partial(call.service.streams.result, call.principal, run), places, on_leaving)
 
 
@@ -160,5 +160,5 @@ def _events(
 ) -> Response:
     query = "&".join(f"stream_mode={mode}" for mode in modes)
     rejoin_at = f"{run_path(run)}/stream?{query}".removesuffix("?")
-    places = {"content-location": run_path(run), "location": rejoin_at}
+    places = naming(run) | {"location": rejoin_at}
     return event_stream(call.service.streams.of_run(run, modes, after), places, on_leaving)
