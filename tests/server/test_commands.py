@@ -109,7 +109,8 @@ def test_threads_are_chosen_by_status_age_and_metadata(tmp_path):
             each["id"] for each in json.loads(in_process("threads", "--db", db, "--json", *options))
         ]
 
-    assert chosen("--status", "paused") == ["2"]
+    assert chosen("--status", "paused") == chosen("--status", "interrupted") == ["2"]
+    assert (chosen("--status", "idle"), chosen("--status", "busy")) == (["3", "1"], [])
     assert chosen("--metadata", "owner=ann") == ["2", "1"]
     assert chosen("--metadata", "owner=7", "--newer-than", "1h") == ["3"]
     assert chosen("--older-than", "1h") == []

@@ -1,4 +1,5 @@
 import uuid
+from urllib.parse import quote, unquote
 
 import pytest
 from starlette.testclient import TestClient
@@ -148,10 +149,21 @@ def test_select_and_extract(client, thread):
         client.threads.search(ids=[thread], select=["colour"])
 
 
-def test_an_id_survives_on_run_created(client):
-    name, created = f"user:{uuid.uuid4()}@example.com", []
+@pytest.mark.parametrize("form", ["user:ID@example.com", "auth0|ID", ' "a b" <ID> [^`{}] '])
+def test_an_id_survives_on_run_created(client, form):
+    name, created = form.replace("ID", uuid.uuid4().hex), []
     client.runs.wait(name, "steps", input={}, if_not_exists="create", on_run_created=created.append)
     assert created[0]["thread_id"] == name
+
+
+@pytest.mark.parametrize("start", ["a\r\nx-more: 1", "ø日本", "a/runs/b?c#d%41\\"])
+def test_what_a_header_cannot_carry_of_an_id_is_escaped(server, start):
+    name = start + uuid.uuid4().hex
+    body = {"assistant_id": "steps", "input": {}, "if_not_exists": "create"}
+    answer = server.http.post(f"/threads/{quote(name, safe='')}/runs", json=body)
+    place = answer.headers["content-location"]
+    assert unquote(place.split("/")[2]) == name
+    assert server.http.get(place).json()["thread_id"] == name
 
 
 def test_a_search_is_the_same_whether_its_metadata_is_common_or_rare(monkeypatch, tmp_path):

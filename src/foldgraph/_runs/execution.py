@@ -133,7 +133,7 @@ class _Attempt:
         ids = {"thread_id": run.thread, "run_id": run.id, "graph_id": run.graph}
         ids |= {"assistant_id": assistant, **(user.configurable() if user else {})}
 
-        schema = await hub.graphs.context_schema(run.graph, user, settings)
+        schema = await self._expected_schema(user, settings)
         await self._seal_declared_secrets(settings)
         config, context = run_config(settings, schema, ids), run_context(settings, schema)
         with running(CurrentRun(hub, run.thread, run.id, user, self._secrets)):
@@ -159,6 +159,18 @@ class _Attempt:
         told |= {"message": self._secrets.scrub(str(warning)), "checkpoint_id": checkpoint_id}
         self._journal.warn(told)
         telemetry.WARNINGS.labels(self._run.graph, warning.name).inc()
+
+    async def _expected_schema(self, user: User | None, settings: dict[str, Any]) -> Any:
+        """A factory's last schema may have been for another config, and must not fail this run."""
+        graphs, name = self._hub.graphs, self._run.graph
+        schema = await graphs.context_schema(name, user, settings)
+        if graphs.fixed(name):
+            return schema
+        with contextlib.suppress(TypeError, ValueError):
+            run_context(settings, schema)
+            return schema
+        await graphs.learn_schema(name, user, settings)
+        return await graphs.context_schema(name, user, settings)
 
     async def _seal_declared_secrets(self, settings: dict[str, Any]) -> None:
         """Whoever stored the run may not have had its graph, and so knew secrets only by name."""

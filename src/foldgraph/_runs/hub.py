@@ -16,6 +16,7 @@ from foldgraph._runs.graphs import Graphs, graph_metadata
 from foldgraph._runs.journal import JournalledTables
 from foldgraph._runs.labels import EVERYTHING, Filter
 from foldgraph._runs.refusals import no_thread
+from foldgraph._runs.request import CheckpointRef
 from foldgraph._runs.run_rows import RunRecord, RunRows
 from foldgraph._runs.sealing import Vault
 from foldgraph._runs.thread_rows import SERVED_STATUS, ThreadRecord, ThreadRows
@@ -113,6 +114,14 @@ class Hub:
         stored = self._as_stored(thread_id)
         if stored.graph in self.graphs:
             self.threads.update(thread_id, stored.metadata, stored.graph)
+
+    def maker_of(self, thread_id: str, at: CheckpointRef) -> RunRecord | None:
+        """The run that a checkpoint names. In a copied thread, that is a run of the original."""
+        with contextlib.suppress(CorruptDataError, UnknownClassError):  # the next run will say so
+            entry = self.archive.load(thread_id, at.checkpoint_ns, at.checkpoint_id).entry
+            if entry and isinstance(run_id := entry.checkpoint.full_metadata().get("run_id"), str):
+                return self.runs.find(run_id)
+        return None
 
     def delete_thread(self, thread_id: str) -> bool:
         """Delete all there is of a thread. False if one of its runs is unfinished."""

@@ -129,7 +129,9 @@ def with_secrets_of(
     places = [_places(each) for each in (new, old, split(old, fields)[0])]
     # Either place may hold a setting, so a secret that is named in one is replaced in both.
     named = {key for place in places[0] if isinstance(place, dict) for key in place}
-    context, configurable = (refilled(given, whole, public, named) for given, whole, public in zip(*places, strict=True))
+    context, configurable = (
+        refilled(given, whole, public, named) for given, whole, public in zip(*places, strict=True)
+    )
     result = dict(new)
     if context or new.get("context") is not None:
         result["context"] = context

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from foldgraph._runs import telemetry
+from foldgraph._runs.database import LostDatabaseError
 from foldgraph._runs.graphs import assistant_id, graph_metadata
 from foldgraph._runs.hub import Hub, Runner
 from foldgraph._runs.labels import Filter
@@ -80,9 +81,10 @@ class Runs:
         grant, asked = await _authorised(principal, thread, run_id, assistant, request)
         allowed = await principal.filter_for_run(thread_id, grant) if thread_id else grant.filter
 
-        settings = await self._with_defaults(
-            asked, assistant, thread_id, request.checkpoint, allowed
-        )
+        paused = None
+        if thread_id and (asked.get("command") is not None or asked.get("input") is None):
+            paused = await self._continued(principal, thread_id, request.checkpoint, allowed)
+        settings = self._with_defaults(asked, assistant, paused)
         await hub.graphs.context_schema(assistant.graph, principal.user, settings)
         fields = hub.graphs.secret_fields(assistant.graph)
         fields |= hub.vault.open(assistant.secrets).names()
@@ -264,21 +266,31 @@ class Runs:
             self._hub.events.wake(thread_id, run_id)
             await self._runner.cancel(thread_id, run_id)
 
-    async def _with_defaults(
-        self,
-        asked: Settings,
-        assistant: Assistant,
-        thread_id: str | None,
-        at: CheckpointRef,
-        allowed: Filter,
+    async def _continued(
+        self, principal: Principal, thread_id: str, at: CheckpointRef, allowed: Filter
+    ) -> RunRecord | None:
+        """The run that one without input continues. For a copied thread, the original has it."""
+        hub = self._hub
+        if own := await hub.call(hub.runs.latest_begun, thread_id, at, allowed):
+            return own
+        if (run := await hub.call(hub.maker_of, thread_id, at)) is None:
+            return None
+        try:
+            await hub.call(hub.thread, thread_id, allowed)
+            await principal.thread(hub, "read", run.thread)
+        except LostDatabaseError:
+            raise
+        except Exception:  # a handler may refuse with any exception
+            return None
+        return run
+
+    def _with_defaults(
+        self, asked: Settings, assistant: Assistant, paused: RunRecord | None
     ) -> Settings:
         """A request's settings over its assistant's. A resume has the paused run's in between."""
-        defaults = self._assistants.settings(assistant)
-        if thread_id and (asked.get("command") is not None or asked.get("input") is None):
-            paused = await self._hub.call(self._hub.runs.latest_begun, thread_id, at, allowed)
-            if paused and paused.graph == assistant.graph:
-                defaults = self._assistants.beneath(paused, assistant)
-        return layered(asked, defaults)
+        if paused and paused.graph == assistant.graph:
+            return layered(asked, self._assistants.beneath(paused, assistant))
+        return layered(asked, self._assistants.settings(assistant))
 
     async def _new_thread(
         self, principal: Principal, thread_id: str, metadata: dict[str, Any], temporary: bool

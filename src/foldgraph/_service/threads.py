@@ -127,6 +127,9 @@ class Threads:
         grant.check_changed("thread", thread.metadata | metadata)
         await hub.call(hub.threads.update, thread_id, metadata, graph, wanted.lifetime(), allowed)
 
+    async def after_update(self, principal: Principal, thread_id: str) -> dict[str, Any]:
+        return await self._changed(principal, await principal.thread(self._hub, "read", thread_id))
+
     async def search(self, principal: Principal, wanted: ThreadSearch) -> list[dict[str, Any]]:
         query, found = await self._query(principal, wanted), []
         if wanted.values:
@@ -159,7 +162,7 @@ class Threads:
             hub.saver.copy_thread(source.id, made.id)
             return hub.thread(made.id)
 
-        return await self._with_state(principal, await hub.call(store))
+        return await self._changed(principal, await hub.call(store))
 
     async def delete(self, principal: Principal, thread_id: str) -> None:
         """Cancel its runs, and delete it from every table."""
@@ -261,6 +264,10 @@ class Threads:
         if paths:
             shown["extracted"] = {alias: _at(whole, steps) for alias, steps in paths.items()}
         return shown
+
+    async def _changed(self, principal: Principal, thread: ThreadRecord) -> dict[str, Any]:
+        """A change that was made must not look refused because the state cannot be read."""
+        return _described(thread, await self._listed_state(principal, thread))
 
     async def _with_state(self, principal: Principal, thread: ThreadRecord) -> dict[str, Any]:
         return _described(thread, await self._states.latest(principal, thread))

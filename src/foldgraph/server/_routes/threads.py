@@ -58,7 +58,9 @@ async def get(call: Call) -> Any:
 @routes.on("PATCH", _ONE, f"{_ONE}/state")
 async def update(call: Call) -> Any:
     await call.service.threads.update(*call.about("thread_id"), await call.body(ThreadChange))
-    return None if call.request.headers.get("prefer") == "return=minimal" else await get(call)
+    if call.request.headers.get("prefer") == "return=minimal":
+        return None
+    return await call.service.threads.after_update(*call.about("thread_id"))
 
 
 @routes.on("DELETE", _ONE)
