@@ -22,8 +22,9 @@ from foldgraph._codec.masking import without_secrets
 from foldgraph._engine.configs import RECORD_KEY
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run, Work, Wrapper
-from foldgraph._engine.task import CallTask, Failed, Finished, Result, SendTask
+from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result, SendTask
 from foldgraph._lazy import lazy
+from foldgraph._observe.refusals import put_together, taken_apart
 from foldgraph._secrets import is_secret, is_secret_type
 from foldgraph._state.fold import Update
 from foldgraph._state.schema import is_model
@@ -36,12 +37,14 @@ _SHORTEST_SECRET = 8
 
 
 class Call(NamedTuple):
-    """One call on a tape. It is stored as a list, in this order.
+    """One call on a tape. It is stored as a list, in this order, without the unset last fields.
 
     Attributes:
         request: What was asked, encoded and without secrets. So is `response`.
         ending: "lost" means that it returned something which cannot be stored.
         by_router: Whether one of the node's routers made it.
+        has_paused: Whether what it raised is the pause of an `interrupt()`.
+        refusal: The parts of the `ValidationError` that it raised, if it did.
     """
 
     kind: Kind
@@ -50,10 +53,21 @@ class Call(NamedTuple):
     by_router: bool
     ending: Literal["returned", "raised", "lost"] = "lost"
     response: bytes = b""
+    has_paused: bool = False
+    refusal: bytes = b""
+
+    def stored(self) -> list[Any]:
+        fields = list(self)
+        while not fields[-1]:  # `ending` is always set
+            fields.pop()
+        return fields
 
     def result(self) -> Any:
         """Return or raise what the call did."""
-        response = decode(self.response, f"the recorded response of {self.name}")
+        name = f"the recorded response of {self.name}"
+        if self.refusal:
+            raise put_together(**decode(self.refusal, name))
+        response = decode(self.response, name)
         if self.ending == "raised":
             raise response
         return response
@@ -74,7 +88,7 @@ class Recording(NamedTuple):
     calls: list[Call]
 
     def encoded(self) -> bytes:
-        return encode([*self[:-1], [list(call) for call in self.calls]])
+        return encode([*self[:-1], [call.stored() for call in self.calls]])
 
     @classmethod
     def decoded(cls, blob: bytes) -> Recording:
@@ -107,10 +121,15 @@ class Tape:
         self.calls.append(call)
 
     def raised(self, call: Call, error: BaseException) -> None:
-        if not isinstance(error, Exception) or isinstance(error, GraphInterrupt):
+        if not isinstance(error, Exception):
             return  # the call was cut off, and will be made again
-        response = self._masked(_encoded_error(error))
-        self.calls.append(call._replace(ending="raised", response=response))
+        if parts := taken_apart(error):
+            call = call._replace(refusal=self._masked(_described(parts)))
+        response, has_paused = (
+            self._masked(_encoded_error(error)),
+            isinstance(error, GraphInterrupt),
+        )
+        self.calls.append(call._replace(ending="raised", response=response, has_paused=has_paused))
 
     def guard(self, holder: Any) -> None:
         """Mask the secrets of `holder` too, such as a model's key, which its errors may quote."""
@@ -244,7 +263,7 @@ class Witness(Wrapper):
         result = await watched(Watch(meter), work)
         if tape and call and isinstance(result, Finished):
             tape.returned(call, list(result.update.writes))
-        elif tape and call and isinstance(result, Failed):
+        elif tape and call and isinstance(result, Failed | Paused):
             tape.raised(call, result.error)
         return result
 

@@ -52,7 +52,13 @@ class Playback(Tape):
         # The last attempt counts. The earlier ones hold the calls that it did not have to repeat.
         attempts = sorted(own, key=lambda each: (each.has_finished, each.began), reverse=True)
         inner = sorted(inner, key=lambda each: (not each.has_finished, each.began))
-        self._left = [call for each in (*attempts, *inner) for call in each.calls]
+        inside = [call for each in inner for call in each.calls]
+        self._left = [
+            *(call for each in attempts for call in each.calls),
+            *(call for call in inside if not call.has_paused),
+            # A call that paused was made again with each answer, and its last pause counts.
+            *(call for call in reversed(inside) if call.has_paused),
+        ]
         self._has_calls = bool(self._left)
         self._owed = list(attempts[0].calls) if attempts and attempts[0].has_finished else []
 

@@ -1,0 +1,96 @@
+"""What a live node gets from the tools that it calls: their errors, pauses, writes and agents."""
+
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from pydantic import BaseModel, field_validator
+from pydantic_core import PydanticCustomError
+
+from foldgraph import deploy
+from foldgraph.checkpoint.memory import InMemorySaver
+from foldgraph.func import task
+from foldgraph.graph import MessagesState
+from foldgraph.prebuilt import ToolNode, ToolRuntime
+from foldgraph.types import interrupt
+from tests.support import Conversation, Log, single
+
+
+def calling(name, *arguments):
+    calls = [{"name": name, "args": each, "id": f"c{n}"} for n, each in enumerate(arguments)]
+    return {"messages": [AIMessage("", tool_calls=calls)]}
+
+
+def recorded(api, builder, given):
+    thread = Conversation(api, builder.compile(InMemorySaver(), record=True))
+    thread.invoke(given)
+    return thread
+
+
+def replayed(thread, live="*", graph=None):
+    return deploy.replay(graph or thread.graph, thread.graph.checkpointer, "t", live=live)
+
+
+def assert_same(thread, live="*"):
+    result = replayed(thread, live)
+    assert result.ok, str(result)
+    return result
+
+
+class Payment(BaseModel):
+    cents: int
+
+    @field_validator("cents")
+    @classmethod
+    def is_allowed(cls, cents):
+        if cents == 0:
+            raise PydanticCustomError("nothing", "{cents} is nothing", {"cents": cents})
+        if cents < 0:
+            raise ValueError("it is negative")
+        return cents
+
+
+@pytest.mark.parametrize("amount", ["x", None, 0, -1])
+@pytest.mark.parametrize("in_tool_node", [True, False])
+def test_a_validation_error_is_raised_again(api, amount, in_tool_node):
+    ran, arguments = [], {} if amount is None else {"amount": amount}
+
+    @tool
+    def refund(amount: int, runtime: ToolRuntime = None):
+        """Its arguments may be refused, or else the payment in its body."""
+        ran.append(amount)
+        return Payment(cents=amount)
+
+    def by_hand(state):
+        try:
+            refund.invoke(arguments)
+        except ValueError as error:
+            return {"messages": f"{type(error).__name__}: {error}"}
+
+    node = ToolNode([refund]) if in_tool_node else by_hand
+    thread = recorded(api, single(MessagesState, node), calling("refund", arguments))
+    ran.clear()
+    assert_same(thread)
+    assert ran == []
+
+
+@pytest.mark.parametrize("where", ["tool", "task", "subgraph"])
+def test_a_call_that_paused_pauses_again(api, where):
+    ran = []
+
+    def confirm(what: str):
+        """Ask twice."""
+        ran.append(what)
+        return interrupt(f"{what}?") + interrupt("Sure?")
+
+    node = ToolNode([tool(confirm)])
+    if where == "task":
+        node = lambda state: {"messages": task(confirm)("Pay").result()}  # noqa: E731
+    elif where == "subgraph":
+        node = single(MessagesState, node).compile()
+    thread = recorded(api, single(MessagesState, node), calling("confirm", {"what": "Pay"}))
+    for answer in ("yes", "very", None):
+        ran.clear()
+        assert_same(thread)
+        assert ran == []
+        if answer:
+            thread.answer(answer)
