@@ -1,18 +1,23 @@
 """What a live node gets from the tools that it calls: their errors, pauses, writes and agents."""
 
+import operator
+import threading
+from typing import Annotated
+
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from pydantic import BaseModel, field_validator
 from pydantic_core import PydanticCustomError
 
-from foldgraph import deploy
+from foldgraph import analysis, deploy
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.func import task
 from foldgraph.graph import MessagesState
 from foldgraph.prebuilt import ToolNode, ToolRuntime
 from foldgraph.types import interrupt
-from tests.support import Conversation, Log, single
+from tests.support import Conversation, single
 
 
 def calling(name, *arguments):
@@ -94,3 +99,32 @@ def test_a_call_that_paused_pauses_again(api, where):
         assert ran == []
         if answer:
             thread.answer(answer)
+
+
+@pytest.mark.parametrize("where", ["node", "tool node", "unstored subgraph"])
+def test_what_a_tool_writes_on_the_way_is_written_again(api, where):
+    class State(MessagesState):
+        notes: Annotated[int, operator.add]
+
+    ran, both_wrote = [], threading.Barrier(2, timeout=5)
+
+    @tool
+    def note(text: str, config: RunnableConfig):
+        """Write to the state, while another call does."""
+        ran.append(text)
+        config["configurable"]["__pregel_send"]([("notes", 1)])
+        both_wrote.wait()
+        if text == "b":
+            raise KeyError(text)
+        return "noted"
+
+    def by_hand(state):
+        note.batch([{"text": "a"}, {"text": "b"}], return_exceptions=True)
+
+    node = by_hand if where == "node" else ToolNode([note], handle_tool_errors=True)
+    if where == "unstored subgraph":
+        node = single(State, node).compile(False)
+    thread = recorded(api, single(State, node), calling("note", {"text": "a"}, {"text": "b"}))
+    assert analysis.show(thread.graph.checkpointer, "t").values["notes"] == 2
+    assert_same(thread)
+    assert len(ran) == 2

@@ -23,6 +23,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.tools import BaseTool
 
 from foldgraph._observe.recording import WATCH, Call, Kind, Watch
+from foldgraph._state.fold import Write
 
 _SETTINGS = ("temperature", "top_p", "max_tokens", "reasoning_effort", "seed")
 """The attributes of a model that are part of its requests. The others may hold credentials."""
@@ -152,6 +153,7 @@ class _Exchange:
     def __init__(self, watch: Watch, target: Any, arguments: Callable[[], dict[str, Any]]) -> None:
         self.watch, self.target, self.arguments = watch, target, arguments
         self.started = time.perf_counter()
+        self.pushed: list[Write] = []
         if watch.tape:
             watch.tape.guard(target)
             self.call = watch.tape.begin(self.kind, *self.request())
@@ -167,18 +169,23 @@ class _Exchange:
 
     def ended(self, result: Any) -> Any:
         if self.watch.tape:
-            self.watch.tape.returned(self.call, result)
+            self.watch.tape.returned(self.call, result, self.pushed)
         return result
+
+    def watch_inside(self) -> Watch:
+        """Who is told of what the call does. A model that calls another is not counted twice."""
+        meter, tape, pushed = self.watch
+        return Watch(meter if self.kind == "tool" else None, None, self.pushed if tape else pushed)
 
     @contextmanager
     def inside(self) -> Iterator[None]:
-        """Around the call's own code. A model that calls another is not counted twice."""
-        token = WATCH.set(Watch(self.watch.meter if self.kind == "tool" else None))
+        """Around the call's own code."""
+        token = WATCH.set(self.watch_inside())
         try:
             yield
         except BaseException as error:
             if self.watch.tape:
-                self.watch.tape.raised(self.call, error)
+                self.watch.tape.raised(self.call, error, self.pushed)
             raise
         finally:
             WATCH.reset(token)

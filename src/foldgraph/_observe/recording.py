@@ -12,13 +12,14 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
 from foldgraph._codec import decode, encode
 from foldgraph._codec.masking import without_secrets
+from foldgraph._current import CURRENT_ATTEMPT
 from foldgraph._engine.configs import RECORD_KEY
 from foldgraph._engine.plan import Router
 from foldgraph._engine.run import Attempt, Run, Work, Wrapper
@@ -26,7 +27,7 @@ from foldgraph._engine.task import CallTask, Failed, Finished, Paused, Result, S
 from foldgraph._lazy import lazy
 from foldgraph._observe.refusals import put_together, taken_apart
 from foldgraph._secrets import is_secret, is_secret_type
-from foldgraph._state.fold import Update
+from foldgraph._state.fold import Update, Write
 from foldgraph._state.schema import is_model
 from foldgraph.errors import GraphInterrupt, UnstorableValueError
 
@@ -45,6 +46,7 @@ class Call(NamedTuple):
         by_router: Whether one of the node's routers made it.
         has_paused: Whether what it raised is the pause of an `interrupt()`.
         refusal: The parts of the `ValidationError` that it raised, if it did.
+        pushed: What it wrote to the state on the way, as through its config's `__pregel_send`.
     """
 
     kind: Kind
@@ -55,6 +57,7 @@ class Call(NamedTuple):
     response: bytes = b""
     has_paused: bool = False
     refusal: bytes = b""
+    pushed: bytes = b""
 
     def stored(self) -> list[Any]:
         fields = list(self)
@@ -63,8 +66,10 @@ class Call(NamedTuple):
         return fields
 
     def result(self) -> Any:
-        """Return or raise what the call did."""
+        """Write what the call did, and return or raise what it did."""
         name = f"the recorded response of {self.name}"
+        if self.pushed:
+            CURRENT_ATTEMPT.get().push(decode(self.pushed, name))
         if self.refusal:
             raise put_together(**decode(self.refusal, name))
         response = decode(self.response, name)
@@ -113,14 +118,14 @@ class Tape:
         """The recorded call that stands in for this one, or `None` if it is to go out."""
         return None
 
-    def returned(self, call: Call, response: Any) -> None:
+    def returned(self, call: Call, response: Any, pushed: Sequence[Write] = ()) -> None:
         try:
             call = call._replace(ending="returned", response=self._masked(encode(response)))
         except UnstorableValueError as error:
             call = call._replace(response=encode(str(error)))
-        self.calls.append(call)
+        self._keep(call, pushed)
 
-    def raised(self, call: Call, error: BaseException) -> None:
+    def raised(self, call: Call, error: BaseException, pushed: Sequence[Write]) -> None:
         if not isinstance(error, Exception):
             return  # the call was cut off, and will be made again
         if parts := taken_apart(error):
@@ -129,7 +134,14 @@ class Tape:
             self._masked(_encoded_error(error)),
             isinstance(error, GraphInterrupt),
         )
-        self.calls.append(call._replace(ending="raised", response=response, has_paused=has_paused))
+        self._keep(call._replace(ending="raised", response=response, has_paused=has_paused), pushed)
+
+    def _keep(self, call: Call, pushed: Sequence[Write]) -> None:
+        try:
+            call = call._replace(pushed=self._masked(encode(pushed)) if pushed else b"")
+        except UnstorableValueError as error:
+            call = call._replace(ending="lost", response=encode(str(error)))
+        self.calls.append(call)
 
     def guard(self, holder: Any) -> None:
         """Mask the secrets of `holder` too, such as a model's key, which its errors may quote."""
@@ -222,13 +234,28 @@ class Meter:
 
 
 class Watch(NamedTuple):
-    """Who is to be told of a call that the running code makes."""
+    """Who is to be told of a call that the running code makes.
+
+    Attributes:
+        pushed: Inside a call that is being taped, what that has written to the state so far.
+    """
 
     meter: Meter | None = None
     tape: Tape | None = None
+    pushed: list[Write] | None = None
 
 
 WATCH: ContextVar[Watch | None] = ContextVar("foldgraph_watch", default=None)
+
+
+class _Pushed(list[Write]):
+    """An attempt's early writes. Its calls may run side by side, so each is told of its own."""
+
+    def extend(self, writes: Iterable[Write]) -> None:
+        added, watch = list(writes), WATCH.get()
+        super().extend(added)
+        if watch and watch.pushed is not None:
+            watch.pushed.extend(added)
 
 
 class Witness(Wrapper):
@@ -254,17 +281,18 @@ class Witness(Wrapper):
         """Perform an attempt at a `@task`, as one call on its caller's tape."""
         task, name = attempt.task, attempt.node.name
         assert isinstance(task, CallTask) and attempt.outer is not None
-        tape = (WATCH.get() or Watch()).tape
+        _, tape, pushed = WATCH.get() or Watch()
+        pushed = [] if tape else pushed
         call = tape and tape.begin("task", name, {"args": task.argument[0], **task.argument[1]})
         if tape and call and (recorded := tape.answer(call)):
             writes = recorded.result()
             attempt.outer.push(writes[1:])
             return Finished(task, attempt.node, Update(name, writes))
-        result = await watched(Watch(meter), work)
+        result = await watched(Watch(meter, None, pushed), work)
         if tape and call and isinstance(result, Finished):
             tape.returned(call, list(result.update.writes))
         elif tape and call and isinstance(result, Failed | Paused):
-            tape.raised(call, result.error)
+            tape.raised(call, result.error, pushed or ())
         return result
 
 
@@ -287,6 +315,8 @@ class Ledger(Witness):
         run, task, perform = attempt.run, attempt.task, functools.partial(work, given)
         if run.recorder is None:  # it counts as part of the stored node around it, if there is one
             around = WATCH.get() or Watch()
+            if around.tape and not attempt.outer:
+                attempt.pushed = _Pushed()
             return await (
                 self.taped_task(attempt, around.meter, perform) if attempt.outer else perform()
             )
@@ -294,6 +324,8 @@ class Ledger(Witness):
             return await perform()  # type: ignore[no-any-return]
         meter, result = Meter(), None
         tape = Tape(run) if not attempt.outer and _records(run) else None
+        if tape:
+            attempt.pushed = _Pushed()
         began, started = time.time_ns() // 1000, time.perf_counter()
         try:
             if attempt.outer:
