@@ -15,9 +15,10 @@ from foldgraph import analysis, deploy
 from foldgraph.checkpoint.memory import InMemorySaver
 from foldgraph.func import task
 from foldgraph.graph import MessagesState
-from foldgraph.prebuilt import ToolNode, ToolRuntime
+from foldgraph.prebuilt import ToolNode, ToolRuntime, create_react_agent
 from foldgraph.types import interrupt
-from tests.support import Conversation, single
+from tests.deploy.scripted import Scripted
+from tests.support import Conversation, raises, single
 
 
 def calling(name, *arguments):
@@ -128,3 +129,51 @@ def test_what_a_tool_writes_on_the_way_is_written_again(api, where):
     assert analysis.show(thread.graph.checkpointer, "t").values["notes"] == 2
     assert_same(thread)
     assert len(ran) == 2
+
+
+def delegating(model, prompt, ran):
+    """A graph whose tool calls an agent, whose own tool asks a question."""
+
+    @tool
+    def weather(city: str):
+        """The weather in a city."""
+        ran.append("weather")
+        return interrupt("Look it up?")
+
+    @tool
+    def research(question: str):
+        """Hand a question to an agent."""
+        ran.append("research")
+        agent = create_react_agent(model, [weather], prompt=prompt)
+        return agent.invoke({"messages": question})["messages"][-1].content
+
+    return single(MessagesState, ToolNode([research]))
+
+
+def test_an_agent_inside_a_tool_runs_only_if_the_tool_is_named(api):
+    model, ran, live = Scripted(), [], ["a", "tool:research"]
+    given = calling("research", {"question": "Oslo?"})
+    thread = recorded(api, delegating(model, "Be brief.", ran), given)
+    reworded = delegating(model, "Be kind.", ran).compile()
+    for is_paused in (True, False):
+        ran.clear(), model.calls.clear()
+        [reason] = assert_same(thread, "*").skipped
+        assert "--live a --live tool:NAME" in reason and ran == []
+        assert assert_same(thread, live).skipped == {}
+        found = replayed(thread, live, reworded).difference
+        assert found.kind == "request" and found.edits[0].after["content"] == "Be kind."
+        assert (ran, model.calls) == (["research"] * 2, [])
+        if is_paused:
+            thread.answer("sun")
+    with raises(ValueError, "Make that node live too"):
+        replayed(thread, "tool:research")
+
+
+def test_the_gate_counts_a_thread_paused_inside_a_tools_agent(api):
+    given = calling("research", {"question": "Oslo?"})
+    thread = recorded(api, delegating(Scripted(), "Be brief.", []), given)
+    report = deploy.check_threads(thread.graph, thread.graph.checkpointer)
+    assert report.partial == 1
+    assert str(report).endswith("1 thread resumes (1 only partly checked), 0 break.")
+    thread.answer("sun")
+    assert deploy.check_threads(thread.graph, thread.graph.checkpointer).partial == 0

@@ -135,7 +135,8 @@ def replay(
     live: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NODE", help="Run this node's code on its recorded input. Repeatable."
+            metavar="NODE",
+            help="Run this node's code on its recorded input; tool:NAME, a tool's. Repeatable.",
         ),
     ] = None,
     send: Annotated[

@@ -175,6 +175,8 @@ class _Exchange:
     def watch_inside(self) -> Watch:
         """Who is told of what the call does. A model that calls another is not counted twice."""
         meter, tape, pushed = self.watch
+        if tape and tape.looks_into(self.call):
+            return self.watch
         return Watch(meter if self.kind == "tool" else None, None, self.pushed if tape else pushed)
 
     @contextmanager

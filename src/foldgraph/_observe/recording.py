@@ -4,7 +4,8 @@ While an attempt runs, `WATCH` holds its `Meter` and its `Tape`. LangChain's mod
 there (`_interop/calls.py`), so a call is seen wherever in the node it is made, whatever config it
 is given. A tape that records is told of each call. One that plays back answers it instead.
 
-Only a node's outermost calls are taped: a replay that answers a tool runs nothing inside it.
+Only a node's outermost calls are taped: a replay that answers a tool runs nothing inside it. The
+nodes of a stored graph that the tool calls have tapes of their own.
 """
 
 from __future__ import annotations
@@ -117,6 +118,10 @@ class Tape:
     def answer(self, call: Call) -> Call | None:
         """The recorded call that stands in for this one, or `None` if it is to go out."""
         return None
+
+    def looks_into(self, call: Call) -> bool:
+        """Whether the calls that are made inside this one come to the tape too."""
+        return False
 
     def returned(self, call: Call, response: Any, pushed: Sequence[Write] = ()) -> None:
         try:

@@ -48,7 +48,10 @@ def check_threads(
         is_broken = gate.breaks(thread)
         counts["broken" if is_broken else "resume"] += 1
         counts["outdated"] += bool(thread.outdated) and not is_broken
-    return ThreadsReport(counts["resume"], counts["broken"], counts["outdated"], gate.problems())
+        counts["partial"] += thread.has_unknown_subgraph and not is_broken
+    return ThreadsReport(
+        counts["resume"], counts["broken"], counts["outdated"], gate.problems(), counts["partial"]
+    )
 
 
 def migrate(
@@ -94,6 +97,10 @@ class _Thread(NamedTuple):
     busy: bool
     heads: list[tuple[Entry, Compiled | None]]
     damage: str = ""
+
+    @property
+    def has_unknown_subgraph(self) -> bool:
+        return any(graph is None for _, graph in self.heads)
 
     @property
     def outdated(self) -> list[tuple[Entry, Plan]]:
@@ -164,7 +171,9 @@ class _Gate:
         if graph is None:
             text = (
                 "the thread holds the state of a subgraph here, and no node is seen to call such a "
-                "graph, so it was not checked. If the call was removed, that state is not read."
+                "graph, so it was not checked. If a tool calls it, or it is made at run time, a "
+                "change to it may still break the thread: try resuming a copy. If the call was "
+                "removed, that state is not read."
             )
             return [Misfit("unchecked-subgraph", text, severity="advice")]
         plan = graph._plan

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from foldgraph._codec import decode_plain
 from foldgraph._engine.run import Attempt, Run, Work
 from foldgraph._engine.task import Result
 from foldgraph._observe.recording import Call, Recording, Tape, Watch, Witness, watched
+from foldgraph._storage.ids import Namespace
 from foldgraph.analysis import Edit
 from foldgraph.deploy._comparing import Differs, value_edits
 from foldgraph.errors import GraphBubbleUp
@@ -40,14 +41,25 @@ class Playback(Tape):
         own: The task's recordings.
         inner: Those of the graphs that it called.
         sends: Whether a call that is not among them goes out.
+        live_tools: The names of the tools that run, while the calls inside them are answered.
+
+    Attributes:
+        subgraphs: The namespaces of the graphs that the task has run.
     """
 
     def __init__(
-        self, run: Run, own: Sequence[Recording], inner: Sequence[Recording], *, sends: bool
+        self,
+        run: Run,
+        own: Sequence[Recording],
+        inner: Sequence[Recording],
+        *,
+        sends: bool,
+        live_tools: Collection[str],
     ) -> None:
         super().__init__(run)
         self.mismatch: Mismatch | None = None
-        self._sends = sends
+        self.subgraphs: set[Namespace] = set()
+        self._sends, self._live_tools = sends, live_tools
         self._lock = threading.Lock()
         # The last attempt counts. The earlier ones hold the calls that it did not have to repeat.
         attempts = sorted(own, key=lambda each: (each.has_finished, each.began), reverse=True)
@@ -72,6 +84,8 @@ class Playback(Tape):
             nearest = recorded or next(iter(named or alike), None)
             if nearest:
                 self._use(nearest)
+            if recorded and self.looks_into(call):
+                return None
             if recorded and recorded.ending != "lost":
                 return recorded
             # A call that goes out is a difference only if a recording says otherwise.
@@ -82,6 +96,9 @@ class Playback(Tape):
         if self._sends:
             return None
         raise NotRecorded
+
+    def looks_into(self, call: Call) -> bool:
+        return call.kind == "tool" and call.name in self._live_tools
 
     def _use(self, call: Call) -> None:
         for calls in (self._left, self._owed):
@@ -127,6 +144,7 @@ class Player(Witness):
         if attempt.outer:
             return await self.taped_task(attempt, None, perform)
         if attempt.run.caller:
+            self.tape.subgraphs.add(attempt.run.ns)
             return await perform()  # type: ignore[no-any-return]
         self.tape.is_routing = False
         return await watched(Watch(None, self.tape), perform)

@@ -16,6 +16,7 @@ from foldgraph._engine.threads.migrate import check_version
 from foldgraph._sql import is_postgres_url
 from foldgraph._storage.archive import Entry
 from foldgraph._storage.checkpoint import Checkpoint
+from foldgraph._storage.ids import Namespace
 from foldgraph._wording import did_you_mean
 from foldgraph.analysis._steps import COMMAND, Timeline
 from foldgraph.analysis._stored import (
@@ -40,8 +41,14 @@ from foldgraph.errors import MigrationError, UnknownClassError, UnstorableValueE
 _NOT_KEPT = (
     'their writes are not stored, as after durability="exit", pruning or an import from LangGraph'
 )
-_NO_GRAPH = "they are of a subgraph that no node is seen to call; make its caller live to run it"
+_NO_GRAPH = (
+    "they are of a subgraph that no node is seen to call. To run it, make {node!r} live, and if a "
+    "tool calls it, that tool too: --live {node} --live tool:NAME"
+)
 _TOO_EARLY = "the migration fails on the state that the thread had then"
+
+_TOOL = "tool:"
+"""How a tool is named among what is live. No node has a colon in its name."""
 
 
 def replay(
@@ -64,7 +71,8 @@ def replay(
         thread: The thread's id. An exported file needs none.
         live: The nodes whose code is to run, on their recorded input: by name, as "team/node" for
             that of one subgraph, or "*". Their calls of models, tools and `@task`s get the
-            recorded responses. Whatever else they do is real.
+            recorded responses. Whatever else they do is real. With "tool:name", that tool
+            runs too when they call it, and the agents that it calls get their recorded responses.
         send: Whether a call that has no recorded response goes out, instead of ending the replay.
         ignore: Keys of the state that are not compared.
         config: Is laid over the plain values of the config that the thread was run with.
@@ -128,14 +136,21 @@ def _settings(
 ) -> Settings:
     nodes = list(nodes_in(compiled(graph)._plan))
     chosen: set[Node] = set()
-    for name in [live] if isinstance(live, str) else live:
+    names = [live] if isinstance(live, str) else list(live)
+    tools = [name for name in names if name.startswith(_TOOL)]
+    if tools and tools == names:
+        raise ValueError(
+            f"{tools[0]!r} runs only when a live node calls it. Make that node live too."
+        )
+    for name in (each for each in names if each not in tools):
         found = [node for path, node in nodes if name in ("*", node.name, "/".join(path))]
         if not found:
             hint = did_you_mean(name, [node.name for _, node in nodes])
             raise ValueError(f"The graph has no node {name!r} to run live{hint}")
         chosen.update(found)
     ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
-    return Settings(graph, frozenset(chosen), send, ignored, config, context)
+    live_tools = frozenset(name.removeprefix(_TOOL) for name in tools)
+    return Settings(graph, frozenset(chosen), live_tools, send, ignored, config, context)
 
 
 def _replayed(settings: Settings, stored: StoredThread) -> Replay:
@@ -163,6 +178,8 @@ class _ThreadReplay:
         self.steps, self.skipped = 0, Counter[str]()
         self._waits: dict[str, Frontier | None] = {}
         self._first_steps: dict[str, int] = {}
+        self._without_graph: list[Checkpoint] = []
+        self._rerun: set[str] = set()
 
     def result(self) -> Replay:
         at = self.stored.head
@@ -177,10 +194,18 @@ class _ThreadReplay:
         except (MigrationError, UnknownClassError, UnstorableValueError) as error:
             found = raised("Loading or storing the state", error)
         else:
-            return Replay(self.stored.id, self.steps, dict(self.skipped), None)
+            return Replay(self.stored.id, self.steps, self._all_skipped(), None)
+        if self.settings.live_tools:  # the replay may have ended before it came to their calls
+            self._without_graph.clear()
         kind, *told = found.args
         difference = Difference(kind, self.timeline.step(at), *told)
-        return Replay(self.stored.id, self.steps + 1, dict(self.skipped), difference)
+        return Replay(self.stored.id, self.steps + 1, self._all_skipped(), difference)
+
+    def _all_skipped(self) -> dict[str, int]:
+        """A subgraph that was not found is not skipped if a live node has run it after all."""
+        left = (each for each in self._without_graph if each.id not in self._rerun)
+        callers = (Namespace(each.ns).calls()[0][0] for each in left)
+        return dict(self.skipped + Counter(_NO_GRAPH.format(node=node) for node in callers))
 
     def _check_migration(self) -> None:
         """A migration may fail on a thread's early states, but not on its newest."""
@@ -196,8 +221,11 @@ class _ThreadReplay:
         if outline.source == "input":
             self._first_steps[ns] = outline.step + 1
         is_step = outline.source != "input"
-        if graph is None or not _has_its_writes(outline, parent):
-            self.skipped.update([_NOT_KEPT if graph else _NO_GRAPH] * is_step)
+        if graph is None:
+            self._without_graph += [outline] * is_step
+            return
+        if not _has_its_writes(outline, parent):
+            self.skipped.update([_NOT_KEPT] * is_step)
             return
         before = parent and self.stored.full(parent)
         after = self.stored.full(outline)
@@ -219,7 +247,9 @@ class _ThreadReplay:
             start, end = (bisect(self.line, each.id, key=lambda c: c.id) for each in (first, last))
             inside = self.line[start : None if last is before else end]
         first_step = self._first_steps.get(last.ns, last.step)
-        return Stage(self.settings, graph, self.stored, before, last, inside, first_step)
+        return Stage(
+            self.settings, graph, self.stored, before, last, inside, first_step, self._rerun
+        )
 
     def _open_heads(self) -> list[Checkpoint]:
         """The checkpoints whose steps are under way, from the outside in."""

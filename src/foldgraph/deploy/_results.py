@@ -55,12 +55,15 @@ class ThreadsReport(_Report):
         broken: How many have an error.
         outdated: How many of those that resume are to be migrated first.
         problems: Errors first, then advice, each with the most threads first.
+        partial: How many of those that resume were only partly checked, as they hold the state of
+            a subgraph that no node is seen to call.
     """
 
     resume: int
     broken: int
     outdated: int
     problems: list[Problem]
+    partial: int = 0
 
     @property
     def ok(self) -> bool:
@@ -70,9 +73,12 @@ class ThreadsReport(_Report):
     def _lines(self, full: bool) -> Iterator[Line]:
         yield from _problem_lines(self.problems, full)
         verdict = f"{counted(self.resume, 'thread')} resume{'s' * (self.resume == 1)}"
-        verdict += f" ({self.outdated:,} after a migration)" if self.outdated else ""
+        counts = {"after a migration": self.outdated, "only partly checked": self.partial}
+        caveats = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        verdict += f" ({caveats})" if caveats else ""
         verdict += f", {self.broken:,} break{'s' * (self.broken == 1)}."
-        yield Line(verdict, "green" if self.ok else "red", bold=True)
+        color = "yellow" if self.partial else "green"
+        yield Line(verdict, color if self.ok else "red", bold=True)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Settings(NamedTuple):
 
     root: Compiled
     live: frozenset[Node]
+    live_tools: frozenset[str]
     send: bool
     ignore: frozenset[str]
     config: Mapping[str, Any] | None
@@ -66,6 +67,7 @@ class Stage:
         last: The checkpoint that it led to, or else `before`. It has the run's metadata.
         inside: The checkpoints that subgraphs stored during the step.
         first_step: The number of the step at which its run took its input.
+        rerun: Is given the ids of those of `inside` whose graphs a live task has run.
     """
 
     settings: Settings
@@ -75,6 +77,7 @@ class Stage:
     last: Checkpoint
     inside: Sequence[Checkpoint]
     first_step: int
+    rerun: set[str]
 
     def __post_init__(self) -> None:
         self.plan = self.graph._plan
@@ -142,6 +145,7 @@ class Stage:
                 for task in tasks:
                     tape = self._cue(run, task, may_send=may_send)
                     result = await run.driver.alone(perform, Attempt(run, task, is_alone))
+                    self._note_rerun(task, tape.subgraphs)
                     is_whole = isinstance(result, Finished) and not isinstance(task, WrittenTask)
                     mismatch = tape.mismatch or (tape.unmade() if is_whole else None)
                     done[task] = Performed(
@@ -161,6 +165,14 @@ class Stage:
         if any(map(self._needs_loop, tasks)):
             return run_on(background_loop(), work(True))
         return finish(work(False))  # type: ignore[no-any-return]
+
+    def _note_rerun(self, task: Task, subgraphs: set[Namespace]) -> None:
+        """The graphs that a task calls have their stored namespaces. Those further in have not."""
+        starts = tuple(f"{each.text}|" for each in subgraphs)
+        shapes = {each.without_task_ids() for each in subgraphs}
+        for each in self._inside(task) if subgraphs else ():
+            if f"{each.ns}|".startswith(starts) and Namespace(each.ns).without_task_ids() in shapes:
+                self.rerun.add(each.id)
 
     def _needs_loop(self, task: Task) -> bool:
         """Whether a task must run as part of an async run, or did when it was recorded."""
@@ -249,7 +261,13 @@ class Stage:
             own = self._recordings.get(task.label, ())
         inside = self._inside(task) if is_live else ()
         inner = [each for checkpoint in inside for each in self._recordings_at(checkpoint)]
-        self._player.tape = Playback(run, own, inner, sends=may_send and self.settings.send)
+        self._player.tape = Playback(
+            run,
+            own,
+            inner,
+            sends=may_send and self.settings.send,
+            live_tools=self.settings.live_tools if is_live and may_send else (),
+        )
         return self._player.tape
 
     def _answers(self, task: Task) -> Outcome:
