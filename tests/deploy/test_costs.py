@@ -105,3 +105,13 @@ def test_the_commands(api, tmp_path):
     assert max(map(len, rows)) <= 80
     told = CliRunner().invoke(app, ["usage", "--db", db, "--limit", "1", "--json"]).output
     assert [each["name"] for each in json.loads(told)["threads"]] == ["u"]
+
+
+def test_results_print_as_the_commands_do(tmp_path):
+    with SqliteSaver.from_conn_string(db := str(tmp_path / "a.db")) as saver:
+        graph = single(Log, lambda state: {"log": [SMALL.invoke("Hi").content]})
+        graph.compile(saver, record=True).invoke({"log": []}, {"configurable": {"thread_id": "t"}})
+    results = {("usage",): analysis.usage(db), ("why", "t", "log"): analysis.why(db, "t", "log")}
+    for command, result in results.items():
+        assert f"{result}\n" == CliRunner().invoke(app, [*command, "--db", db]).stdout
+        assert result._repr_html_().startswith("<pre")

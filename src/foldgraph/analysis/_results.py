@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from foldgraph._reports import threads as reports
+from foldgraph._reports.printable import Printable
+from foldgraph._text import Line
 
 Status = Literal["done", "running", "paused", "stopped", "failed"]
 Kind = Literal["added", "removed", "replaced", "extended", "reordered"]
@@ -250,7 +255,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(Printable):
     """Costs added up in three ways, each with the most tokens first.
 
     A node inside a subgraph, or a `@task`, is named as in "team > search".
@@ -260,3 +265,6 @@ class Usage:
     threads: list[Sum]
     nodes: list[Sum]
     models: list[Sum]
+
+    def _lines(self, full: bool) -> Iterator[Line]:
+        return reports.usage(self, full)

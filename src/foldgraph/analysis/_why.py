@@ -10,8 +10,9 @@ from typing import Any
 
 from foldgraph._codec import decode_plain
 from foldgraph._reports import threads as reports
+from foldgraph._reports.printable import Printable
 from foldgraph._storage.checkpoint import RESERVED, Checkpoint
-from foldgraph._text import as_html
+from foldgraph._text import Line
 from foldgraph.analysis._edits import Path, id_of, key_edits
 from foldgraph.analysis._encoded import content, split
 from foldgraph.analysis._results import Cause, Change, Edit, Write
@@ -48,11 +49,11 @@ def changes_of(timeline: Timeline, key: str, item: str | int | None) -> list[Cha
     return _Changes(changes if item is None else _about(changes, stored, key, item))
 
 
-class _Changes(list[Change]):
-    """A list that a notebook shows as the command does."""
+class _Changes(Printable, list[Change]):
+    """A list that prints as the command does."""
 
-    def _repr_html_(self) -> str:
-        return as_html(reports.why(self, full=False))
+    def _lines(self, full: bool) -> Iterator[Line]:
+        return reports.why(self, full)
 
 
 def _change(timeline: Timeline, checkpoint: Checkpoint, key: str) -> Change | None:

@@ -7,23 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from foldgraph._reports import threads as reports
-from foldgraph._text import Line, as_html, as_text, counted, fold
+from foldgraph._reports.printable import Printable
+from foldgraph._text import Line, counted, fold
 from foldgraph.analysis import Edit, Step
 
 _MOST_IDS = 8
-
-
-class _Report:
-    """It reads the same in a terminal, a failing test and a notebook."""
-
-    def _lines(self, full: bool) -> Iterator[Line]:
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return as_text(self._lines(False))
-
-    def _repr_html_(self) -> str:
-        return as_html(self._lines(False))
 
 
 @dataclass(frozen=True)
@@ -47,7 +35,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class ThreadsReport(_Report):
+class ThreadsReport(Printable):
     """How stored threads would fare under new code.
 
     Attributes:
@@ -82,7 +70,7 @@ class ThreadsReport(_Report):
 
 
 @dataclass(frozen=True)
-class Migrated(_Report):
+class Migrated(Printable):
     """What `migrate` did.
 
     Attributes:
@@ -137,7 +125,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Replay(_Report):
+class Replay(Printable):
     """One thread's replay.
 
     Attributes:
@@ -176,7 +164,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Replays(_Report):
+class Replays(Printable):
     """The replay of many threads.
 
     Attributes:
