@@ -38,6 +38,7 @@ class SetEncoder:
         added = members - self._members
         lost_none = len(self._members) + len(added) == len(members)
         removed = frozenset() if lost_none else self._members - members
+        # Each insertion shifts the whole list, so after many changes sorting anew is quicker.
         if 16 * (len(added) + len(removed)) > len(members):
             return sorted(map(ormsgpack.packb, members))
         blobs = self._blobs.copy()

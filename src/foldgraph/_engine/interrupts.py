@@ -121,7 +121,7 @@ class Interrupts:
             raise GraphInterrupt((earlier,))
         is_guess = id is None
         if is_guess and (id := self._stored.by_position(call)) and id in top.outdated:
-            top.answers.pop(id, None)
+            top.answers.pop(id, None)  # it was for the value before an edit, so ask again
         if is_guess and id in top.answers:
             self._guesses[id] = (
                 call,

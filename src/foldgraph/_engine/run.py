@@ -73,7 +73,7 @@ class Wrapper(Listener):
 
     Attributes:
         needs_loop: Whether, in an async run, its methods must be called on the event loop.
-        reports: Whether it may tell someone of what it stands around.
+        reports: Whether anyone would notice if a step without a node or router bypassed it.
     """
 
     needs_loop = False
@@ -390,7 +390,7 @@ class Subgraphs:
         must_stop: Set once the attempt has ended without a result.
     """
 
-    def __init__(self, keeps_all: bool) -> None:
+    def __init__(self, *, keeps_all: bool) -> None:
         self.last: Run | None = None
         self.by_number: dict[int, Run] = {}
         self.numbers = itertools.count()
@@ -613,8 +613,7 @@ class Attempt:
         if fresh and pushed:
             state = run.preview(Update(self.node.name, list(pushed)))
         wanted = [keys] if isinstance(keys, str) else keys
-        managed, values = run.plan.layout.managed, state.holding(wanted)
-        found = {key: values[key] for key in wanted if key in values}
+        managed, found = run.plan.layout.managed, state.picked(wanted)
         found |= {key: managed[key].get(run.progress) for key in wanted if key in managed}
         return found.get(keys) if isinstance(keys, str) else found
 
@@ -649,7 +648,7 @@ class Attempt:
         if self.subgraph_calls is None:
             # Two threads of a node may get here at once. Threads switch during calls, so no call
             # may come between the last look and the assignment.
-            made = Subgraphs(bool(self.node.retry))
+            made = Subgraphs(keeps_all=bool(self.node.retry))
             self.subgraph_calls = self.subgraph_calls or made
         return self.subgraph_calls
 

@@ -48,10 +48,7 @@ class Task:
 
     def given(self, state: State, step: int, stop: int) -> Any:
         """Its input, in `step` of a run that may go on until the step `stop`."""
-        view = self.node.view
-        if view.build or view.managed:
-            return view.read(state, step, stop)
-        return state.picked(view.keys)
+        return self.node.view.read(state, step, stop)
 
 
 class ArgumentTask(Task):

@@ -85,6 +85,7 @@ class Runs:
         if thread_id and (asked.get("command") is not None or asked.get("input") is None):
             paused = await self._continued(principal, thread_id, request.checkpoint, allowed)
         settings = self._with_defaults(asked, assistant, paused)
+        # Asking for a factory's schema is what makes its secret fields known.
         await hub.graphs.context_schema(assistant.graph, principal.user, settings)
         fields = hub.graphs.secret_fields(assistant.graph)
         fields |= hub.vault.open(assistant.secrets).names()

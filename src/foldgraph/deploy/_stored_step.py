@@ -11,8 +11,8 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Position
 from foldgraph._engine.schedule import Frontier
 from foldgraph._engine.task import Label, Target
-from foldgraph._engine.threads.load import load, node_name, storable_state
-from foldgraph._engine.threads.migrate import key_name, migrated
+from foldgraph._engine.threads.load import load, storable_state
+from foldgraph._engine.threads.migrate import key_name, migrated, node_name
 from foldgraph._lazy import lazy
 from foldgraph._state.copying import ATOMS
 from foldgraph._state.fold import Write

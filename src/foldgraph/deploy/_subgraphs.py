@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from foldgraph._engine.plan import Compiled, Node, Plan
 from foldgraph._engine.threads.classes import declare_classes
-from foldgraph._engine.threads.load import node_name
-from foldgraph._engine.threads.migrate import key_name
+from foldgraph._engine.threads.migrate import key_name, node_name
 from foldgraph._storage.checkpoint import Checkpoint
 from foldgraph._storage.ids import Namespace
 

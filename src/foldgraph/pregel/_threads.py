@@ -11,7 +11,7 @@ from foldgraph._engine.drivers import new_driver
 from foldgraph._engine.plan import Compiled, Plan
 from foldgraph._engine.run import Options, Run
 from foldgraph._engine.threads.edit import edit_thread
-from foldgraph._engine.threads.load import node_name
+from foldgraph._engine.threads.migrate import node_name
 from foldgraph._engine.threads.read import (
     checkpoint_config,
     read_entry,

@@ -269,7 +269,7 @@ def input_writes(run: Run, given: Any, view: View | None = None) -> list[Write]:
             # A subgraph is rightly handed its caller's whole state, and takes what it knows.
             if run.caller is None or not _handed_down(run, key):
                 _report_key(run, key, "the input has", None, None)
-    if view.build and is_model(view.schema):
+    if is_model(view.schema):
         unchecked = view.key_set - layout.validated_as(view.schema, view.keys)
         keys = {key for key, _ in writes if key in unchecked and _is_whole_value(layout, key)}
         if keys:

@@ -21,7 +21,7 @@ from foldgraph._engine.signals import settled, triggered
 from foldgraph._engine.task import Finished, Label, SendTask, Task, WrittenTask
 from foldgraph._engine.tasks.execute import perform
 from foldgraph._engine.tasks.writes import input_writes, read_result
-from foldgraph._engine.threads.load import node_name
+from foldgraph._engine.threads.migrate import node_name
 from foldgraph._engine.threads.record import Recorder
 from foldgraph._engine.threads.start import find, missing_checkpoint, restore
 from foldgraph._state.copying import same
@@ -233,7 +233,8 @@ class _Edit:
         calls = calls_of_an_older_format(notes, Attempt(self.run, task).ns.text) | notes.calls
         answers = {id: answer for id, answer in notes.answers.items() if id in calls}
         shown = self._open_ids(task)
-        # The edit may mend the failure by changing what is asked, and nobody has seen that yet.
+        # An interrupt that is open though it has an answer is one whose node then failed. The edit
+        # may change what it asks, and the old answer must not approve that unseen.
         outdated = [id for id in dict.fromkeys([*notes.outdated, *shown]) if id in answers]
         return Outcome(answers=answers, calls=calls, shown=shown, outdated=outdated or ())
 

@@ -14,7 +14,7 @@ from foldgraph._engine.plan import Plan
 from foldgraph._engine.position import Changes, Position, Restored, WriteLog
 from foldgraph._engine.schedule import Frontier, extended
 from foldgraph._engine.task import Finished, Label, Task
-from foldgraph._engine.threads.migrate import key_name, migrated, subject_of
+from foldgraph._engine.threads.migrate import key_name, migrated, node_name, subject_of
 from foldgraph._findings import Mistake
 from foldgraph._state.fold import State, Unread, Update, Write
 from foldgraph._state.layout import Layout
@@ -85,11 +85,6 @@ def storable_state(
     # The class makes such a value, a lock for one, anew for each reader.
     unstorable = [key for key in made if not _can_be_stored(state.decoded[key])]
     return state.replacing(dict.fromkeys(unstorable, MISSING)) if unstorable else state
-
-
-def node_name(plan: Plan, stored: str) -> str:
-    """Today's name of a stored node."""
-    return stored if stored in plan.nodes else plan.renamed.get(stored, stored)
 
 
 class _Loader:

@@ -87,6 +87,11 @@ def key_name(plan: Plan, stored: str) -> str:
     return stored if stored in plan.layout.fields else plan.renamed.get(stored, stored)
 
 
+def node_name(plan: Plan, stored: str) -> str:
+    """Today's name of a stored node."""
+    return stored if stored in plan.nodes else plan.renamed.get(stored, stored)
+
+
 class _Migration:
     """Every value is decoded anew for each use, as the user's functions are free to edit it."""
 
@@ -284,7 +289,7 @@ class _Migration:
             if id in self.finished or not replaced:
                 continue
             notes = _outcome(self.outcomes[id]) if id in self.outcomes else Outcome()
-            node = plan.nodes.get(task.node) or plan.nodes.get(plan.renamed.get(task.node, ""))
+            node = plan.nodes.get(node_name(plan, task.node))
             # Only the outermost graph's tasks know where their subgraphs have paused.
             is_nested = self.entry.checkpoint.ns and id in self.outcomes
             if notes.paused_at or is_nested or (node and node.callee and node.callee.graphs()):
