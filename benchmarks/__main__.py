@@ -29,6 +29,7 @@ LARGE = {
         large_states.rewritten_records,
         large_states.rewritten_tuples,
         large_states.growing_set,
+        large_states.set_of_tuples,
         large_states.big_arrays,
         large_states.async_agent,
     )

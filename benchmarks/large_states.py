@@ -212,15 +212,20 @@ def rewritten_tuples(engine, size=5000):
     return in_memory(engine, graph, {"ranking": ranking}, steps=5)
 
 
-def growing_set(engine, size=5000):
+def growing_set(engine, size=5000, member=lambda at: text(at, 4 + at % 5)):
     """40 stored steps that each add five strings to a set of 5,000."""
 
     def change(state):
         return {"seen": set(pool[size + 5 * state["step"] :][:5])}
 
-    pool = [text(at, 4 + at % 5) for at in range(size + 5 * STEPS)]
+    pool = [member(at) for at in range(size + 5 * STEPS)]
     graph = looping(engine, schema_of(seen=Annotated[set, operator.or_]), change)
     return in_memory(engine, graph, {"seen": set(pool[:size])})
+
+
+def set_of_tuples(engine, size=5000):
+    """The same with pairs, each of which is encoded on its own at every step, to sort them."""
+    return growing_set(engine, size, lambda at: (text(at, 1), at))
 
 
 def big_arrays(engine, size=500):
